@@ -294,6 +294,12 @@ def test_of_a_gguf_on_the_hub_only_the_start_is_fetched(tmp_path, fake_hub, type
     assert resolve(typed, LOCAL).pinned == f"acme/model/Q4/m.gguf@{COMMIT}"
 
 
+def test_a_mirror_that_lists_only_its_default_branch_serves_a_tokenizer(fake_hub):
+    fake_hub.files = {"tokenizer.json": tiny_json().encode()}
+    fake_hub.refusal = lambda request: request.url.path.endswith((f"tree/{COMMIT}", f"revision/{COMMIT}")) and 404
+    assert ids_of("acme/model", HELLO) == tiny_ids(HELLO)
+
+
 def test_a_folder_within_a_repo_can_be_named(fake_hub):
     fake_hub.files = {"vocab.txt": WORDPIECE.encode(), "text/tokenizer.json": tiny_json().encode()}
     assert ids_of("https://huggingface.co/acme/model/tree/main/text", HELLO) == tiny_ids(HELLO)

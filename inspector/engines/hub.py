@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import huggingface_hub as hub
 from cachetools import TTLCache, cached
 from huggingface_hub import errors
+from huggingface_hub.file_download import repo_folder_name
 from huggingface_hub.utils import (  # type: ignore[attr-defined]
     build_hf_headers,
     filter_repo_objects,
@@ -78,12 +79,7 @@ def _snapshot(repo: str, inside: str, commit: str, access: Access) -> Download:
         # A star matches slashes too.
         "ignore_patterns": [str(folder / pattern) for pattern in (f"[!{TEMPLATE_FOLDER[0]}]*/*", "a[!d]*/*")],
     }
-    if access.public:
-        _check_visitor_may_fetch(
-            repo, list(filter_repo_objects(_listing(repo, commit, access), **wanted)), commit, access
-        )
-    wanted |= {"token": access.hub_credentials, "cache_dir": access.downloads, "tqdm_class": _NoProgressBar}
-    top = Path(hub.snapshot_download(repo, revision=commit, **wanted))
+    top = _fetched(repo, commit, wanted, access)
     present = [path.name for path in (top / folder).glob("*") if path.is_file() and path.suffix != ".py"]
     if not is_file and not any(map(could_be_vocabulary, present)):
         exports = (name for name in _listing(repo, commit, access) if PurePosixPath(name).is_relative_to(folder))
@@ -96,6 +92,25 @@ def _snapshot(repo: str, inside: str, commit: str, access: Access) -> Download:
     # A link to a configuration file means the tokenizer that it configures.
     inside = "/".join(folder.parts) if is_file and not could_be_vocabulary(named.name) else inside
     return Download(top / inside, commit, inside)
+
+
+def _fetched(repo: str, commit: str, wanted: dict[str, Any], access: Access) -> Path:
+    """File by file, as transformers does: `snapshot_download` needs a tree listing, which some mirrors lack."""
+    named: dict[str, Any] = {"revision": commit, "token": access.hub_credentials, "cache_dir": access.downloads}
+    try:
+        names = list(filter_repo_objects(_listing(repo, commit, access), **wanted))
+    except Exception:
+        # A public server's cache may hold what another visitor's token fetched.
+        if not access.public:
+            with suppress(errors.LocalEntryNotFoundError):
+                return Path(hub.snapshot_download(repo, local_files_only=True, **named, **wanted))
+        raise
+    if access.public:
+        _check_visitor_may_fetch(repo, names, commit, access)
+    for name in names:
+        hub.hf_hub_download(repo, name, tqdm_class=_NoProgressBar, **named)
+    cache = Path(access.downloads or hub.constants.HF_HUB_CACHE)
+    return cache / repo_folder_name(repo_id=repo, repo_type="model") / "snapshots" / commit
 
 
 def _gguf_header(repo: str, name: str, commit: str, access: Access) -> Download:
@@ -132,7 +147,10 @@ def _gguf_header(repo: str, name: str, commit: str, access: Access) -> Download:
 
 
 def _listing(repo: str, commit: str, access: Access) -> list[str]:
-    info = hub.model_info(repo, revision=commit, token=access.hub_credentials)
+    """The default branch is asked first, since some mirrors list no other revision."""
+    info = hub.model_info(repo, token=access.hub_credentials)
+    if info.sha != commit:
+        info = hub.model_info(repo, revision=commit, token=access.hub_credentials)
     return [file.rfilename for file in info.siblings or ()]
 
 
