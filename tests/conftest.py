@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from inspector.access import LOCAL
+from inspector.core.access import LOCAL
+from inspector.core.errors import LoadError
 from inspector.engines.sources import resolve
-from inspector.errors import LoadError
 from tests.support import SHARED, SMOL
 
 os.environ.setdefault("TRANSFORMERS_NO_ADVISORY_WARNINGS", "1")

@@ -14,9 +14,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import inspector
-from inspector.access import LOCAL, Access, Limits
-from inspector.case import Lane
 from inspector.cli import main
+from inspector.core.access import LOCAL, Access, Limits
+from inspector.core.case import Lane
 from inspector.dataset.judging import judge_chunk
 from inspector.dataset.records import Reading
 from inspector.dataset.run import HEAD_ROWS, Request, Run

@@ -3,8 +3,8 @@ import shutil
 
 import pytest
 
-from inspector.case import parse_lane
-from inspector.survey.check import check
+from inspector.core.case import parse_lane
+from inspector.tokenizer.check import check
 from tests.support import SMOL
 from tests.tokenizer_files import MISTRAL_MODEL
 

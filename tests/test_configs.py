@@ -7,11 +7,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import inspector
-from inspector.access import LOCAL, Access
-from inspector.case import Lane
 from inspector.cli import main
-from inspector.configs import read_config
-from inspector.errors import InspectorError
+from inspector.core.access import LOCAL, Access
+from inspector.core.case import Lane
+from inspector.core.errors import InspectorError
+from inspector.recipes.configs import read_config
 from tests.support import chat
 
 LLAMA_FACTORY = """\

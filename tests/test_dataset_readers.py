@@ -13,7 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import inspector
-from inspector.access import LOCAL, PUBLIC_LIMITS, Access, Limits
+from inspector.core.access import LOCAL, PUBLIC_LIMITS, Access, Limits
 from inspector.dataset.mapping import Renaming, Unreadable
 from inspector.dataset.readers import json_rows
 from inspector.dataset.records import Reading

@@ -3,8 +3,8 @@ import json
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from inspector.case import parse_lane
-from inspector.survey.diff import diff
+from inspector.core.case import parse_lane
+from inspector.tokenizer.diff import diff
 from tests.support import SMOL
 from tests.tokenizer_files import GGUFS, tiny_json, write_gguf
 

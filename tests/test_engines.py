@@ -4,8 +4,8 @@ import pytest
 from sentencepiece import SentencePieceProcessor
 
 import inspector
-from inspector.access import LOCAL
-from inspector.case import parse_lane
+from inspector.core.access import LOCAL
+from inspector.core.case import parse_lane
 from inspector.engines import load, other_reading
 from tests.support import AWKWARD_TEXTS, GPT2, SMOL
 from tests.tokenizer_files import engine_of

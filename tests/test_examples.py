@@ -3,7 +3,7 @@ import pytest
 
 import inspector
 from inspector import InspectorError
-from inspector.examples.pasted import read_pasted
+from inspector.inputs.pasted import read_pasted
 from tests.support import chat
 
 QUESTION, ANSWER = chat("Hi", "Yo")["messages"]

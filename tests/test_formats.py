@@ -13,12 +13,12 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from sentencepiece import SentencePieceProcessor
 
-from inspector.access import LOCAL, Access
-from inspector.case import parse_lane
+from inspector.core.access import LOCAL, Access
+from inspector.core.case import parse_lane
+from inspector.core.errors import LoadError
 from inspector.engines import other_reading
 from inspector.engines.sources import resolve
 from inspector.engines.spelling import spans_by_alignment
-from inspector.errors import LoadError
 from tests.support import AWKWARD_TEXTS, GPT2, SMOL
 from tests.tokenizer_files import (
     GGUFS,

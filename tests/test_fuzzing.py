@@ -12,11 +12,11 @@ from rich.console import Console
 
 import inspector
 from inspector import InspectorError, Lpe
-from inspector.case import parse_case
+from inspector.api.report import run
 from inspector.cli import main
-from inspector.examples.pasted import read_pasted
+from inspector.core.case import parse_case
+from inspector.inputs.pasted import read_pasted
 from inspector.recipes import RECIPES
-from inspector.report import run
 from inspector.rules.samples import CHAT
 from inspector.views.terminal import print_report
 from tests.support import AWKWARD_TEXTS

@@ -3,8 +3,8 @@
 import pytest
 
 import inspector
+from inspector.core.errors import LoadError
 from inspector.dataset.sources import SAMPLES
-from inspector.errors import LoadError
 from inspector.web import gallery
 
 STORIES = {entry.title: entry for entry in gallery.STORIES}

@@ -7,11 +7,11 @@ import pytest
 import tokenizers
 from sentencepiece import SentencePieceProcessor, sentencepiece_model_pb2
 
-from inspector.access import LOCAL
+from inspector.core.access import LOCAL
+from inspector.core.errors import LoadError
 from inspector.engines.gguf_header import read_metadata
 from inspector.engines.sources import resolve
 from inspector.engines.split_rules import GGUF_RULES
-from inspector.errors import LoadError
 from tests.support import AWKWARD_TEXTS, SMOL
 from tests.tokenizer_files import GGUFS, TEKKEN, engine_of, ids_of, published_cases, tiny_ids, tiny_json, write_gguf
 

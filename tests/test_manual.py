@@ -16,8 +16,8 @@ from markdown_it import MarkdownIt
 
 import inspector
 from inspector import recipes
-from inspector.case import parse_case
 from inspector.cli import main
+from inspector.core.case import parse_case
 from inspector.rules import RULES
 from inspector.rules.samples import CHAT, chatml
 from tests.browser.harness import ROOT, served

@@ -7,8 +7,8 @@ import pytest
 from markdown_it import MarkdownIt
 
 import inspector
-from inspector.access import LOCAL
-from inspector.examples.pasted import read_pasted
+from inspector.core.access import LOCAL
+from inspector.inputs.pasted import read_pasted
 from inspector.rules import samples
 from inspector.sharing.markdown import markdown
 from tests.support import AWKWARD_TEXTS, SMOL, chat

@@ -17,9 +17,9 @@ from gradio_client import Client
 from gradio_client.exceptions import AppError
 
 import inspector
-from inspector.access import PUBLIC_LIMITS, Limits, configured
 from inspector.cli import main
-from inspector.errors import InspectorError
+from inspector.core.access import PUBLIC_LIMITS, Limits, configured
+from inspector.core.errors import InspectorError
 from inspector.web.hosting import Hosting, hosted
 from inspector.web.panel import answer_of
 from tests.support import chat

@@ -5,7 +5,7 @@ import pytest
 
 import inspector
 from inspector import InspectorError
-from inspector.examples.pasted import read_pasted
+from inspector.inputs.pasted import read_pasted
 from inspector.rules.samples import ANSWER_IDS, PROMPT_IDS
 from tests.support import GPT2, SMOL, chat, real
 

@@ -14,18 +14,18 @@ from pathlib import Path
 import pytest
 
 from inspector import recipes
-from inspector.access import LOCAL
-from inspector.case import Lane, parse_lane
-from inspector.errors import InspectorError
-from inspector.examples import read_example
-from inspector.fields import value_at
+from inspector.core.access import LOCAL
+from inspector.core.case import Lane, parse_lane
+from inspector.core.errors import InspectorError
+from inspector.core.fields import value_at
+from inspector.core.markers import MARKER_SHAPE
+from inspector.core.rendering import RenderError
+from inspector.inputs.rows import read_example
 from inspector.recipes.llama_factory.entries import OPENAI_TAGS
 from inspector.recipes.llama_factory.formats import formats
 from inspector.recipes.llama_factory.tools import TOOL_FORMATS
 from inspector.recipes.unsloth.detection import detected
-from inspector.templates import RenderError
-from inspector.templates.markers import MARKER_SHAPE
-from inspector.workbench import Workbench
+from inspector.templates.lane_tokenizer import LaneTokenizer
 from scripts.extract_trainer_data import EXTRACTED
 from tests import real_trainers
 from tests.support import GPT2, SMOL
@@ -110,7 +110,7 @@ def with_template(source, template):
 def ours(row, **lane):
     example, lane = read_example(row, LOCAL.limits), Lane(**lane)
     try:
-        built = recipes.build(*recipes.choose(lane, example), example, Workbench(lane, LOCAL))
+        built = recipes.build(*recipes.choose(lane, example), example, LaneTokenizer(lane, LOCAL))
     except (recipes.RowDropped, RenderError, InspectorError):
         return None
     for sequence in built:
@@ -332,7 +332,7 @@ def test_unsloth_markers_are_read_off_a_template_as_the_real_function_reads_them
     if name:
         tokenizer.chat_template = shared_template(name)
         tokenizer.add_tokens(sorted(set(MARKER_SHAPE.findall(tokenizer.chat_template))), special_tokens=True)
-    engine = Workbench(parse_lane(tokenizer), LOCAL).engine
+    engine = LaneTokenizer(parse_lane(tokenizer), LOCAL).engine
     try:
         expected = real_trainers.unsloth_code().get_chat_template_parts(tokenizer)
     except ValueError:

@@ -15,10 +15,10 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import inspector
-from inspector.access import LOCAL, PUBLIC_LIMITS, Access
 from inspector.cli import main
-from inspector.documents import decode_text
-from inspector.errors import InspectorError
+from inspector.core.access import LOCAL, PUBLIC_LIMITS, Access
+from inspector.core.errors import InspectorError
+from inspector.core.files import decode_text
 from inspector.sharing.link import case_in_link, fragment
 from inspector.sharing.png import SIGNATURE, case_in_png, with_case
 from inspector.views.picture import picture_html

@@ -14,10 +14,10 @@ import pytest
 import tokenizers
 from huggingface_hub.utils._http import default_client_factory
 
-from inspector.access import LOCAL, PUBLIC_LIMITS, Access
+from inspector.core.access import LOCAL, PUBLIC_LIMITS, Access
+from inspector.core.errors import LoadError
 from inspector.engines.hub import download
 from inspector.engines.sources import resolve
-from inspector.errors import LoadError
 from tests.support import SMOL
 from tests.tokenizer_files import MISTRAL_MODEL, engine_of, ids_of, rank_file, tiny_ids, tiny_json, write_gguf
 

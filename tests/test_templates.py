@@ -7,12 +7,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import inspector
-from inspector.access import LOCAL, Limits
-from inspector.case import Lane, parse_lane
-from inspector.examples import read_example
+from inspector.core.access import LOCAL, Limits
+from inspector.core.case import Lane, parse_lane
+from inspector.core.rendering import RenderError, whole
+from inspector.inputs.rows import read_example
 from inspector.rules.samples import chatml
-from inspector.templates import Renderer, RenderError, whole
-from inspector.workbench import Workbench
+from inspector.templates import Renderer
+from inspector.templates.lane_tokenizer import LaneTokenizer
 from tests.real_templates import HEALTHY, SPECIAL, TEMPLATES, as_transformers, lane_for
 from tests.support import chat
 
@@ -26,7 +27,7 @@ def variant(row):
 
 
 def located(row, template):
-    return Workbench(Lane(template=template), LOCAL).locate(variant(row)).layout
+    return LaneTokenizer(Lane(template=template), LOCAL).locate(variant(row)).layout
 
 
 def texts(layout, spans):
@@ -51,7 +52,7 @@ def test_each_repeated_reply_is_located_where_changing_it_changes_the_rendering(
         with pytest.raises(RenderError):
             located(row, template)
         return
-    layout = Workbench(parse_lane(lane_for(path)), LOCAL).locate(variant(row)).layout
+    layout = LaneTokenizer(parse_lane(lane_for(path)), LOCAL).locate(variant(row)).layout
     assert [reply.turn for reply in layout.replies] == [1, 3, 5]
     for reply in layout.replies:
         changed = json.loads(json.dumps(row))

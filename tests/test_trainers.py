@@ -7,13 +7,13 @@ import pytest
 
 import inspector
 from inspector import recipes
-from inspector.access import LOCAL, Access
-from inspector.case import Lane
+from inspector.core.access import LOCAL, Access
+from inspector.core.case import Lane
+from inspector.core.errors import InspectorError
 from inspector.engines import load
-from inspector.errors import InspectorError
-from inspector.examples import read_example
-from inspector.pipeline import run_lane
-from inspector.trainer_comparison import TRAINERS, compare_trainers, verdict
+from inspector.inputs.rows import read_example
+from inspector.pipeline.lanes import run_lane
+from inspector.pipeline.trainers import TRAINERS, compare_trainers, verdict
 from tests.support import GPT2, SMOL, chat
 
 SHAREGPT = {"conversations": [{"from": "human", "value": "Hi"}, {"from": "gpt", "value": "Yo"}]}

@@ -2,9 +2,9 @@ import re
 
 import pytest
 
-from inspector.errors import InspectorError
-from inspector.survey.scripts import PASSAGES, costs
-from inspector.survey.vocabulary import PAGE_SIZE, search
+from inspector.core.errors import InspectorError
+from inspector.tokenizer.scripts import PASSAGES, costs
+from inspector.tokenizer.vocabulary import PAGE_SIZE, search
 from tests.support import GPT2
 from tests.tokenizer_files import engine_of
 

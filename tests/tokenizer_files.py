@@ -8,8 +8,8 @@ from importlib.resources import files
 import gguf
 import tokenizers
 
-from inspector.access import LOCAL
-from inspector.case import parse_lane
+from inspector.core.access import LOCAL
+from inspector.core.case import parse_lane
 from inspector.engines import load
 from inspector.engines.spelling import byte_level_bytes
 

@@ -7,12 +7,12 @@ import io
 import os
 import sys
 
-from inspector.case import SCHEMA
 from inspector.cli import audit, check, diff, explain, serve, show
 from inspector.cli.output import INTERRUPTED, UNUSABLE, print_json
-from inspector.errors import InspectorError
-from inspector.printable import harmless
-from inspector.report_json import versions
+from inspector.core.case import SCHEMA
+from inspector.core.errors import InspectorError
+from inspector.core.printable import harmless
+from inspector.pipeline.report_json import versions
 
 _COMMANDS = [serve, show, check, diff, audit, explain]
 _PIPE_CLOSED = 141

@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING, Any
 
 from inspector.cli.flags import access_of, add_shared_flags, add_tokenizer_flag, ignored_rules, key_values, lanes_of
 from inspector.cli.output import INTERRUPTED, exit_status, print_json, terminal
-from inspector.errors import InspectorError
-from inspector.printable import harmless, listing
+from inspector.core.errors import InspectorError
+from inspector.core.printable import harmless, listing
 
 if TYPE_CHECKING:
     from inspector.dataset.results import Outcome

@@ -15,14 +15,14 @@ def add_parser(commands: Any) -> None:
 
 
 def run(flags: Namespace) -> int:
-    from inspector.survey.check import check
+    from inspector.tokenizer.check import check
 
     checks = [check(lane, access_of(flags), ignored_rules(flags)) for lane in lanes_of(flags, [flags.source])]
     if flags.json:
         first, *others = (result.to_dict() for result in checks)
         print_json(first | {"others": others} if others else first)
     else:
-        from inspector.views.survey_terminal import print_check
+        from inspector.views.tokenizer_terminal import print_check
 
         for result in checks:
             print_check(result, terminal())

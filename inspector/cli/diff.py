@@ -5,7 +5,7 @@ from typing import Any
 
 from inspector.cli.flags import access_of, add_shared_flags, ignored_rules, lanes_of
 from inspector.cli.output import exit_status, print_json, terminal
-from inspector.errors import InspectorError
+from inspector.core.errors import InspectorError
 
 
 def add_parser(commands: Any) -> None:
@@ -16,7 +16,7 @@ def add_parser(commands: Any) -> None:
 
 
 def run(flags: Namespace) -> int:
-    from inspector.survey.diff import diff
+    from inspector.tokenizer.diff import diff
 
     lanes, ignored = lanes_of(flags, flags.sources), ignored_rules(flags)
     if len(lanes) != 2:
@@ -25,7 +25,7 @@ def run(flags: Namespace) -> int:
     if flags.json:
         print_json(result.to_dict())
     else:
-        from inspector.views.survey_terminal import print_diff
+        from inspector.views.tokenizer_terminal import print_diff
 
         print_diff(result, terminal())
     return exit_status(["warning"] * (result.changes_ids and "tokenizer-mismatch" not in ignored), flags.fail_on)

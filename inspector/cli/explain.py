@@ -4,9 +4,9 @@ import json
 from argparse import Namespace
 from typing import Any
 
-from inspector.case import SCHEMA
 from inspector.cli.output import CLEAN, print_json, terminal
-from inspector.errors import InspectorError, unknown_name
+from inspector.core.case import SCHEMA
+from inspector.core.errors import InspectorError, unknown_name
 from inspector.rules import RULES
 from inspector.views.explanations import example_case, manual, sections
 

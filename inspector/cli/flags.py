@@ -10,16 +10,16 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from inspector.access import Access, own_access
-from inspector.case import Lane, parse_lane
-from inspector.documents import parse_json, read_text
-from inspector.errors import InspectorError, unknown_name
-from inspector.printable import harmless
+from inspector.core.access import Access, own_access
+from inspector.core.case import Lane, parse_lane
+from inspector.core.errors import InspectorError, unknown_name
+from inspector.core.files import parse_json, read_text
+from inspector.core.printable import harmless
 from inspector.recipes import find
 from inspector.rules import RULES
 
 if TYPE_CHECKING:
-    from inspector.configs import TrainerConfig
+    from inspector.recipes.configs import TrainerConfig
 
 
 def add_shared_flags(parser: ArgumentParser) -> None:
@@ -85,7 +85,7 @@ def lanes_of(flags: Namespace, sources: Sequence[str], saved: Sequence[Lane] = (
 def _config(flags: Namespace, *, has_source: bool, has_saved: bool) -> "TrainerConfig | None":
     if flags.config is None:
         return None
-    from inspector.configs import is_command, read_config
+    from inspector.recipes.configs import is_command, read_config
 
     data_file = getattr(flags, "data", None)
     # Path.exists raises for a text too long to be a file's name.

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from inspector.errors import InspectorError
+from inspector.core.errors import InspectorError
 
 if TYPE_CHECKING:
     from rich.console import Console

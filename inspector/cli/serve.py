@@ -4,7 +4,7 @@ from argparse import Namespace
 from typing import Any
 
 from inspector.cli.output import CLEAN
-from inspector.errors import InspectorError
+from inspector.core.errors import InspectorError
 
 
 def add_parser(commands: Any) -> None:

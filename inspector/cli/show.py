@@ -6,15 +6,15 @@ from os.path import lexists
 from pathlib import Path
 from typing import Any
 
-from inspector.access import Access
-from inspector.case import BUILTIN, Case, Lane, parse_case
+from inspector.api.report import Report, run
 from inspector.cli.flags import access_of, add_shared_flags, add_tokenizer_flag, ignored_rules, lanes_of
 from inspector.cli.output import UNUSABLE, exit_status, print_json, terminal, write_file
-from inspector.documents import decode_text, read_bytes
-from inspector.errors import InspectorError
-from inspector.examples.pasted import read_pasted
-from inspector.printable import harmless
-from inspector.report import Report, run
+from inspector.core.access import Access
+from inspector.core.case import BUILTIN, Case, Lane, parse_case
+from inspector.core.errors import InspectorError
+from inspector.core.files import decode_text, read_bytes
+from inspector.core.printable import harmless
+from inspector.inputs.pasted import read_pasted
 from inspector.sharing import link, png
 from inspector.sharing.portable import case_text, portable, with_supplied
 

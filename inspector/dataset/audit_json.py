@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from inspector.case import SCHEMA
+from inspector.core.case import SCHEMA
 from inspector.dataset.results import GroupedFinding, LaneAudit, Outcome
 from inspector.dataset.summary import MOST_EXAMPLES
-from inspector.report_json import not_checked_json, versions
+from inspector.pipeline.report_json import not_checked_json, versions
 
 
 def audit_json(outcome: Outcome) -> dict[str, Any]:

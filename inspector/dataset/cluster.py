@@ -13,14 +13,14 @@ from itertools import islice
 from typing import Any
 from urllib.parse import urlsplit
 
+from inspector.core.errors import InspectorError
+from inspector.core.printable import shorten
 from inspector.dataset.judging import chunks
 from inspector.dataset.plan import Plan
 from inspector.dataset.records import Reading, Record
-from inspector.dataset.shipping import judge_alone, packed, unpacked
 from inspector.dataset.sources import Data, Shard
 from inspector.dataset.summary import Summary
-from inspector.errors import InspectorError
-from inspector.printable import shorten
+from inspector.dataset.transfer import judge_alone, packed, unpacked
 
 _MOST_ATTEMPTS = 4
 _WAIT_SECONDS, _CONNECT_SECONDS = 0.1, 10

@@ -1,7 +1,7 @@
 """The column names that the inspector knows, and the name of the format that a row is in."""
 
-from inspector.examples import Example
-from inspector.examples.columns import Columns
+from inspector.core.example import Example
+from inspector.inputs.columns import Columns
 
 CHAT_COLUMNS = ("messages", "conversations", "chosen_messages", "rejected_messages")
 TEXT_OR_CHAT_COLUMNS = ("prompt", "completion", "chosen", "rejected")

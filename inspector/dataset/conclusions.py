@@ -8,18 +8,18 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from inspector import recipes
+from inspector.core.errors import LoadError
+from inspector.core.example import Example
+from inspector.core.printable import count
 from inspector.dataset.emptiness import empty_finding
 from inspector.dataset.limit_curve import limit_curve, probe_policy
 from inspector.dataset.mapping import Unreadable
-from inspector.dataset.plan import Plan, Track
+from inspector.dataset.plan import Plan, PlannedLane
 from inspector.dataset.records import Record
 from inspector.dataset.results import Coverage, GroupedFinding, LaneAudit, column_of, place_of
 from inspector.dataset.summary import Cause, Group, LaneSummary, Summary
-from inspector.errors import LoadError
-from inspector.examples import Example
-from inspector.pipeline import run_on
-from inspector.printable import count
-from inspector.results import Fix
+from inspector.pipeline.lanes import run_on
+from inspector.pipeline.results import CheckedFix
 from inspector.rules import DROPPED_AS, SEVERITIES
 
 _DROPPING_RULES = ("row-dropped", "template-error")
@@ -36,29 +36,29 @@ class Conclusions:
     """The first rows: the ones on which loaders were compared, and on which other settings are tried."""
     ignored: Collection[str]
 
-    def of_lane(self, track: Track, lane: LaneSummary) -> LaneAudit:
-        bench, recipe = track.bench(self.plan.access), recipes.find(track.lane.recipe or "")
-        limit = track.lane.max_length or recipe.default_max_length
+    def of_lane(self, planned: PlannedLane, lane: LaneSummary) -> LaneAudit:
+        tokenizer, recipe = planned.tokenizer(self.plan.access), recipes.find(planned.lane.recipe or "")
+        limit = planned.lane.max_length or recipe.default_max_length
         ranked = sorted(lane.groups.items(), key=lambda pair: (SEVERITIES.index(pair[1].severity), -pair[1].rows))
-        findings = [self._finding(track, *pair, at < _MOST_FIXES) for at, pair in enumerate(ranked)]
+        findings = [self._finding(planned, *pair, at < _MOST_FIXES) for at, pair in enumerate(ranked)]
         dropping = [finding for finding in findings if finding.rule in _DROPPING_RULES]
         drops: Counter[str] = Counter()
         for finding in dropping:
             drops[finding.cause.removeprefix(DROPPED_AS)] += finding.rows
         if dropping and drops.total() == len(self.summary):
-            findings.insert(0, empty_finding(self.plan, track, dropping[0], self.head, self.coverage))
-        policy = probe_policy(self.plan, track, self._examples)
+            findings.insert(0, empty_finding(self.plan, planned, dropping[0], self.head, self.coverage))
+        policy = probe_policy(self.plan, planned, self._examples)
         return LaneAudit(
-            track.lane.edited({"tokenizer": bench.source.pinned}) if bench.source else track.lane,
-            track.lane.name or (bench.source.name if bench.source else track.lane.tokenizer),
-            bench.engine,
+            planned.lane.edited({"tokenizer": tokenizer.source.pinned}) if tokenizer.source else planned.lane,
+            planned.lane.name or (tokenizer.source.name if tokenizer.source else planned.lane.tokenizer),
+            tokenizer.engine,
             lane,
             limit,
             recipe.limit_name,
             limit_curve(column_of(lane, "length"), column_of(lane, "needs"), policy, limit),
             dict(drops.most_common()),
             tuple(finding for finding in findings if finding.rule not in self.ignored),
-            self._approximations(lane, compares_loaders=bool(bench.source and bench.source.has_two_readings)),
+            self._approximations(lane, compares_loaders=bool(tokenizer.source and tokenizer.source.has_two_readings)),
             {rule: reason for rule, reason in lane.not_checked if rule not in self.ignored},
         )
 
@@ -70,20 +70,20 @@ class Conclusions:
                 examples.append(self.plan.example(record))
         return examples
 
-    def _finding(self, track: Track, cause: Cause, group: Group, seeks_fix: bool) -> GroupedFinding:
+    def _finding(self, planned: PlannedLane, cause: Cause, group: Group, seeks_fix: bool) -> GroupedFinding:
         shown, fix, message = "" if group.record.problem else group.record.text, None, group.message
         with suppress(Unreadable, LoadError):
             example = self.plan.example(group.record)
             shown = json.dumps(example.row, ensure_ascii=False)
             if seeks_fix and not self.coverage.was_interrupted and cause.rule not in self.ignored:
-                fix = self._fix(track, example, cause)
+                fix = self._fix(planned, example, cause)
         if cause.rule == "template-error":
             message += " A trainer would stop with an error."
         places = tuple(place_of(position, self.summary, self.coverage) for position in group.positions)
         return GroupedFinding(cause.rule, group.severity, cause.headline, message, group.rows, places, shown, fix)
 
-    def _fix(self, track: Track, example: Example, cause: Cause) -> Fix | None:
-        result = run_on(track.bench(self.plan.access), example, self.ignored)
+    def _fix(self, planned: PlannedLane, example: Example, cause: Cause) -> CheckedFix | None:
+        result = run_on(planned.tokenizer(self.plan.access), example, self.ignored)
         return next((result.fix_for(f) for f in result.findings if (f.rule, f.headline) == cause), None)
 
     def _approximations(self, lane: LaneSummary, *, compares_loaders: bool) -> tuple[str, ...]:

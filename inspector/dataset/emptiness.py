@@ -5,19 +5,19 @@ from contextlib import suppress
 from dataclasses import replace
 
 from inspector import recipes
-from inspector.case import Case
-from inspector.dataset.batches import run_row
+from inspector.core.case import Case
+from inspector.core.errors import InspectorError
+from inspector.core.example import Example
+from inspector.core.fix import Fix
+from inspector.core.printable import count
 from inspector.dataset.judging import judge_chunk
 from inspector.dataset.mapping import Unreadable
-from inspector.dataset.plan import Plan, Track
+from inspector.dataset.plan import Plan, PlannedLane
 from inspector.dataset.records import Record
 from inspector.dataset.results import Coverage, GroupedFinding, column_of
+from inspector.dataset.stepwise import run_row
 from inspector.dataset.summary import DROPPED
-from inspector.errors import InspectorError
-from inspector.examples import Example
-from inspector.printable import count
-from inspector.proposal import Proposal
-from inspector.results import Fix
+from inspector.pipeline.results import CheckedFix
 from inspector.rules import DROPPED_AS
 
 _ENDINGS = {
@@ -28,9 +28,9 @@ _ENDINGS = {
 
 
 def empty_finding(
-    plan: Plan, track: Track, commonest: GroupedFinding, head: Sequence[Record], coverage: Coverage
+    plan: Plan, planned: PlannedLane, commonest: GroupedFinding, head: Sequence[Record], coverage: Coverage
 ) -> GroupedFinding:
-    recipe, rows = recipes.find(track.lane.recipe or ""), len(coverage.numbers)
+    recipe, rows = recipes.find(planned.lane.recipe or ""), len(coverage.numbers)
     cause = commonest.cause.removeprefix(DROPPED_AS)
     if "would stop with an error" in commonest.message:
         ending = "The trainer would stop with an error at the first such row."
@@ -43,16 +43,16 @@ def empty_finding(
     message, fix = f"{headline}. {ending}", None
     with suppress(Unreadable):
         example = plan.example(Record(commonest.shown))
-        for proposal, other, kept in () if coverage.was_interrupted else _rescues(plan, track, example, head):
+        for candidate, other, kept in () if coverage.was_interrupted else _rescues(plan, planned, example, head):
             tried = f"the first {len(head):,} rows" if rows > len(head) else count(len(head), "row")
             amount = f"all of {tried}" if rows > len(head) else f"all {tried}"
             amount = amount if kept == len(head) else f"{kept:,} of {tried}"
-            is_release = other.lane.recipe != track.lane.recipe
+            is_release = other.lane.recipe != planned.lane.recipe
             name = recipes.find(other.lane.recipe or "").pinned
             is_current = name == recipes.find(recipe.name).pinned
             actor = f"The current version, {name}," if is_current else name
-            message += f" {actor} keeps {amount}." if is_release else f" If you {proposal.summary}, it keeps {amount}."
-            fix = Fix(proposal.summary, proposal.code, Case(example.row, (other.lane,)))
+            message += f" {actor} keeps {amount}." if is_release else f" If you {candidate.summary}, it keeps {amount}."
+            fix = CheckedFix(candidate.summary, candidate.code, Case(example.row, (other.lane,)))
             break
     return replace(
         commonest, rule="dataset-empty", cause=headline[0].lower() + headline[1:], message=message, rows=rows, fix=fix
@@ -60,25 +60,23 @@ def empty_finding(
 
 
 def _rescues(
-    plan: Plan, track: Track, example: Example, head: Sequence[Record]
-) -> Iterator[tuple[Proposal, Track, int]]:
+    plan: Plan, planned: PlannedLane, example: Example, head: Sequence[Record]
+) -> Iterator[tuple[Fix, PlannedLane, int]]:
     """Each change of the lane that keeps the example, with how many of the first rows it keeps."""
-    for proposal in _candidates(plan, track, example):
+    for candidate in _candidates(plan, planned, example):
         with suppress(InspectorError):
-            other = track.edited(proposal.lane)
+            other = planned.edited(candidate.lane)
             if run_row(plan, other, example).sequences:
-                tried = judge_chunk(replace(plan, tracks=(other,)), head).lanes[0]
-                yield proposal, other, int((column_of(tried, "fate") != DROPPED).sum())
+                tried = judge_chunk(replace(plan, planned_lanes=(other,)), head).lanes[0]
+                yield candidate, other, int((column_of(tried, "fate") != DROPPED).sum())
 
 
-def _candidates(plan: Plan, track: Track, example: Example) -> Iterator[Proposal]:
-    for finding in run_row(plan, track, example).findings:
-        yield from (proposal for proposal in finding.proposals() if proposal.lane and not proposal.fields)
-    own = recipes.find(track.lane.recipe or "")
+def _candidates(plan: Plan, planned: PlannedLane, example: Example) -> Iterator[Fix]:
+    for finding in run_row(plan, planned, example).findings:
+        yield from (candidate for candidate in finding.fixes() if candidate.lane and not candidate.fields)
+    own = recipes.find(planned.lane.recipe or "")
     for recipe in recipes.RECIPES:
         if recipe.name == own.name and recipe is not own:
-            yield Proposal(
-                f"use {recipe.pinned}", f"# Install {recipe.name} {recipe.version}", {"recipe": recipe.pinned}
-            )
+            yield Fix(f"use {recipe.pinned}", f"# Install {recipe.name} {recipe.version}", {"recipe": recipe.pinned})
     for stage in ("dpo", "reward") if example.shape == "preference" else ("sft",):
-        yield Proposal(f"use the stage {stage}", f"stage: {stage}", {"options": {"stage": stage}})
+        yield Fix(f"use the stage {stage}", f"stage: {stage}", {"options": {"stage": stage}})

@@ -2,16 +2,16 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from inspector.dataset.batches import dropped, run_rows
+from inspector.core.example import Example
+from inspector.core.fields import strings
+from inspector.core.printable import shorten
 from inspector.dataset.mapping import Unreadable
 from inspector.dataset.plan import Plan
 from inspector.dataset.records import Record
+from inspector.dataset.stepwise import dropped, run_rows
 from inspector.dataset.summary import DROPPED, FATES, Cause, Figures, Group, LaneSummary, Summary, empty_summary
 from inspector.dataset.thresholds import is_idle, lowest_useful_limit
-from inspector.examples import Example
-from inspector.fields import strings
-from inspector.printable import shorten
-from inspector.results import LaneResult
+from inspector.pipeline.results import LaneResult
 from inspector.rules import Finding
 
 _CHUNK_ROWS, _CHUNK_CHARACTERS = 128, 1_000_000
@@ -32,15 +32,15 @@ def chunks(records: Iterable[Record]) -> Iterator[list[Record]]:
 
 
 def judge_chunk(plan: Plan, records: Sequence[Record], *, compares_loaders: bool = False) -> Summary:
-    summary, readings = empty_summary(len(plan.tracks)), [_read(plan, record) for record in records]
+    summary, readings = empty_summary(len(plan.planned_lanes)), [_read(plan, record) for record in records]
     examples = [reading for reading in readings if isinstance(reading, Example)]
-    by_lane = [run_rows(plan, track, examples, compares_loaders=compares_loaders) for track in plan.tracks]
+    by_lane = [run_rows(plan, planned, examples, compares_loaders=compares_loaders) for planned in plan.planned_lanes]
     by_row = zip(*by_lane, strict=True)
     for record, reading in zip(records, readings, strict=True):
         if isinstance(reading, Example):
             results = next(by_row)
         else:
-            results = tuple(dropped(track, reading.cause, str(reading)) for track in plan.tracks)
+            results = tuple(dropped(planned, reading.cause, str(reading)) for planned in plan.planned_lanes)
         for lane, result in zip(summary.lanes, results, strict=True):
             _add(lane, record, result, differs=result is not results[0] and _content(result) != _content(results[0]))
         summary.lines.append(record.line or 0)

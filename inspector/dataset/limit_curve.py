@@ -9,11 +9,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from inspector.dataset.batches import run_row
-from inspector.dataset.plan import Plan, Track
+from inspector.core.errors import InspectorError
+from inspector.core.example import Example
+from inspector.dataset.plan import Plan, PlannedLane
+from inspector.dataset.stepwise import run_row
 from inspector.dataset.thresholds import lowest_useful_limit
-from inspector.errors import InspectorError
-from inspector.examples import Example
 
 Column = NDArray[np.int32]
 WHOLE_SHARE = 0.99
@@ -45,17 +45,17 @@ class Policy(NamedTuple):
     drops_idle: bool = False
 
 
-def probe_policy(plan: Plan, track: Track, examples: Sequence[Example]) -> Policy:
+def probe_policy(plan: Plan, planned: PlannedLane, examples: Sequence[Example]) -> Policy:
     """Asks the recipe itself what it does with a row that is too long, and with one that has nothing left to train."""
     policy = Policy()
 
     def fate(example: Example, limit: int) -> str:
-        return run_row(plan, track.edited({"max_length": limit}), example).fate
+        return run_row(plan, planned.edited({"max_length": limit}), example).fate
 
     with suppress(InspectorError):
-        unlimited = ((e, run_row(plan, track.edited({"max_length": _NO_LIMIT}), e).sequences) for e in examples)
+        unlimited = ((e, run_row(plan, planned.edited({"max_length": _NO_LIMIT}), e).sequences) for e in examples)
         for example, sequences in islice(filter(lambda pair: pair[1], unlimited), _PROBED_ROWS):
-            length, needs = max(map(len, sequences)), lowest_useful_limit(sequences, track.lane)
+            length, needs = max(map(len, sequences)), lowest_useful_limit(sequences, planned.lane)
             if max(needs, 2) < length:
                 over = fate(example, length - 1)
                 policy = Policy(over == "truncated", over == "dropped")

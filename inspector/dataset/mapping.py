@@ -9,11 +9,11 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
+from inspector.core.errors import InspectorError, unknown_name
+from inspector.core.fields import kind_of
+from inspector.core.printable import listing, quote
 from inspector.dataset.columns import KNOWN_COLUMNS, LIST_COLUMNS, TEXT_OR_CHAT_COLUMNS
 from inspector.dataset.records import LOADER_STOPS, Record, not_json
-from inspector.errors import InspectorError, unknown_name
-from inspector.fields import kind_of
-from inspector.printable import listing, quote
 
 Row = dict[str, Any]
 _MESSAGE_KEYS = ("role", "content", "from", "value")

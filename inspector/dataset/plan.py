@@ -6,17 +6,18 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from inspector import recipes
-from inspector.access import Access
-from inspector.case import Lane
+from inspector.core.access import Access
+from inspector.core.case import Lane
+from inspector.core.errors import InspectorError
+from inspector.core.example import Example
+from inspector.core.printable import listing, quote
 from inspector.dataset.columns import KNOWN_COLUMNS, format_of
 from inspector.dataset.mapping import Renaming, Unreadable, readable_rows
 from inspector.dataset.records import Record
 from inspector.engines import Engine, Source, load
-from inspector.errors import InspectorError
-from inspector.examples import Example, read_example
-from inspector.printable import listing, quote
+from inspector.inputs.rows import read_example
 from inspector.recipes.llama_factory.entries import DEFAULT_COLUMNS, chosen_entry, read_info
-from inspector.workbench import Workbench
+from inspector.templates.lane_tokenizer import LaneTokenizer
 
 LLAMA_FACTORY = "llama-factory"
 _COLUMN_OPTIONS = {"dataset_text_field": "text"} | {
@@ -25,24 +26,24 @@ _COLUMN_OPTIONS = {"dataset_text_field": "text"} | {
 
 
 @dataclass(frozen=True)
-class Track:
+class PlannedLane:
     """A lane that is settled and loaded."""
 
     lane: Lane
     loaded: tuple[Engine, Source | None] | None
     """None where each process has to load the engine itself."""
 
-    def bench(self, access: Access) -> Workbench:
-        return Workbench(self.lane, access, self.loaded)
+    def tokenizer(self, access: Access) -> LaneTokenizer:
+        return LaneTokenizer(self.lane, access, self.loaded)
 
-    def edited(self, changes: Mapping[str, Any]) -> "Track":
+    def edited(self, changes: Mapping[str, Any]) -> "PlannedLane":
         same_engine = not changes.keys() & {"tokenizer", "loader", "overrides"}
-        return Track(self.lane.edited(changes), self.loaded if same_engine else None)
+        return PlannedLane(self.lane.edited(changes), self.loaded if same_engine else None)
 
 
 @dataclass(frozen=True)
 class Plan:
-    tracks: tuple[Track, ...]
+    planned_lanes: tuple[PlannedLane, ...]
     renaming: Renaming
     access: Access
     format: str
@@ -97,7 +98,9 @@ def make_plan(head: Sequence[Record], lanes: Sequence[Lane], renaming: Renaming,
     for lane in lanes:
         recipe, _ = recipes.choose(lane, first)
         settled.append(recipe.settle(first.row, lane).edited({"recipe": recipe.pinned}))
-    return replace(plan, tracks=tuple(Track(lane, load(lane, access)) for lane in settled), format=format_of(first))
+    return replace(
+        plan, planned_lanes=tuple(PlannedLane(lane, load(lane, access)) for lane in settled), format=format_of(first)
+    )
 
 
 def _first_example(head: Sequence[Record], plan: Plan) -> Example:

@@ -15,12 +15,12 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from typing import IO, cast
 
+from inspector.core.errors import InspectorError
 from inspector.dataset.judging import judge_chunk
 from inspector.dataset.plan import Plan
 from inspector.dataset.records import Record
-from inspector.dataset.shipping import judge_alone, packed, unpacked
 from inspector.dataset.summary import Summary
-from inspector.errors import InspectorError
+from inspector.dataset.transfer import judge_alone, packed, unpacked
 
 _START = "import sys; sys.path[:] = sys.argv[1:]; from inspector.dataset.processes import serve; serve()"
 

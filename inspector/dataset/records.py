@@ -4,9 +4,9 @@ import json
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from inspector.access import Limits
-from inspector.errors import InspectorError
-from inspector.examples.rows import as_json
+from inspector.core.access import Limits
+from inspector.core.errors import InspectorError
+from inspector.inputs.rows import as_json
 
 NOT_DECODED = "it is not in the file's encoding"
 LOADER_STOPS = "A trainer's loader would stop with an error here."

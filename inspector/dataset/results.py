@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from inspector.case import Lane
+from inspector.core.case import Lane
 from inspector.dataset.limit_curve import Column, LimitCurve
 from inspector.dataset.summary import DROPPED, TRUNCATED, Figures, LaneSummary, Summary
 from inspector.engines import Engine
-from inspector.results import Fix
+from inspector.pipeline.results import CheckedFix
 from inspector.rules import Severity
 
 
@@ -33,7 +33,7 @@ class GroupedFinding:
     examples: tuple[Place, ...]
     shown: str
     """The first example as JSON, or its line if that is no row."""
-    fix: Fix | None = None
+    fix: CheckedFix | None = None
 
     @property
     def changes_only_lane(self) -> bool:

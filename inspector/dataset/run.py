@@ -12,8 +12,10 @@ from dataclasses import dataclass, field, replace
 from itertools import chain, islice, takewhile
 from typing import Any, NamedTuple, Protocol
 
-from inspector.access import LOCAL, Access
-from inspector.case import Lane
+from inspector.core.access import LOCAL, Access
+from inspector.core.case import Lane
+from inspector.core.errors import InspectorError
+from inspector.core.printable import count
 from inspector.dataset.conclusions import Conclusions
 from inspector.dataset.judging import chunks, judge_chunk
 from inspector.dataset.mapping import renaming_for
@@ -24,8 +26,6 @@ from inspector.dataset.records import NOT_DECODED, Reading, Record
 from inspector.dataset.results import Coverage, Outcome
 from inspector.dataset.sources import open_data
 from inspector.dataset.summary import Summary, empty_summary
-from inspector.errors import InspectorError
-from inspector.printable import count
 
 HEAD_ROWS = 200
 _WAIT_SECONDS = 0.1
@@ -94,7 +94,7 @@ class Run:
         elif wanted:
             records = islice(records, wanted)
         head = [*_first_rows(records)]
-        summary, started = empty_summary(len(self.plan.tracks)), time.monotonic()
+        summary, started = empty_summary(len(self.plan.planned_lanes)), time.monotonic()
         with closing(self._summaries(head, records)) as parts:
             for part in parts:
                 if part is not None:
@@ -106,7 +106,7 @@ class Run:
         summary.notes = self._reading.notes | summary.notes
         coverage = replace(self._coverage(len(summary), numbers, sampled_from), compared=min(len(head), len(summary)))
         conclusions = Conclusions(self.plan, summary, coverage, head[: len(summary)], self.request.ignored)
-        lanes = tuple(map(conclusions.of_lane, self.plan.tracks, summary.lanes))
+        lanes = tuple(map(conclusions.of_lane, self.plan.planned_lanes, summary.lanes))
         has_shards, ignored = len(self.data.shards) > 1, frozenset(self.request.ignored)
         return Outcome(self.data.name, self.plan.format, lanes, summary, coverage, has_shards, ignored)
 

@@ -9,12 +9,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from inspector.access import Access
+from inspector.core.access import Access
+from inspector.core.errors import InspectorError
+from inspector.core.files import parse_json, read_bytes
+from inspector.core.printable import listing, shorten
 from inspector.dataset.readers import SUFFIXES, data_suffix, read_file
 from inspector.dataset.records import Reading, Record, record_of
-from inspector.documents import parse_json, read_bytes
-from inspector.errors import InspectorError
-from inspector.printable import listing, shorten
 
 # The wheel has a copy of assets/datasets here. A checkout, and so a Space, has only the original.
 _PACKAGED_SAMPLES = Path(__file__).with_name("samples")

@@ -7,7 +7,7 @@ from functools import partial
 from typing import NamedTuple
 
 from inspector.dataset.records import Record
-from inspector.results import Fate
+from inspector.pipeline.results import Fate
 from inspector.rules import SEVERITIES, Severity
 
 FATES: tuple[Fate, ...] = ("kept", "truncated", "dropped")

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from itertools import count
 
-from inspector.case import Lane
+from inspector.core.case import Lane
+from inspector.core.sequence import IGNORED, TokenSequence
 from inspector.dataset.summary import NEVER
 from inspector.recipes.llama_factory.stages import shared_budget
-from inspector.sequence import IGNORED, TokenSequence
 
 
 def is_idle(sequence: TokenSequence) -> bool:

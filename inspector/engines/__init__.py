@@ -7,15 +7,15 @@ from typing import Any, TypeVar, cast
 
 from cachetools import LRUCache, cached
 
-from inspector.access import Access
-from inspector.case import Lane, Overrides, check_lane_size
+from inspector.core.access import Access
+from inspector.core.case import Lane, Overrides, check_lane_size
+from inspector.core.engine import Encoded, Engine
+from inspector.core.errors import InspectorError, LoadError
 from inspector.engines.configure import with_overrides
 from inspector.engines.declared import read_declared
-from inspector.engines.engine import Encoded, Engine
 from inspector.engines.files import load_files
 from inspector.engines.greedy import greedy_over
 from inspector.engines.sources import TIKTOKEN_PREFIX, Files, Greedy, Source, resolve
-from inspector.errors import InspectorError, LoadError
 
 __all__ = ["Encoded", "Engine", "Source", "derive", "generic_reading", "load", "other_reading"]
 

@@ -9,11 +9,11 @@ from tempfile import TemporaryDirectory
 
 from cachetools import LRUCache, cached
 
-from inspector.access import MB, Access
+from inspector.core.access import MB, Access
+from inspector.core.errors import LoadError
+from inspector.core.printable import listing
 from inspector.engines.formats import TEMPLATE_FOLDER, TOKENIZER_FILES, could_be_vocabulary
 from inspector.engines.gguf_header import copy_header
-from inspector.errors import LoadError
-from inspector.printable import listing
 
 _LOCAL_LIMIT = 2000 * MB
 _MOST_FILES = 200

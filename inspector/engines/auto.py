@@ -7,19 +7,19 @@ from typing import Any
 
 import tokenizers
 
-from inspector.access import Access
-from inspector.case import Overrides
+from inspector.core.access import Access
+from inspector.core.case import Overrides
+from inspector.core.engine import Engine
+from inspector.core.errors import LoadError
+from inspector.core.printable import shorten
 from inspector.engines.class_pipeline import import_transformers
 from inspector.engines.configure import with_facts
 from inspector.engines.declared import named_templates, read_declared
-from inspector.engines.engine import Engine
 from inspector.engines.formats import GGUF, NoVocabulary, find_vocabulary
 from inspector.engines.python_backend import from_python
 from inspector.engines.sources import Files
 from inspector.engines.tokenizers_backend import from_backend
 from inspector.engines.untrusted import possible_path
-from inspector.errors import LoadError
-from inspector.printable import shorten
 
 _ENCODING_METHODS = {"__call__", "encode", "_encode_plus", "tokenize"}
 _MISTRAL_NOTE = (

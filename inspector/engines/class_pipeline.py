@@ -6,10 +6,10 @@ from dataclasses import replace
 from types import ModuleType
 from typing import Any
 
+from inspector.core.engine import Engine
+from inspector.core.errors import LoadError
 from inspector.engines.declared import Declared
-from inspector.engines.engine import Engine
 from inspector.engines.tokenizers_backend import from_backend
-from inspector.errors import LoadError
 
 # Only switches reach the class: a text among its arguments could name a file.
 _SWITCHES = ("add_prefix_space", "do_lower_case", "strip_accents", "tokenize_chinese_chars")

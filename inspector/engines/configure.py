@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
-from inspector.case import AddedToken, Overrides
+from inspector.core.case import AddedToken, Overrides
+from inspector.core.engine import Engine, Wrapping
+from inspector.core.errors import LoadError
 from inspector.engines.declared import Declared
-from inspector.engines.engine import Engine, Wrapping
-from inspector.errors import LoadError
 
 
 def with_declared(engine: Engine, declared: Declared) -> Engine:

@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from inspector.case import AddedToken, validate
-from inspector.documents import parse_json, read_bytes, read_text
-from inspector.engines.engine import MOST_IDS
+from inspector.core.case import AddedToken, validate
+from inspector.core.engine import MOST_IDS
+from inspector.core.errors import LoadError
+from inspector.core.files import parse_json, read_bytes, read_text
 from inspector.engines.formats import TEMPLATE_FOLDER, check_whole, could_be_vocabulary
 from inspector.engines.gguf_header import chat_templates, read_metadata
-from inspector.errors import LoadError
 
 _NUMBERED = ("bos_token", "eos_token", "pad_token")
 

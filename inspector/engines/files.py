@@ -3,13 +3,13 @@
 from dataclasses import replace
 from importlib import import_module
 
-from inspector.case import Overrides
+from inspector.core.case import Overrides
+from inspector.core.engine import Engine
+from inspector.core.errors import LoadError
 from inspector.engines.configure import with_declared, with_facts
 from inspector.engines.declared import Declared, read_declared
-from inspector.engines.engine import Engine
 from inspector.engines.formats import GGUF, find_vocabulary
 from inspector.engines.sources import Files
-from inspector.errors import LoadError
 
 
 def load_files(source: Files, overrides: Overrides) -> Engine:

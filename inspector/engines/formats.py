@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatch
 from pathlib import Path
 
-from inspector.errors import LoadError
+from inspector.core.errors import LoadError
 
 
 class NoVocabulary(LoadError):

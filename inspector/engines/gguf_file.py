@@ -8,15 +8,15 @@ from typing import Any
 import tokenizers
 from tokenizers import decoders, models, normalizers, pre_tokenizers
 
-from inspector.case import AddedToken, Overrides
+from inspector.core.case import AddedToken, Overrides
+from inspector.core.engine import BYTE_PIECE, Engine, Wrapping
+from inspector.core.errors import LoadError
+from inspector.core.printable import quote
 from inspector.engines.declared import Declared
-from inspector.engines.engine import BYTE_PIECE, Engine, Wrapping
 from inspector.engines.gguf_header import chat_templates, read_metadata
 from inspector.engines.spelling import WORD_START
 from inspector.engines.split_rules import GGUF_RULES
 from inspector.engines.tokenizers_backend import from_backend
-from inspector.errors import LoadError
-from inspector.printable import quote
 
 # Token types, numbered as in SentencePiece.
 _NORMAL, _UNKNOWN, _CONTROL, _USER_DEFINED, _BYTE = 1, 2, 3, 4, 6

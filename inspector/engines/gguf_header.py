@@ -5,8 +5,8 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import IO, Any
 
-from inspector.access import MB
-from inspector.errors import LoadError
+from inspector.core.access import MB
+from inspector.core.errors import LoadError
 
 Read = Callable[[int], bytes]
 """Gives the next bytes of a file: up to that many, and none at its end."""

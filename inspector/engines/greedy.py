@@ -4,13 +4,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 
-from inspector.case import AddedToken
-from inspector.engines.engine import BYTE_PIECE, Codec, Encoded, Engine
+from inspector.core.case import AddedToken
+from inspector.core.engine import BYTE_PIECE, Codec, Encoded, Engine
+from inspector.core.errors import LoadError
 from inspector.engines.lpe import Lpe
 from inspector.engines.spelling import spans_by_alignment
 from inspector.engines.splitting import SplittingCodec
 from inspector.engines.vocabs_txt import LIBRARY
-from inspector.errors import LoadError
 
 
 @dataclass(frozen=True)

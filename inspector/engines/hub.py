@@ -19,11 +19,11 @@ from huggingface_hub.utils import (  # type: ignore[attr-defined]
 )
 from huggingface_hub.utils.tqdm import tqdm
 
-from inspector.access import Access
-from inspector.disk import trim
+from inspector.core.access import Access
+from inspector.core.disk import trim
+from inspector.core.errors import LoadError
 from inspector.engines.formats import TEMPLATE_FOLDER, TOKENIZER_FILES, could_be_vocabulary
 from inspector.engines.gguf_header import copy_header
-from inspector.errors import LoadError
 
 _MOST_FILES = 50
 

@@ -11,7 +11,7 @@ from typing import Self
 
 from ahocorasick_rs import BytesAhoCorasick, Implementation, MatchKind
 
-from inspector.errors import InspectorError
+from inspector.core.errors import InspectorError
 
 BYTE_TOKEN = re.compile(rb"<0x([0-9a-fA-F]{2})>")
 _QUOTE = ord('"')

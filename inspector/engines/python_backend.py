@@ -7,11 +7,11 @@ from typing import Any, Literal
 import tokenizers
 from rapidfuzz.distance import Levenshtein
 
-from inspector.case import AddedToken
+from inspector.core.case import AddedToken
+from inspector.core.engine import Encoded, Engine, Wrapping
+from inspector.core.errors import LoadError
 from inspector.engines.declared import added_token
-from inspector.engines.engine import Encoded, Engine, Wrapping
 from inspector.engines.spelling import byte_level_bytes, byte_level_piece, sentencepiece_bytes, spans_by_alignment
-from inspector.errors import LoadError
 
 _NOTE = "This tokenizer reports no character offsets. The ids are its own; their spans come from matching the text."
 _SPELLINGS: list[Callable[[str], bytes]] = [

@@ -5,12 +5,12 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
-from inspector.case import AddedToken, Overrides
-from inspector.documents import read_text
+from inspector.core.case import AddedToken, Overrides
+from inspector.core.engine import MOST_IDS, Engine
+from inspector.core.errors import LoadError
+from inspector.core.files import read_text
 from inspector.engines.declared import Declared
-from inspector.engines.engine import MOST_IDS, Engine
 from inspector.engines.vocabs_txt import LIBRARY, LpeCodec
-from inspector.errors import LoadError
 
 # Only the escapes that `repr` writes: Python would warn of any other, and keep it.
 _ESCAPE = r"""\\[\\'"nrtxuU]"""

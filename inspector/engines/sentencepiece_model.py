@@ -6,13 +6,13 @@ from typing import Any
 
 from sentencepiece import SentencePieceProcessor, sentencepiece_model_pb2, set_min_log_level
 
-from inspector.case import Overrides
-from inspector.documents import read_bytes
+from inspector.core.case import Overrides
+from inspector.core.engine import Encoded, Engine, digest
+from inspector.core.errors import LoadError
+from inspector.core.files import read_bytes
 from inspector.engines.declared import Declared
-from inspector.engines.engine import Encoded, Engine, digest
 from inspector.engines.spelling import sentencepiece_bytes
 from inspector.engines.splitting import SplittingCodec
-from inspector.errors import LoadError
 
 # The library would warn on standard error about pieces of published models, such as InternLM2's NUL.
 set_min_log_level(2)

@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from urllib.parse import unquote
 
-from inspector.access import Access
-from inspector.case import BUILTIN
+from inspector.core.access import Access
+from inspector.core.case import BUILTIN
+from inspector.core.errors import LoadError
 from inspector.engines.archives import is_zip, unpacked
 from inspector.engines.formats import TEMPLATE_FOLDER, has_standard_name
-from inspector.errors import LoadError
 
 UPLOAD_PREFIX = "upload:"
 ABSENT_PREFIX = "local:"

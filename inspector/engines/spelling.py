@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from itertools import accumulate
 
-from inspector.engines.engine import BYTE_PIECE, Encoded
+from inspector.core.engine import BYTE_PIECE, Encoded
 
 WORD_START = "▁"
 _WINDOW_BYTES = 4096

@@ -6,8 +6,8 @@ from copy import copy
 from itertools import groupby
 from typing import Self
 
-from inspector.case import AddedToken
-from inspector.engines.engine import Encoded, any_of
+from inspector.core.case import AddedToken
+from inspector.core.engine import Encoded, any_of
 
 
 class SplittingCodec(ABC):

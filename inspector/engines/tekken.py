@@ -3,13 +3,13 @@
 from functools import cached_property
 from pathlib import Path
 
-from inspector.case import AddedToken, Overrides
-from inspector.documents import parse_json, read_bytes
+from inspector.core.case import AddedToken, Overrides
+from inspector.core.engine import Encoded, Engine, Wrapping
+from inspector.core.errors import LoadError
+from inspector.core.files import parse_json, read_bytes
 from inspector.engines.declared import Declared
-from inspector.engines.engine import Encoded, Engine, Wrapping
 from inspector.engines.spelling import byte_level_piece, spans_by_alignment
 from inspector.engines.splitting import SplittingCodec
-from inspector.errors import LoadError
 
 try:
     from mistral_common.tokens.tokenizers.base import SpecialTokenPolicy

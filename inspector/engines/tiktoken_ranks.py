@@ -8,15 +8,15 @@ from typing import Literal
 
 import tiktoken
 
-from inspector.case import AddedToken, Overrides
-from inspector.documents import read_text
+from inspector.core.case import AddedToken, Overrides
+from inspector.core.engine import MOST_IDS, Encoded, Engine, Wrapping
+from inspector.core.errors import LoadError, unknown_name
+from inspector.core.files import read_text
+from inspector.core.printable import count, listing, quote
 from inspector.engines import split_rules
 from inspector.engines.declared import Declared
-from inspector.engines.engine import MOST_IDS, Encoded, Engine, Wrapping
 from inspector.engines.spelling import byte_level_bytes, byte_level_piece, spans_by_alignment
 from inspector.engines.splitting import SplittingCodec
-from inspector.errors import LoadError, unknown_name
-from inspector.printable import count, listing, quote
 
 _END = "<|endoftext|>"
 

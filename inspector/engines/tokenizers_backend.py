@@ -8,10 +8,11 @@ from typing import Any, Literal
 
 import tokenizers
 
-from inspector.case import AddedToken, Overrides
-from inspector.documents import read_text
+from inspector.core.case import AddedToken, Overrides
+from inspector.core.engine import MOST_IDS, Encoded, Engine, Wrapping, digest
+from inspector.core.errors import LoadError
+from inspector.core.files import read_text
 from inspector.engines.declared import Declared, added_token
-from inspector.engines.engine import MOST_IDS, Encoded, Engine, Wrapping, digest
 from inspector.engines.spelling import (
     BYTE_OF_LETTER,
     WORD_START,
@@ -19,7 +20,6 @@ from inspector.engines.spelling import (
     sentencepiece_bytes,
     spans_from_lengths,
 )
-from inspector.errors import LoadError
 
 
 class _TokenBytes(dict[int, bytes]):

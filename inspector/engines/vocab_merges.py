@@ -2,13 +2,13 @@
 
 from pathlib import Path
 
-from inspector.case import Overrides
-from inspector.documents import parse_json, read_bytes, read_text
+from inspector.core.case import Overrides
+from inspector.core.engine import Engine
+from inspector.core.errors import LoadError
+from inspector.core.files import parse_json, read_bytes, read_text
 from inspector.engines.class_pipeline import build, declared_class, import_transformers
 from inspector.engines.declared import Declared
-from inspector.engines.engine import Engine
 from inspector.engines.formats import check_whole
-from inspector.errors import LoadError
 
 _GPT2_END = "<|endoftext|>"
 _ASSUMED = "No tokenizer_class says how text is split before merging. Assumed: as in GPT-2."

@@ -7,15 +7,15 @@ from functools import cached_property
 from pathlib import Path
 from typing import Self
 
-from inspector.case import AddedToken, Overrides
-from inspector.documents import read_bytes
+from inspector.core.case import AddedToken, Overrides
+from inspector.core.engine import Encoded, Engine, Wrapping
+from inspector.core.errors import InspectorError
+from inspector.core.files import read_bytes
+from inspector.core.printable import listing, quote
 from inspector.engines.declared import Declared
-from inspector.engines.engine import Encoded, Engine, Wrapping
 from inspector.engines.lpe import BYTE_TOKEN, Lpe, quoted_lines, unescaped
 from inspector.engines.spelling import spans_from_lengths
 from inspector.engines.splitting import SplittingCodec
-from inspector.errors import InspectorError
-from inspector.printable import listing, quote
 
 LIBRARY = "ahocorasick-rs"
 _USUAL_NAMES = {"bos_token": "<s>", "eos_token": "</s>", "pad_token": "<pad>"}

@@ -3,12 +3,12 @@
 import re
 from pathlib import Path
 
-from inspector.case import Overrides
-from inspector.documents import read_text
+from inspector.core.case import Overrides
+from inspector.core.engine import Engine
+from inspector.core.errors import LoadError
+from inspector.core.files import read_text
 from inspector.engines.class_pipeline import build, declared_class, import_transformers
 from inspector.engines.declared import Declared
-from inspector.engines.engine import Engine
-from inspector.errors import LoadError
 
 _WITH_ID = re.compile(r"(.*)\t([0-9]{1,9})")
 _CAPITALISED_WORD = re.compile(r"(##)?[A-Z][A-Za-z]*")

@@ -2,16 +2,16 @@
 
 from collections.abc import Iterable
 
-from inspector.case import Lane, Settings, validate
-from inspector.errors import InspectorError, unknown_name
-from inspector.examples import Example, ReadyIds, TokenList
+from inspector.core.case import Lane, Settings, validate
+from inspector.core.errors import InspectorError, unknown_name
+from inspector.core.example import Example, ReadyIds, TokenList
+from inspector.core.sequence import TokenSequence
 from inspector.recipes import alpaca, axolotl, collie, generic, llama_factory, parts, trl, unsloth
+from inspector.recipes.generic.options import GenericOptions
+from inspector.recipes.generic.untrained import token_list
 from inspector.recipes.given import ready_ids
-from inspector.recipes.options import GenericOptions
 from inspector.recipes.recipe import Recipe, RowDropped
-from inspector.recipes.untrained import token_list
-from inspector.sequence import TokenSequence
-from inspector.workbench import Workbench
+from inspector.templates.lane_tokenizer import LaneTokenizer
 
 __all__ = ["RECIPES", "Recipe", "RowDropped", "build", "choose", "find", "names_columns", "without_data_options"]
 
@@ -57,21 +57,23 @@ def find(typed: str) -> Recipe:
     raise InspectorError(f"The inspector does not model {name}@{version}. It models {known}.")
 
 
-def build(recipe: Recipe, options: Settings, example: Example, bench: Workbench) -> list[TokenSequence]:
+def build(recipe: Recipe, options: Settings, example: Example, tokenizer: LaneTokenizer) -> list[TokenSequence]:
     """Raises `RowDropped` or `RenderError` for a row that does not get through."""
     if example.shape not in ("ids", "tokens"):
         if example.has_media:
-            bench.note("Images, video and audio are not modelled: a processor turns each placeholder into many tokens.")
-        if bench.engine.is_encoder_decoder and example.shape != "text":
-            bench.note("This encoder-decoder takes prompt and answer as two sequences. Recipes join them into one.")
+            tokenizer.note(
+                "Images, video and audio are not modelled: a processor turns each placeholder into many tokens."
+            )
+        if tokenizer.engine.is_encoder_decoder and example.shape != "text":
+            tokenizer.note("This encoder-decoder takes prompt and answer as two sequences. Recipes join them into one.")
         for key in getattr(options, "not_modelled", ()):
-            bench.note(f"The config's {key} can change the ids, and is not modelled.")
-        return recipe.build(example, bench, options)
+            tokenizer.note(f"The config's {key} can change the ids, and is not modelled.")
+        return recipe.build(example, tokenizer, options)
     is_generic = isinstance(options, GenericOptions)
-    if not is_generic or (example.shape == "ids" and bench.lane.max_length):
+    if not is_generic or (example.shape == "ids" and tokenizer.lane.max_length):
         what = "Ready ids" if example.shape == "ids" else "Token lists"
-        bench.note(f"{what} pass through no recipe and are not cut.")
+        tokenizer.note(f"{what} pass through no recipe and are not cut.")
     variants = parts.well_formed(example)
     if isinstance(variants[0], TokenList):
-        return token_list(bench, variants[0], automatic=getattr(options, "add_special_tokens", None) is not False)
-    return ready_ids(bench, [variant for variant in variants if isinstance(variant, ReadyIds)])
+        return token_list(tokenizer, variants[0], automatic=getattr(options, "add_special_tokens", None) is not False)
+    return ready_ids(tokenizer, [variant for variant in variants if isinstance(variant, ReadyIds)])

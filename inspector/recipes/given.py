@@ -4,20 +4,20 @@ import codecs
 from dataclasses import replace
 from itertools import groupby, takewhile
 
+from inspector.core.example import ReadyIds
+from inspector.core.layout import Layout, Reply, Segment
+from inspector.core.printable import count
+from inspector.core.sequence import IGNORED, Masking, TokenSequence
 from inspector.engines import Engine
-from inspector.examples import ReadyIds
-from inspector.layout import Layout, Reply, Segment
-from inspector.printable import count
 from inspector.recipes.recipe import RowDropped
-from inspector.sequence import IGNORED, Masking, TokenSequence
-from inspector.workbench import Workbench
+from inspector.templates.lane_tokenizer import LaneTokenizer
 
 
-def ready_ids(bench: Workbench, batch: list[ReadyIds]) -> list[TokenSequence]:
+def ready_ids(tokenizer: LaneTokenizer, batch: list[ReadyIds]) -> list[TokenSequence]:
     """The rows of a batch share a collator, so what one row shows of it holds for all."""
-    engine = bench.engine
+    engine = tokenizer.engine
     if batch[0].has_class_label:
-        bench.note("The labels are one value per row, as for classification. Only the ids are checked.")
+        tokenizer.note("The labels are one value per row, as for classification. Only the ids are checked.")
     if any(row.labels is not None and len(row.labels) != len(row.ids) for row in batch):
         return [sequence for row in batch for sequence in _source_and_target(engine, row)]
     is_causal = not engine.is_encoder_decoder and not any(_fills_masks(engine, row) for row in batch)

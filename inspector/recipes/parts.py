@@ -3,12 +3,12 @@
 from collections.abc import Iterable
 from typing import Literal
 
-from inspector.examples import Chat, Example, Pieces, Variant
-from inspector.layout import layout_of
-from inspector.overlap import shared_prefix
+from inspector.core.example import Chat, Example, Pieces, Variant
+from inspector.core.layout import layout_of
+from inspector.core.overlap import shared_prefix
+from inspector.core.sequence import IGNORED, Origin, ReplyTokens, TokenSequence, reply_tokens
 from inspector.recipes.recipe import RowDropped
-from inspector.sequence import IGNORED, Origin, ReplyTokens, TokenSequence, reply_tokens
-from inspector.workbench import Workbench
+from inspector.templates.lane_tokenizer import LaneTokenizer
 
 
 def well_formed(example: Example) -> tuple[Variant, ...]:
@@ -17,29 +17,35 @@ def well_formed(example: Example) -> tuple[Variant, ...]:
     return example.variants
 
 
-def start(bench: Workbench, variant: Pieces | Chat, template: str | None = None) -> TokenSequence:
+def start(tokenizer: LaneTokenizer, variant: Pieces | Chat, template: str | None = None) -> TokenSequence:
     """A sequence with its text laid out and no ids yet."""
     if isinstance(variant, Pieces):
         return TokenSequence(variant.name, layout_of(variant.pieces))
-    rendered = bench.locate(variant, template)
+    rendered = tokenizer.locate(variant, template)
     return TokenSequence(variant.name, rendered.layout, chat=variant, turns=rendered.turns, dropped=rendered.dropped)
 
 
-def encode_whole(bench: Workbench, sequence: TokenSequence, *, automatic: bool) -> TokenSequence:
-    encode_part(bench, sequence, 0, len(sequence.text), prefix=automatic, suffix=automatic)
+def encode_whole(tokenizer: LaneTokenizer, sequence: TokenSequence, *, automatic: bool) -> TokenSequence:
+    encode_part(tokenizer, sequence, 0, len(sequence.text), prefix=automatic, suffix=automatic)
     return sequence
 
 
 def encode_part(
-    bench: Workbench, sequence: TokenSequence, start: int, end: int, *, prefix: bool = False, suffix: bool = False
+    tokenizer: LaneTokenizer,
+    sequence: TokenSequence,
+    start: int,
+    end: int,
+    *,
+    prefix: bool = False,
+    suffix: bool = False,
 ) -> range:
     """Encodes text[start:end] alone, with or without each side's automatic tokens. Returns the new positions."""
-    first, wrapping = len(sequence), bench.engine.wrapping
+    first, wrapping = len(sequence), tokenizer.engine.wrapping
     if 0 < start < len(sequence.text) and start not in sequence.joins[-1:]:
         sequence.joins.append(start)
     for token in wrapping.prefix * prefix:
         insert(sequence, token, "automatic", at=start)
-    ids, starts, ends = bench.encode(sequence.text[start:end])
+    ids, starts, ends = tokenizer.encode(sequence.text[start:end])
     sequence.ids += ids
     sequence.starts += [start + position for position in starts] if start else starts
     sequence.ends += [start + position for position in ends] if start else ends
@@ -76,25 +82,25 @@ def mask(sequence: TokenSequence, positions: Iterable[int]) -> None:
             sequence.labels[at] = IGNORED
 
 
-def target_replies(bench: Workbench, sequence: TokenSequence) -> list[ReplyTokens]:
-    return [reply_tokens(sequence, bench.engine, reply) for reply in sequence.layout.replies if reply.is_target]
+def target_replies(tokenizer: LaneTokenizer, sequence: TokenSequence) -> list[ReplyTokens]:
+    return [reply_tokens(sequence, tokenizer.engine, reply) for reply in sequence.layout.replies if reply.is_target]
 
 
-def encoded_length(bench: Workbench, sequence: TokenSequence, prefix: str) -> int:
+def encoded_length(tokenizer: LaneTokenizer, sequence: TokenSequence, prefix: str) -> int:
     """`len(encode(prefix))`, for a text that mostly opens the sequence's own, which was encoded whole.
 
     Nothing merges across an added token, so only the text from the last shared one is encoded again.
     """
-    anchor = last_added_before(bench, sequence, shared_prefix(prefix, sequence.text))
+    anchor = last_added_before(tokenizer, sequence, shared_prefix(prefix, sequence.text))
     if anchor is None:
-        return len(bench.encode(prefix).ids)
+        return len(tokenizer.encode(prefix).ids)
     automatic = sum(at < anchor for at in sequence.inserted)
-    return anchor - automatic + len(bench.encode(prefix[sequence.starts[anchor] :]).ids)
+    return anchor - automatic + len(tokenizer.encode(prefix[sequence.starts[anchor] :]).ids)
 
 
-def last_added_before(bench: Workbench, sequence: TokenSequence, position: int) -> int | None:
+def last_added_before(tokenizer: LaneTokenizer, sequence: TokenSequence, position: int) -> int | None:
     """The last added token that the text has before `position`, and that matches whatever stands beside it."""
-    added = bench.engine.added
+    added = tokenizer.engine.added
     for at in range(sequence.overlapping(position, position).start - 1, -1, -1):
         flags = added.get(sequence.ids[at])
         is_firm = flags and flags.special and not (flags.single_word or flags.normalized)
@@ -118,24 +124,26 @@ def cut(sequence: TokenSequence, limit: int | None, side: Literal["right", "left
         sequence.cut.update(range(limit, len(sequence)) if side == "right" else range(len(sequence) - limit))
 
 
-def mask_pad_id(bench: Workbench, sequence: TokenSequence) -> None:
+def mask_pad_id(tokenizer: LaneTokenizer, sequence: TokenSequence) -> None:
     """As a collator does that cannot tell padding from a real token with the same id."""
     if sequence.labels is None or sequence.masking is None:
         return
-    lost = frozenset(at for at, label in enumerate(sequence.labels) if label == bench.engine.pad_id)
+    lost = frozenset(at for at, label in enumerate(sequence.labels) if label == tokenizer.engine.pad_id)
     for at in lost:
         sequence.labels[at] = IGNORED
     sequence.masking.pad_by_id, sequence.masking.masked_as_padding = True, lost
 
 
-def cut_inside_wrapping(bench: Workbench, sequence: TokenSequence, limit: int) -> None:
+def cut_inside_wrapping(tokenizer: LaneTokenizer, sequence: TokenSequence, limit: int) -> None:
     """As `truncation=True` does: the text gives way, and automatic tokens at the end stay."""
     stop = len(sequence)
-    while sequence.inserted.get(stop - 1) == "automatic" and len(sequence) - stop < len(bench.engine.wrapping.suffix):
+    while sequence.inserted.get(stop - 1) == "automatic" and len(sequence) - stop < len(
+        tokenizer.engine.wrapping.suffix
+    ):
         stop -= 1
     sequence.cut.update(range(max(stop - (len(sequence) - limit), 0), stop))
 
 
-def encoded_ids(bench: Workbench, text: str, *, automatic: bool) -> list[int]:
-    wrapping, ids = bench.engine.wrapping, bench.encode(text).ids
+def encoded_ids(tokenizer: LaneTokenizer, text: str, *, automatic: bool) -> list[int]:
+    wrapping, ids = tokenizer.engine.wrapping, tokenizer.encode(text).ids
     return [*wrapping.prefix, *ids, *wrapping.suffix] if automatic else ids

@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from inspector.case import Lane, Settings
-from inspector.examples import Example
-from inspector.proposal import Proposal
-from inspector.sequence import TokenSequence
-from inspector.workbench import Workbench
+from inspector.core.case import Lane, Settings
+from inspector.core.example import Example
+from inspector.core.fix import Fix
+from inspector.core.sequence import TokenSequence
+from inspector.templates.lane_tokenizer import LaneTokenizer
 
 
 class RowDropped(Exception):
@@ -17,7 +17,7 @@ class RowDropped(Exception):
         cause: str,
         message: str,
         *,
-        proposals: Iterable[Proposal] = (),
+        fixes: Iterable[Fix] = (),
         sequences: Iterable[TokenSequence] = (),
     ) -> None:
         """`cause` is a few words that hold for every such row, so that an audit can group by them.
@@ -25,10 +25,10 @@ class RowDropped(Exception):
         `message` names this row's evidence. `sequences` are what was built before the row was turned down, if anything.
         """
         super().__init__(message)
-        self.cause, self.proposals, self.sequences = cause, tuple(proposals), tuple(sequences)
+        self.cause, self.fixes, self.sequences = cause, tuple(fixes), tuple(sequences)
 
 
-def _no_remedies(rule: str, bench: Workbench, sequence: TokenSequence | None) -> Iterable[Proposal]:
+def _no_fixes(rule: str, tokenizer: LaneTokenizer, sequence: TokenSequence | None) -> Iterable[Fix]:
     return ()
 
 
@@ -41,15 +41,15 @@ class Recipe:
     name: str
     summary: str
     options: type[Settings]
-    build: Callable[[Example, Workbench, Any], list[TokenSequence]]
+    build: Callable[[Example, LaneTokenizer, Any], list[TokenSequence]]
     """Takes an instance of `options`. Raises `RowDropped` or `RenderError`."""
     version: str | None = None
     """The trainer's release; None for a generic recipe."""
     default_max_length: int | None = None
     limit_name: str = "max_length"
     """What the trainer calls its length limit."""
-    remedies: Callable[[str, Workbench, TokenSequence | None], Iterable[Proposal]] = _no_remedies
-    """Changes of this recipe's own settings that might cure a rule's finding."""
+    fixes: Callable[[str, LaneTokenizer, TokenSequence | None], Iterable[Fix]] = _no_fixes
+    """Changes of this recipe's own settings that might fix a rule's finding."""
     decided_by: Callable[[Mapping[str, Any], Mapping[str, Any]], Mapping[str, Any]] = _nothing_decided
     """Takes a dataset's first row and the lane's options, and gives the options that then hold for every row."""
 

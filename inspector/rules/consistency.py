@@ -2,18 +2,18 @@
 
 from collections.abc import Iterator
 
-from inspector.case import SHIPPED
-from inspector.examples import Chat, Message
-from inspector.overlap import shared_prefix
-from inspector.printable import quote, shorten
-from inspector.proposal import Proposal
-from inspector.recipes.proposals import in_standard_shape
-from inspector.rules import remedies, samples
+from inspector.core.case import SHIPPED
+from inspector.core.example import Chat, Message
+from inspector.core.fix import Fix
+from inspector.core.markers import MARKER_SHAPE, family
+from inspector.core.overlap import shared_prefix
+from inspector.core.printable import quote, shorten
+from inspector.core.rendering import Job, RenderError, ReplyRendering, whole
+from inspector.core.sequence import GUESSED_FORMAT
+from inspector.recipes.common_fixes import in_standard_shape
+from inspector.rules import common_fixes, samples
 from inspector.rules.rule import Explanation, Finding, NotChecked, Severity, sequence_rule
 from inspector.rules.subject import Subject, one, others, spelt
-from inspector.sequence import GUESSED_FORMAT
-from inspector.templates import Job, RenderError, Turn, whole
-from inspector.templates.markers import MARKER_SHAPE, family
 
 _ANSWER_HEADINGS = {"Alpaca": "### Response:", "Vicuna": "ASSISTANT:"}
 _PROBE = Chat("probe", (Message({"role": "user", "content": "Hi"}),))
@@ -32,9 +32,9 @@ _PROBE = Chat("probe", (Message({"role": "user", "content": "Hi"}),))
     ),
 )
 def template_mismatch(subject: Subject) -> Finding | None:
-    bench, chat = subject.bench, subject.sequence.chat
-    named = bench.lane.model.serving_template
-    serving = bench.shipped_template(chat) if named in (None, SHIPPED) else named
+    tokenizer, chat = subject.tokenizer, subject.sequence.chat
+    named = tokenizer.lane.model.serving_template
+    serving = tokenizer.shipped_template(chat) if named in (None, SHIPPED) else named
     if chat is None:
         return _other_family(subject, serving) if serving and subject.row.example.shape != "tokens" else None
     if serving is None:
@@ -42,7 +42,7 @@ def template_mismatch(subject: Subject) -> Finding | None:
     if found := _untranslated_roles(subject):
         return found
     follows_lane = subject.sequence.own_format in (None, GUESSED_FORMAT)
-    is_own_choice = named is None and follows_lane and bench.template(chat) != serving
+    is_own_choice = named is None and follows_lane and tokenizer.template(chat) != serving
     label = "the shipped template" if named in (None, SHIPPED) else "the serving template"
     found = _mismatch(subject, chat, serving, label, "note" if is_own_choice else "error")
     if found or not subject.uses_shipped_template or named is not None:
@@ -73,13 +73,13 @@ def _untranslated_roles(subject: Subject) -> Finding | None:
 
 
 def _mismatch(subject: Subject, chat: Chat, serving: str, label: str, severity: Severity) -> Finding | None:
-    bench, sequence = subject.bench, subject.sequence
-    if not sequence.own_format and serving == bench.template(chat):
+    tokenizer, sequence = subject.tokenizer, subject.sequence
+    if not sequence.own_format and serving == tokenizer.template(chat):
         return None
     pairs = [*_both_ways(subject, chat, serving)]
     if not pairs:
         try:
-            bench.renderer(chat, serving).render(whole(chat, add_generation_prompt=True))
+            tokenizer.renderer(chat, serving).render(whole(chat, add_generation_prompt=True))
         except RenderError as error:
             raise NotChecked(f"{label} does not render these messages: {shorten(str(error), 200)}") from None
         raise NotChecked(f"{label} does not render a prompt for these messages")
@@ -97,11 +97,11 @@ def _mismatch(subject: Subject, chat: Chat, serving: str, label: str, severity: 
         else " The model is tuned on a prompt that it will not get."
     )
 
-    def cures() -> Iterator[Proposal]:
-        if serving == bench.shipped_template(chat):
-            yield from remedies.shipped_template(bench)
+    def fixes() -> Iterator[Fix]:
+        if serving == tokenizer.shipped_template(chat):
+            yield from common_fixes.shipped_template(tokenizer)
         elif not label.startswith("the copy"):
-            yield Proposal(
+            yield Fix(
                 "train with the serving template", "tokenizer.chat_template = serving_template", {"template": serving}
             )
 
@@ -112,30 +112,30 @@ def _mismatch(subject: Subject, chat: Chat, serving: str, label: str, severity: 
         f"training and {label} give different ids",
         message,
         one(position),
-        tuple if severity == "note" else cures,
+        tuple if severity == "note" else fixes,
     )
 
 
 def _both_ways(subject: Subject, chat: Chat, serving: str) -> Iterator[tuple[list[int], list[int]]]:
     """The ids of the last reply's prompt, then of the whole chat, as trained and as served."""
-    bench, sequence = subject.bench, subject.sequence
+    tokenizer, sequence = subject.tokenizer, subject.sequence
     last = subject.replies[-1].reply if subject.replies else None
     jobs = [Job(chat, last.turn, True)] if last and last.turn else []
     if sequence.own_format:
-        served = bench.renderer(chat, serving).attempt(jobs[0]) if jobs else None
+        served = tokenizer.renderer(chat, serving).attempt(jobs[0]) if jobs else None
         if last and served is not None:
             end = sequence.overlapping(seam := last.start if last.seam is None else last.seam, seam).start
             end += sum(1 for at in sequence.inserted if at >= end and sequence.starts[at] < seam)
-            yield sequence.ids[:end], bench.encode(served).ids
+            yield sequence.ids[:end], tokenizer.encode(served).ids
         return
     jobs.append(whole(chat, add_generation_prompt=True))
-    renderers = (bench.renderer(chat), bench.renderer(chat, serving))
+    renderers = (tokenizer.renderer(chat), tokenizer.renderer(chat, serving))
     for renderer in renderers:
         renderer.prepare(jobs)
     for job in jobs:
         trained, served = (renderer.attempt(job) for renderer in renderers)
         if trained is not None and served is not None:
-            yield ([], []) if trained == served else (bench.encode(trained).ids, bench.encode(served).ids)
+            yield ([], []) if trained == served else (tokenizer.encode(trained).ids, tokenizer.encode(served).ids)
 
 
 def _difference(subject: Subject, ours: list[int], theirs: list[int]) -> tuple[int, str, str] | None:
@@ -160,7 +160,9 @@ def _other_family(subject: Subject, serving: str) -> Finding | None:
     is_rendered = _leads_into_answer(subject, written) or opening.startswith("[INST]") or MARKER_SHAPE.match(opening)
     if written is None or not is_rendered:
         return None
-    served = family(subject.bench.renderer(_PROBE, serving).attempt(whole(_PROBE, add_generation_prompt=True)) or "")
+    served = family(
+        subject.tokenizer.renderer(_PROBE, serving).attempt(whole(_PROBE, add_generation_prompt=True)) or ""
+    )
     if served is None:
         raise NotChecked("the serving template's format is none that the inspector knows")
     # GLM's own tokenizer adds the `[gMASK]` that tells its turns from Zephyr's.
@@ -225,7 +227,7 @@ def generation_prompt_mismatch(subject: Subject) -> Finding | None:
         headline,
         message + others(len(faulty), "reply", "replies"),
         tokens,
-        lambda: _prompt_cures(subject, turn, prompt[at:]),
+        lambda: _prompt_fixes(subject, turn, prompt[at:]),
     )
 
 
@@ -236,26 +238,26 @@ def _parting(one_text: str, other: str) -> int:
     return opened if opened >= 0 and not set(one_text[opened:at]) & set("> \n") else at
 
 
-def _prompt_cures(subject: Subject, turn: Turn, prefilled: str) -> Iterator[Proposal]:
-    template = subject.bench.template(subject.sequence.chat) or ""
+def _prompt_fixes(subject: Subject, turn: ReplyRendering, prefilled: str) -> Iterator[Fix]:
+    template = subject.tokenizer.template(subject.sequence.chat) or ""
     if turn.missing_header:
         addition = f"{{% if add_generation_prompt %}}{{{{ {turn.missing_header!r} }}}}{{% endif %}}"
         summary = "write the header when a generation prompt is asked for"
-        yield Proposal(
+        yield Fix(
             summary, f"tokenizer.chat_template += {addition!r}", {"template": template.removesuffix("\n") + addition}
         )
     for switch in ("enable_thinking", "thinking"):
         for value in (True, False) if switch in template else ():
             code = f"tokenizer.apply_chat_template(messages, {switch}={value})  # in training and serving"
-            yield Proposal(f"set {switch} to {str(value).lower()}", code, {"template_args": {switch: value}})
+            yield Fix(f"set {switch} to {str(value).lower()}", code, {"template_args": {switch: value}})
     if prefilled.strip() == "<think>":
         opening = prefilled + "</think>"
         edits = {
             field: text if text.startswith(prefilled) else opening + text
-            for field, text in remedies.answers(subject.row)
+            for field, text in common_fixes.answers(subject.row)
         }
-        yield Proposal("begin each reply with the pre-filled text", f"reply = {opening!r} + reply", fields=edits)
-    yield from remedies.shipped_template(subject.bench)
+        yield Fix("begin each reply with the pre-filled text", f"reply = {opening!r} + reply", fields=edits)
+    yield from common_fixes.shipped_template(subject.tokenizer)
 
 
 @sequence_rule(
@@ -295,11 +297,15 @@ def history_rewritten(subject: Subject) -> Finding | None:
     headline = "the template rewrites earlier turns"
     tokens = sequence.overlapping(at, at + 1) or None
     return Finding(
-        "error" if is_grave else "note", headline, message, tokens, lambda: remedies.shipped_template(subject.bench)
+        "error" if is_grave else "note",
+        headline,
+        message,
+        tokens,
+        lambda: common_fixes.shipped_template(subject.tokenizer),
     )
 
 
-def _rewritten_at(subject: Subject, turn: Turn) -> int | None:
+def _rewritten_at(subject: Subject, turn: ReplyRendering) -> int | None:
     text = subject.sequence.text
     if turn.through is None or text.startswith(turn.through):
         return None
@@ -329,11 +335,11 @@ def per_turn_mismatch(subject: Subject) -> Finding | None:
     sequence, chat = subject.sequence, subject.sequence.chat
     if not subject.masking.per_turn or chat is None:
         return None
-    text = subject.bench.renderer(chat).attempt(whole(chat))
+    text = subject.tokenizer.renderer(chat).attempt(whole(chat))
     if text is None:
         raise NotChecked("the template does not render the whole chat")
     positions = sequence.text_positions
-    once = subject.bench.encode(text)
+    once = subject.tokenizer.encode(text)
     difference = _difference(subject, [sequence.ids[at] for at in positions], once.ids)
     if difference is None:
         return None

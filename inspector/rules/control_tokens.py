@@ -4,14 +4,14 @@ import re
 from bisect import bisect_left
 from collections.abc import Iterator
 
-from inspector.fields import value_at
-from inspector.layout import Segment
-from inspector.printable import count, listing, quote
-from inspector.proposal import Proposal
-from inspector.rules import remedies, samples
+from inspector.core.fields import value_at
+from inspector.core.fix import Fix
+from inspector.core.layout import Segment
+from inspector.core.markers import MARKER_SHAPE, family
+from inspector.core.printable import count, listing, quote
+from inspector.rules import common_fixes, samples
 from inspector.rules.rule import Explanation, Finding, sequence_rule
 from inspector.rules.subject import REPLY_ROLES, Subject, one, others, place
-from inspector.templates.markers import MARKER_SHAPE, family
 
 # How far from a message, or from an end of the row, a header or closer reaches. Further off lies the template's prose.
 _HEADER_REACH = 64
@@ -61,13 +61,13 @@ def marker_split(subject: Subject) -> Finding | None:
     if subject.uses_shipped_template:
         message += " This is the shipped template, so the model may have been trained this way."
 
-    def cures() -> Iterator[Proposal]:
-        yield from remedies.register_markers(subject.bench, [*split])
-        yield from remedies.shipped_template(subject.bench)
+    def fixes() -> Iterator[Fix]:
+        yield from common_fixes.register_markers(subject.tokenizer, [*split])
+        yield from common_fixes.shipped_template(subject.tokenizer)
 
     is_grave = closing and not subject.uses_shipped_template
     return Finding(
-        "error" if is_grave else "warning", "the template's markers are split into pieces", message, tokens, cures
+        "error" if is_grave else "warning", "the template's markers are split into pieces", message, tokens, fixes
     )
 
 
@@ -133,9 +133,9 @@ def special_in_content(subject: Subject) -> Finding | None:
         "not the text."
     )
 
-    def cures() -> Iterator[Proposal]:
+    def fixes() -> Iterator[Fix]:
         code = "tokenizer(text, split_special_tokens=True)"
-        yield Proposal(
+        yield Fix(
             "encode special tokens in the text as ordinary text", code, {"overrides": {"split_special_tokens": True}}
         )
         spellings = sorted({subject.engine.text(sequence.ids[at]) for at, _ in found})
@@ -143,9 +143,9 @@ def special_in_content(subject: Subject) -> Finding | None:
         for spelling in spellings:
             edits = {field: text.replace(spelling, f"{spelling[0]} {spelling[1:]}") for field, text in edits.items()}
         code = "\n".join(f"text = text.replace({s!r}, {s[0] + ' ' + s[1:]!r})" for s in spellings)
-        yield Proposal("break the token's spelling with a space", code, fields=edits)
+        yield Fix("break the token's spelling with a space", code, fields=edits)
 
-    return Finding("error", "the text spells a control token", message + others(len(found), "token"), one(at), cures)
+    return Finding("error", "the text spells a control token", message + others(len(found), "token"), one(at), fixes)
 
 
 def _core_start(subject: Subject, position: int) -> int:
@@ -172,7 +172,11 @@ def _is_unintended(subject: Subject, position: int, segment: Segment) -> bool:
         return False
     if segment.role not in REPLY_ROLES:
         return True
-    is_end_token = token in (engine.eos_id, *(engine.stop_ids or ()), *(subject.bench.lane.model.stop_token_ids or ()))
+    is_end_token = token in (
+        engine.eos_id,
+        *(engine.stop_ids or ()),
+        *(subject.tokenizer.lane.model.stop_token_ids or ()),
+    )
     following = _NOT_BLANK.search(sequence.text, sequence.ends[position], segment.end)
     # Of a run of end tokens, the last one decides.
     ends_the_answer = is_end_token and (following is None or sequence.text.startswith(spelling, following.start()))
@@ -222,14 +226,14 @@ def added_token_inside_word(subject: Subject) -> Finding | None:
     message += " The model sees a control token there." * is_control + others(len(hosts), "word")
     flags = [engine.added[token] for token in sorted({sequence.ids[at] for at in hosts}) if token in engine.added]
     whole_words = [token.model_copy(update={"single_word": True}) for token in flags]
-    cure = remedies.with_tokens(subject.bench, whole_words, "match the token only as a whole word")
+    fix = common_fixes.with_tokens(subject.tokenizer, whole_words, "match the token only as a whole word")
     return Finding(
-        "error" if is_control else "note", "an added token cuts a word apart", message, one(at), lambda: [cure]
+        "error" if is_control else "note", "an added token cuts a word apart", message, one(at), lambda: [fix]
     )
 
 
 def _follows_marker_in_template(subject: Subject, token: int) -> bool:
-    template, spelling = subject.bench.shipped_template() or "", subject.engine.text(token)
+    template, spelling = subject.tokenizer.shipped_template() or "", subject.engine.text(token)
     return any(template.startswith(spelling, found.end()) for found in MARKER_SHAPE.finditer(template))
 
 

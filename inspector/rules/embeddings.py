@@ -1,11 +1,11 @@
 """Whether the model has an embedding for every id, and can learn the new ones."""
 
-from inspector.printable import listing
-from inspector.proposal import Proposal
+from inspector.core.fix import Fix
+from inspector.core.printable import listing
+from inspector.core.sequence import IGNORED
 from inspector.rules import samples
 from inspector.rules.rule import Explanation, Finding, NotChecked, sequence_rule
 from inspector.rules.subject import Subject, named, one
-from inspector.sequence import IGNORED
 
 _NEW_MARKER = {"added_tokens": [{"content": "<|answer|>", "special": True}]}
 _ROW_WITH_MARKER = {"text": "Name a knot.<|answer|>Bowline."}
@@ -24,8 +24,8 @@ _ROW_WITH_MARKER = {"text": "Name a knot.<|answer|>Bowline."}
 )
 def id_out_of_range(subject: Subject) -> Finding | None:
     sequence, engine = subject.sequence, subject.engine
-    rows = subject.bench.lane.model.embedding_rows or engine.embedding_rows
-    if rows and subject.bench.resizes_embeddings:
+    rows = subject.tokenizer.lane.model.embedding_rows or engine.embedding_rows
+    if rows and subject.tokenizer.resizes_embeddings:
         rows = max(rows, engine.codec.size)
     used = set(sequence.kept(sequence.ids))
     # A recipe's labels are ids of the row; only given ones can be anything.
@@ -44,7 +44,7 @@ def id_out_of_range(subject: Subject) -> Finding | None:
     if rows is None:
         raise NotChecked("no model config gives the number of embedding rows")
     size = max(engine.codec.size, highest + 1)
-    cure = Proposal(
+    fix = Fix(
         f"resize the embeddings to {size:,} rows",
         f"model.resize_token_embeddings({size})",
         {"model": {"embedding_rows": size}},
@@ -59,7 +59,7 @@ def id_out_of_range(subject: Subject) -> Finding | None:
             "an id is past the end of the embedding table",
             message,
             _place_of(subject, highest),
-            lambda: [cure],
+            lambda: [fix],
         )
     if unused := sorted(token for token in {*engine.new_ids, engine.pad_id or 0} if token >= rows):
         message = (
@@ -67,7 +67,7 @@ def id_out_of_range(subject: Subject) -> Finding | None:
             f"{listing([named(engine, token) for token in unused], 4)}. "
             "This row does not use that, but padding or another row would stop the run."
         )
-        return Finding("warning", "a new token has no embedding row", message, None, lambda: [cure])
+        return Finding("warning", "a new token has no embedding row", message, None, lambda: [fix])
     return None
 
 
@@ -90,7 +90,7 @@ def _place_of(subject: Subject, token: int) -> range:
 )
 def untrained_token(subject: Subject) -> Finding | None:
     sequence, engine = subject.sequence, subject.engine
-    trainable = subject.bench.lane.model.train_embeddings
+    trainable = subject.tokenizer.lane.model.train_embeddings
     if trainable:
         return None
     new = [at for at, token in enumerate(sequence.ids) if token in engine.new_ids] if engine.new_ids else []
@@ -105,5 +105,5 @@ def untrained_token(subject: Subject) -> Finding | None:
         "neither read nor write such a token."
     )
     code = 'LoraConfig(..., modules_to_save=["embed_tokens", "lm_head"])'
-    cure = Proposal("train the embeddings", code, {"model": {"train_embeddings": True}})
-    return Finding("error", "new tokens keep untrained embeddings", message, one(used[0]), lambda: [cure])
+    fix = Fix("train the embeddings", code, {"model": {"train_embeddings": True}})
+    return Finding("error", "new tokens keep untrained embeddings", message, one(used[0]), lambda: [fix])

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from inspector.printable import listing, quote
-from inspector.proposal import Proposal
-from inspector.rules import remedies, samples
+from inspector.core.fix import Fix
+from inspector.core.printable import listing, quote
+from inspector.core.sequence import IGNORED
+from inspector.rules import common_fixes, samples
 from inspector.rules.control_tokens import split_markers
 from inspector.rules.rule import Explanation, Finding, NotChecked, sequence_rule
 from inspector.rules.subject import Subject, named, one, others
-from inspector.sequence import IGNORED
 
 _NEVER_STOPS = "The model never learns to stop."
 
@@ -40,19 +40,19 @@ def missing_eos(subject: Subject) -> Finding | None:
     message = f"The answer ends in {subject.token(last)}, and {what}. {_NEVER_STOPS}" if sequence.ids else _NEVER_STOPS
     message += others(len(open_ended), "reply", "replies")
     return Finding(
-        "error", "no end token follows the answer", message, one(max(last, 0)), lambda: _closing_cures(subject)
+        "error", "no end token follows the answer", message, one(max(last, 0)), lambda: _closing_fixes(subject)
     )
 
 
-def _closing_cures(subject: Subject) -> Iterator[Proposal]:
-    bench, sequence = subject.bench, subject.sequence
-    yield from remedies.register_markers(bench, [*split_markers(subject)])
-    yield from subject.row.recipe.remedies("missing-eos", bench, sequence)
-    yield from remedies.shipped_template(bench)
+def _closing_fixes(subject: Subject) -> Iterator[Fix]:
+    tokenizer, sequence = subject.tokenizer, subject.sequence
+    yield from common_fixes.register_markers(tokenizer, [*split_markers(subject)])
+    yield from subject.row.recipe.fixes("missing-eos", tokenizer, sequence)
+    yield from common_fixes.shipped_template(tokenizer)
     eos = subject.engine.special.get("eos_token")
     if eos and subject.was_encoded_here:
-        edits = {field: value + eos for field, value in remedies.answers(subject.row)}
-        yield Proposal(f"end each answer with {quote(eos)}", "answer += tokenizer.eos_token", fields=edits)
+        edits = {field: value + eos for field, value in common_fixes.answers(subject.row)}
+        yield Fix(f"end each answer with {quote(eos)}", "answer += tokenizer.eos_token", fields=edits)
 
 
 @sequence_rule(
@@ -108,23 +108,23 @@ def _doubled(subject: Subject, first: int, second: int) -> Finding:
             return "the tokenizer" if sequence.inserted[at] == "automatic" else "the recipe"
         return "the data" if subject.segment_at(sequence.starts[at]) else "the template"
 
-    def cures() -> Iterator[Proposal]:
-        yield from subject.row.recipe.remedies("double-eos", subject.bench, sequence)
-        if subject.bench.lane.overrides.add_eos_token:
-            yield Proposal(
+    def fixes() -> Iterator[Fix]:
+        yield from subject.row.recipe.fixes("double-eos", subject.tokenizer, sequence)
+        if subject.tokenizer.lane.overrides.add_eos_token:
+            yield Fix(
                 "stop the tokenizer from adding it",
                 "# Remove: add_eos_token=True",
                 {"overrides": {"add_eos_token": None}},
             )
         text = subject.engine.text(sequence.ids[first])
-        edits = {field: value.rstrip().removesuffix(text) for field, value in remedies.answers(subject.row)}
-        yield Proposal(
+        edits = {field: value.rstrip().removesuffix(text) for field, value in common_fixes.answers(subject.row)}
+        yield Fix(
             "remove the end token from the data", f"answer = answer.rstrip().removesuffix({text!r})", fields=edits
         )
 
     sources = f": one from {source(first)} and one from {source(second)}" if subject.was_encoded_here else ""
     message = f"{subject.token(first)} comes twice at the end{sources}. The model learns a second stop."
-    return Finding("warning", "the end token comes twice", message, range(first, second + 1), cures)
+    return Finding("warning", "the end token comes twice", message, range(first, second + 1), fixes)
 
 
 @sequence_rule(
@@ -162,7 +162,7 @@ def eos_masked(subject: Subject) -> Finding | None:
     return Finding("error", headline, message, one(masked[0]), lambda: _train_closers(subject))
 
 
-def _train_closers(subject: Subject) -> Iterator[Proposal]:
+def _train_closers(subject: Subject) -> Iterator[Fix]:
     if subject.masking.method != "given" or subject.masking.label_shift:
         return
     rows = subject.row.subjects
@@ -175,7 +175,7 @@ def _train_closers(subject: Subject) -> Iterator[Proposal]:
         if len(rows) > 1
         else f"for at in {[at for _, at in places]}:\n    labels[at] = input_ids[at]"
     )
-    yield Proposal("train the end token", code, fields=remedies.as_labels(subject.row, labels))
+    yield Fix("train the end token", code, fields=common_fixes.as_labels(subject.row, labels))
 
 
 def _closers(subject: Subject) -> list[int]:
@@ -208,17 +208,17 @@ def pad_masks_eos(subject: Subject) -> Finding | None:
     ends = f"closes the {'answer' if subject.replies else 'text'} and is also the pad token"
     if lost := [at for at in closers if at in masking.masked_as_padding]:
 
-        def cures() -> Iterator[Proposal]:
+        def fixes() -> Iterator[Fix]:
             yield from _train_closers(subject)
-            yield from subject.row.recipe.remedies("pad-masks-eos", subject.bench, sequence)
+            yield from subject.row.recipe.fixes("pad-masks-eos", subject.tokenizer, sequence)
             for token in sorted(engine.special_ids - {*sequence.ids, engine.eos_id, engine.bos_id})[:1]:
                 text = engine.text(token)
-                yield Proposal(
+                yield Fix(
                     f"pad with {quote(text)}", f"tokenizer.pad_token = {text!r}", {"overrides": {"pad_token": text}}
                 )
 
         message = f"{subject.token(lost[0])} {ends}, and every pad id is masked. {_NEVER_STOPS}"
-        return Finding("error", "the end token is masked as padding", message, one(lost[0]), cures)
+        return Finding("error", "the end token is masked as padding", message, one(lost[0]), fixes)
     if masking.pad_by_id is None and (at_risk := [at for at in shared if sequence.label(at) != IGNORED]):
         message = (
             f"{subject.token(at_risk[0])} {ends}. If your collator masks padding "
@@ -241,7 +241,7 @@ def pad_masks_eos(subject: Subject) -> Finding | None:
     needs="labels",
 )
 def stop_token_mismatch(subject: Subject) -> Finding | None:
-    given = subject.bench.lane.model.stop_token_ids
+    given = subject.tokenizer.lane.model.stop_token_ids
     stop_ids = subject.engine.stop_ids if given is None else given
     closers = [at for at in _closers(subject) if subject.sequence.is_trained(at)]
     if closers and stop_ids is None:
@@ -258,9 +258,9 @@ def stop_token_mismatch(subject: Subject) -> Finding | None:
     )
     wider = [*stop_ids, *dict.fromkeys(map(subject.closer_id, ignored))]
     code = f"model.generation_config.eos_token_id = {wider}"
-    cure = Proposal(f"stop at {quote(subject.engine.text(token))} too", code, {"model": {"stop_token_ids": wider}})
+    fix = Fix(f"stop at {quote(subject.engine.text(token))} too", code, {"model": {"stop_token_ids": wider}})
     return Finding(
-        "error", "generation does not stop at the trained end token", message, one(ignored[0]), lambda: [cure]
+        "error", "generation does not stop at the trained end token", message, one(ignored[0]), lambda: [fix]
     )
 
 

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Iterator
 
-from inspector.printable import count
-from inspector.proposal import Proposal
+from inspector.core.fix import Fix
+from inspector.core.printable import count
+from inspector.core.sequence import ReplyTokens
 from inspector.recipes import RowDropped
-from inspector.rules import remedies, samples
+from inspector.rules import common_fixes, samples
 from inspector.rules.rule import DROPPED_AS, Explanation, Finding, Rule, row_rule, sequence_rule
 from inspector.rules.subject import Row, Subject, place
-from inspector.sequence import ReplyTokens
 
 
 @row_rule(
@@ -27,7 +27,7 @@ def row_dropped(row: Row) -> Finding | None:
     failure = row.failure
     if not isinstance(failure, RowDropped):
         return None
-    return Finding("error", DROPPED_AS + failure.cause, str(failure), proposals=lambda: failure.proposals)
+    return Finding("error", DROPPED_AS + failure.cause, str(failure), fixes=lambda: failure.fixes)
 
 
 # No single row can show it: an audit reports it.
@@ -80,7 +80,7 @@ def pair_identical(row: Row) -> Finding | None:
     message = (
         f"Chosen and rejected are the same {count(chosen.kept_length, 'token')}, so the pair teaches nothing. {cause}"
     )
-    return Finding("warning", "chosen and rejected are identical", message, proposals=_raised(row))
+    return Finding("warning", "chosen and rejected are identical", message, fixes=_raised(row))
 
 
 @sequence_rule(
@@ -191,11 +191,11 @@ def _over(subject: Subject) -> str:
     return f"The row has {len(subject.sequence):,} tokens and {subject.row.recipe.limit_name} is {limit:,}."
 
 
-def _raised(row: Row) -> Callable[[], Iterator[Proposal]]:
-    def proposals() -> Iterator[Proposal]:
+def _raised(row: Row) -> Callable[[], Iterator[Fix]]:
+    def fixes() -> Iterator[Fix]:
         longest = max(map(len, row.sequences))
         # A trainer may keep a place or two for tokens of its own.
         for length in (longest, longest + 2):
-            yield from remedies.raise_limit(row.recipe.limit_name, length)
+            yield from common_fixes.raise_limit(row.recipe.limit_name, length)
 
-    return proposals
+    return fixes

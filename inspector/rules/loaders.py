@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from itertools import pairwise
 
-from inspector.case import BUILTIN
+from inspector.core.case import BUILTIN
+from inspector.core.fix import Fix
+from inspector.core.overlap import first_difference
+from inspector.core.printable import listing, quote
 from inspector.engines import Engine, derive, other_reading
-from inspector.overlap import first_difference
-from inspector.printable import listing, quote
-from inspector.proposal import Proposal
 from inspector.rules import samples
 from inspector.rules.rule import Explanation, Finding, NotChecked, sequence_rule
 from inspector.rules.subject import Subject, one, spelt
@@ -26,17 +26,17 @@ from inspector.rules.subject import Subject, one, spelt
     ),
 )
 def tokenizer_mismatch(subject: Subject) -> Finding | None:
-    sequence, bench = subject.sequence, subject.bench
-    if not subject.was_encoded_here or not bench.compares_loaders or bench.lane.tokenizer == BUILTIN:
+    sequence, tokenizer = subject.sequence, subject.tokenizer
+    if not subject.was_encoded_here or not tokenizer.compares_loaders or tokenizer.lane.tokenizer == BUILTIN:
         return None
-    other = other_reading(bench.lane, bench.access)
+    other = other_reading(tokenizer.lane, tokenizer.access)
     if other is None:
         raise NotChecked("only one loader can read this source")
-    for overrides in bench.trainer_overrides:
+    for overrides in tokenizer.trainer_overrides:
         other = derive(other, overrides)
     mild = None
     for start, end in pairwise([0, *sequence.joins, len(sequence.text)]):
-        ours, theirs = bench.encode(sequence.text[start:end]), other.codec.encode(sequence.text[start:end]).ids
+        ours, theirs = tokenizer.encode(sequence.text[start:end]), other.codec.encode(sequence.text[start:end]).ids
         for at, own_ids, other_ids, is_prefix_only in differences(subject.engine, ours.ids, other, theirs):
             where = start + ours.starts[min(at, len(ours.ids) - 1)] if ours.ids else start
             first = sequence.overlapping(where, where).start
@@ -102,9 +102,9 @@ def added_token_renumbered(subject: Subject) -> Finding | None:
     changes = [f"{quote(subject.engine.text(token))} the id {token} for the declared {moved[token]}" for token in used]
     message = f"{subject.engine.library} gives {listing(changes)}. The model looks up the wrong embedding."
     code = "# Declare the ids that fill the gaps in added_tokens_decoder, or map the ids back after encoding."
-    cure = Proposal("read the files as written, with the declared ids", code, {"loader": "files"})
+    fix = Fix("read the files as written, with the declared ids", code, {"loader": "files"})
     return Finding(
-        "error", "added tokens get other ids than the config declares", message, one(positions[0]), lambda: [cure]
+        "error", "added tokens get other ids than the config declares", message, one(positions[0]), lambda: [fix]
     )
 
 

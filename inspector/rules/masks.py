@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from inspector.layout import Segment
-from inspector.printable import count, quote
-from inspector.proposal import Proposal
-from inspector.rules import remedies, samples
+from inspector.core.fix import Fix
+from inspector.core.layout import Segment
+from inspector.core.printable import count, quote
+from inspector.core.sequence import IGNORED
+from inspector.rules import common_fixes, samples
 from inspector.rules.rule import Explanation, Finding, NotChecked, sequence_rule
 from inspector.rules.subject import REPLY_ROLES, Subject, place, spelt
-from inspector.sequence import IGNORED
 
 _NO_ROLES = "ready ids do not say which text is whose"
 
@@ -29,7 +29,9 @@ def marker_not_found(subject: Subject) -> Finding | None:
     sequence, marker = subject.sequence, subject.masking.missing_marker
     if marker is None:
         return None
-    message = f"The marker {quote(marker)} encodes alone as {spelt(subject.engine, subject.bench.encode(marker).ids)}. "
+    message = (
+        f"The marker {quote(marker)} encodes alone as {spelt(subject.engine, subject.tokenizer.encode(marker).ids)}. "
+    )
     start = sequence.text.rfind(marker)
     tokens = sequence.overlapping(start, start + len(marker)) if start >= 0 else None
     if tokens:
@@ -42,8 +44,8 @@ def marker_not_found(subject: Subject) -> Finding | None:
     return Finding("error", headline, message, tokens, lambda: _other_markers(subject, marker))
 
 
-def _other_markers(subject: Subject, marker: str) -> Iterator[Proposal]:
-    names = [name for name, value in subject.bench.lane.options.items() if value == marker]
+def _other_markers(subject: Subject, marker: str) -> Iterator[Fix]:
+    names = [name for name, value in subject.tokenizer.lane.options.items() if value == marker]
     candidates = [marker.rstrip(" "), marker.strip()]
     if subject.targets and subject.sequence.chat:
         start = subject.targets[-1].reply.start
@@ -52,7 +54,7 @@ def _other_markers(subject: Subject, marker: str) -> Iterator[Proposal]:
     for name in names:
         for text in dict.fromkeys(candidates):
             if text and text != marker:
-                yield Proposal(f"use the marker {quote(text)}", f"{name} = {text!r}", {"options": {name: text}})
+                yield Fix(f"use the marker {quote(text)}", f"{name} = {text!r}", {"options": {name: text}})
 
 
 @sequence_rule(
@@ -228,22 +230,24 @@ def labels_shifted(subject: Subject) -> Finding | None:
         message = (
             f"{evidence}, the next id. The loss shifts again, so the model learns to predict the token after next."
         )
-        cure = Proposal("leave the shift to the loss", "labels = [-100] + labels[:-1]", fields=_relabelled(subject, 1))
+        fix = Fix("leave the shift to the loss", "labels = [-100] + labels[:-1]", fields=_relabelled(subject, 1))
     else:
         message = f"{evidence}, the same id. The loss does not shift, so the model learns to copy its input."
-        cure = Proposal("shift the labels once", "labels = labels[1:] + [-100]", fields=_relabelled(subject, -1))
+        fix = Fix("shift the labels once", "labels = labels[1:] + [-100]", fields=_relabelled(subject, -1))
     return Finding(
         "error",
         f"the labels are {'shifted twice' if shift else 'never shifted'}",
         message,
         _spanning(telling),
-        lambda: [cure],
+        lambda: [fix],
     )
 
 
 def _relabelled(subject: Subject, by: int) -> dict[tuple[str | int, ...], object]:
     rows = [sequence.labels or [] for sequence in subject.row.sequences]
-    return remedies.as_labels(subject.row, [[IGNORED, *row[:-1]] if by > 0 else [*row[1:], IGNORED] for row in rows])
+    return common_fixes.as_labels(
+        subject.row, [[IGNORED, *row[:-1]] if by > 0 else [*row[1:], IGNORED] for row in rows]
+    )
 
 
 @sequence_rule(
@@ -267,7 +271,7 @@ def pad_trained(subject: Subject) -> Finding | None:
     if not trained:
         return None
 
-    def cure() -> Iterator[Proposal]:
+    def fix() -> Iterator[Fix]:
         shift = subject.masking.label_shift
         rows = [
             [
@@ -276,12 +280,12 @@ def pad_trained(subject: Subject) -> Finding | None:
             ]
             for row in subject.row.sequences
         ]
-        yield Proposal(
-            "mask the padding", "labels[attention_mask == 0] = -100", fields=remedies.as_labels(subject.row, rows)
+        yield Fix(
+            "mask the padding", "labels[attention_mask == 0] = -100", fields=common_fixes.as_labels(subject.row, rows)
         )
 
     message = (
         f"{count(len(trained), 'padding position')} {'has a label' if len(trained) == 1 else 'have labels'}, from "
         f"{subject.token(trained[0])} at position {trained[0]}. The loss rewards the model for writing padding."
     )
-    return Finding("error", "padding is trained", message, _spanning(trained), cure)
+    return Finding("error", "padding is trained", message, _spanning(trained), fix)

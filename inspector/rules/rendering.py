@@ -3,15 +3,14 @@
 import json
 from collections.abc import Iterator
 
-from inspector.fields import field_name
-from inspector.printable import harmless, quote
-from inspector.proposal import Proposal
+from inspector.core.fields import field_name
+from inspector.core.fix import Fix
+from inspector.core.printable import harmless, quote
+from inspector.core.rendering import Chunk, RenderError
 from inspector.recipes.generic import standard_roles
-from inspector.rules import remedies, samples
+from inspector.rules import common_fixes, samples
 from inspector.rules.rule import Explanation, Finding, row_rule, sequence_rule
 from inspector.rules.subject import Row, Subject, others
-from inspector.templates import RenderError
-from inspector.templates.marks import Chunk
 
 # It needs no new token, so it suits any base model.
 _PLAIN_TEMPLATE = (
@@ -48,21 +47,19 @@ def template_error(row: Row) -> Finding | None:
     if reason.startswith("TypeError") and "list" in reason and any(isinstance(text, list) for text in contents):
         message += " The row gives a message as a list of parts, which many templates do not take."
 
-    def cures() -> Iterator[Proposal]:
-        if row.bench.template() is None:
-            template = "{{ bos_token }}" * bool(row.bench.engine.wrapping.prefix) + _PLAIN_TEMPLATE
-            yield Proposal(
-                "use a plain-text template", f"tokenizer.chat_template = {template!r}", {"template": template}
-            )
+    def fixes() -> Iterator[Fix]:
+        if row.tokenizer.template() is None:
+            template = "{{ bos_token }}" * bool(row.tokenizer.engine.wrapping.prefix) + _PLAIN_TEMPLATE
+            yield Fix("use a plain-text template", f"tokenizer.chat_template = {template!r}", {"template": template})
         elif getattr(row.failure, "kind", None) in ("rejected", "crashed"):
             for chat in row.example.chats[:1]:
                 yield from standard_roles(chat)
-            yield from remedies.join_parts(row.example)
-            yield from remedies.retype_arguments(row.example)
-            yield from remedies.merge_system(row.example)
-        yield from remedies.shipped_template(row.bench)
+            yield from common_fixes.join_parts(row.example)
+            yield from common_fixes.retype_arguments(row.example)
+            yield from common_fixes.merge_system(row.example)
+        yield from common_fixes.shipped_template(row.tokenizer)
 
-    return Finding("error", headline, message, proposals=cures)
+    return Finding("error", headline, message, fixes=fixes)
 
 
 @sequence_rule(
@@ -80,13 +77,13 @@ def template_error(row: Row) -> Finding | None:
 def content_dropped(subject: Subject) -> Finding | None:
     sequence = subject.sequence
 
-    def cures() -> Iterator[Proposal]:
+    def fixes() -> Iterator[Fix]:
         example = subject.row.example
-        yield from remedies.merge_system(example)
-        yield from remedies.join_parts(example)
-        yield from remedies.retype_arguments(example)
+        yield from common_fixes.merge_system(example)
+        yield from common_fixes.join_parts(example)
+        yield from common_fixes.retype_arguments(example)
         yield from standard_roles(sequence.chat) if sequence.chat else ()
-        yield from remedies.shipped_template(subject.bench)
+        yield from common_fixes.shipped_template(subject.tokenizer)
 
     if sequence.dropped:
         fields = {(chunk.turn, chunk.part) for chunk in sequence.dropped}
@@ -97,7 +94,7 @@ def content_dropped(subject: Subject) -> Finding | None:
         what = {"tools": "the tools", "tool_calls": "a tool call", "reasoning": "the reasoning"}.get(
             first.part, "message text"
         )
-        return Finding("error", f"the template drops {what}", message + others(len(fields), "field"), None, cures)
+        return Finding("error", f"the template drops {what}", message + others(len(fields), "field"), None, fixes)
     for segment in sequence.layout.segments:
         opening = max(segment.start - 12, 0)
         if (
@@ -110,7 +107,7 @@ def content_dropped(subject: Subject) -> Finding | None:
                 f"syntax: {quote(sequence.text[max(segment.start - 27, 0) : segment.end + 3])}."
             )
             tokens = sequence.overlapping(opening, segment.start)
-            return Finding("error", "the template prints a list of parts as it is", message, tokens, cures)
+            return Finding("error", "the template prints a list of parts as it is", message, tokens, fixes)
     return None
 
 
@@ -144,7 +141,7 @@ def _owner(subject: Subject, chunk: Chunk) -> str:
 def tool_args_encoding(subject: Subject) -> Finding | None:
     sequence = subject.sequence
     replies = {reply.turn: reply for reply in sequence.layout.replies}
-    for turn, _, arguments in remedies.tool_arguments(sequence.chat) if sequence.chat else ():
+    for turn, _, arguments in common_fixes.tool_arguments(sequence.chat) if sequence.chat else ():
         if turn not in replies:
             continue
         for written, how in _wrong_spellings(arguments):
@@ -156,7 +153,7 @@ def tool_args_encoding(subject: Subject) -> Finding | None:
                 tokens = sequence.overlapping(start, start + len(written))
                 headline = "a tool call's arguments are no JSON object"
                 return Finding(
-                    "error", headline, message, tokens, lambda: remedies.retype_arguments(subject.row.example)
+                    "error", headline, message, tokens, lambda: common_fixes.retype_arguments(subject.row.example)
                 )
     return None
 
@@ -164,7 +161,7 @@ def tool_args_encoding(subject: Subject) -> Finding | None:
 def _wrong_spellings(arguments: object) -> Iterator[tuple[str, str]]:
     if isinstance(arguments, dict) and arguments:
         yield repr(arguments), "in Python's syntax"
-    elif remedies.json_object(arguments) is not None:
+    elif common_fixes.json_object(arguments) is not None:
         for written in (json.dumps(arguments, ensure_ascii=False), json.dumps(arguments), f'"{arguments}"'):
             yield written, "as a quoted string"
     elif isinstance(arguments, str) and arguments.lstrip().startswith(("{", '"{')):

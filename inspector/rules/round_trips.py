@@ -4,15 +4,15 @@ import unicodedata
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from inspector.case import AddedToken
+from inspector.core.case import AddedToken
+from inspector.core.fix import Fix
+from inspector.core.overlap import first_difference
+from inspector.core.printable import listing, quote
+from inspector.core.sequence import IGNORED
 from inspector.engines import Engine
-from inspector.overlap import first_difference
-from inspector.printable import listing, quote
-from inspector.proposal import Proposal
-from inspector.rules import remedies, samples
+from inspector.rules import common_fixes, samples
 from inspector.rules.rule import Explanation, Finding, NotChecked, row_rule, sequence_rule
 from inspector.rules.subject import REPLY_ROLES, Row, Subject, one, others, place, spelt
-from inspector.sequence import IGNORED
 
 
 class _Loss(NamedTuple):
@@ -59,7 +59,7 @@ def lossy_encoding(subject: Subject) -> Finding | None:
         len(losses), "place"
     )
     tokens = one(min(at, len(sequence) - 1)) if sequence.ids else None
-    return Finding("error" if in_answers else "warning", headline, message, tokens, lambda: _cures(subject, losses))
+    return Finding("error" if in_answers else "warning", headline, message, tokens, lambda: _fixes(subject, losses))
 
 
 def _losses(subject: Subject) -> Iterator[_Loss]:
@@ -133,10 +133,10 @@ def _swallows(subject: Subject, position: int) -> bool:
 
 def _was_published_so(subject: Subject, position: int) -> bool:
     spelling = subject.engine.text(subject.sequence.ids[position])
-    return all(token.content != spelling for token in subject.bench.lane.overrides.added_tokens)
+    return all(token.content != spelling for token in subject.tokenizer.lane.overrides.added_tokens)
 
 
-def _cures(subject: Subject, losses: list[_Loss]) -> Iterator[Proposal]:
+def _fixes(subject: Subject, losses: list[_Loss]) -> Iterator[Fix]:
     sequence, tokens = subject.sequence, {}
     for at, _, lost in losses:
         if at < len(sequence) and _swallows(subject, at):
@@ -147,7 +147,7 @@ def _cures(subject: Subject, losses: list[_Loss]) -> Iterator[Proposal]:
     if tokens and len(tokens) <= 50:
         exist = all(text in subject.engine.added_ids for text in tokens)
         summary = f"{'turn off the strip flags of' if exist else 'add tokens for'} {listing([*map(quote, tokens)])}"
-        yield remedies.with_tokens(subject.bench, [*tokens.values()], summary)
+        yield common_fixes.with_tokens(subject.tokenizer, [*tokens.values()], summary)
 
 
 @sequence_rule(
@@ -173,7 +173,7 @@ def retokenization_drift(subject: Subject) -> Finding | None:
     if suffix and tuple(sequence.ids[at] for at in positions[-len(suffix) :]) == suffix:
         positions = positions[: -len(suffix)]
     given = [sequence.ids[at] for at in positions]
-    again = subject.bench.encode(engine.codec.decode(given)).ids
+    again = subject.tokenizer.encode(engine.codec.decode(given)).ids
     if again == given:
         return None
     head, before, after = first_difference(given, again)
@@ -182,7 +182,7 @@ def retokenization_drift(subject: Subject) -> Finding | None:
         "tokens that the model did not generate."
     )
     changed = positions[head : head + len(before)] or positions[-1:]
-    cure = Proposal(
+    fix = Fix(
         "pass the ids on untouched", "input_ids = sampled_ids  # not tokenizer(text)", {"options": {"reencode": False}}
     )
     return Finding(
@@ -190,7 +190,7 @@ def retokenization_drift(subject: Subject) -> Finding | None:
         "the ids change when they are encoded again",
         message,
         range(changed[0], changed[-1] + 1),
-        lambda: [cure],
+        lambda: [fix],
     )
 
 
@@ -210,7 +210,7 @@ def retokenization_drift(subject: Subject) -> Finding | None:
 def pretokenized_resplit(row: Row) -> Finding | None:
     if row.example.shape != "tokens" or not row.sequences:
         return None
-    engine, (as_words, as_tokens, _) = row.bench.engine, row.sequences
+    engine, (as_words, as_tokens, _) = row.tokenizer.engine, row.sequences
     items = [(as_words.text[s.start : s.end], s) for s in as_words.layout.segments]
     ids = {word: engine.token_id(word) for word, _ in items}
     if None in ids.values():
@@ -218,7 +218,7 @@ def pretokenized_resplit(row: Row) -> Finding | None:
     if not any(_has_mark(engine, word, token or 0) for word, token in ids.items()):
         return None
     for word, segment in items:
-        if (pieces := row.bench.encode(word).ids) != [ids[word]]:
+        if (pieces := row.tokenizer.encode(word).ids) != [ids[word]]:
             message = (
                 f"{quote(word)} is the vocabulary piece {ids[word]}. As a word it is encoded again, as "
                 f"{spelt(engine, pieces)}."
@@ -227,10 +227,10 @@ def pretokenized_resplit(row: Row) -> Finding | None:
                 message += f" The row has {len(as_words):,} tokens instead of {len(as_tokens):,}"
                 message += f", over the limit of {row.limit:,}." if row.limit and len(as_words) > row.limit else "."
             code = "input_ids = tokenizer.convert_tokens_to_ids(tokens)  # and add the special tokens"
-            cure = Proposal("look the pieces up", code, fields={(): {"input_ids": as_tokens.ids}})
+            fix = Fix("look the pieces up", code, fields={(): {"input_ids": as_tokens.ids}})
             tokens = as_words.overlapping(segment.start, segment.end)
             headline = "vocabulary pieces are split a second time"
-            return Finding("error", headline, message, tokens, [cure].copy, sequence=as_words.name)
+            return Finding("error", headline, message, tokens, [fix].copy, sequence=as_words.name)
     return None
 
 

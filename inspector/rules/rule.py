@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from operator import attrgetter
 from typing import Any, Literal
 
-from inspector.proposal import Proposal
+from inspector.core.fix import Fix
 from inspector.rules.subject import Row, Subject
 
 Severity = Literal["error", "warning", "note"]
@@ -20,7 +20,7 @@ class Finding:
     message: str
     """The evidence in this example, and the consequence. Text is quoted with `printable.quote`."""
     tokens: range | None = None
-    proposals: Callable[[], Iterable[Proposal]] = field(default=tuple, repr=False)
+    fixes: Callable[[], Iterable[Fix]] = field(default=tuple, repr=False)
     """Called only when a fix is wanted."""
     rule: str = ""
     sequence: str | None = None

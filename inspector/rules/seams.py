@@ -5,14 +5,14 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from itertools import takewhile
 
-from inspector.overlap import first_difference, shared_prefix
-from inspector.printable import count, quote
-from inspector.proposal import Proposal
+from inspector.core.fix import Fix
+from inspector.core.overlap import first_difference, shared_prefix
+from inspector.core.printable import count, quote
+from inspector.core.sequence import ReplyTokens
 from inspector.recipes.parts import last_added_before
-from inspector.rules import remedies, samples
+from inspector.rules import common_fixes, samples
 from inspector.rules.rule import Explanation, Finding, sequence_rule
 from inspector.rules.subject import Subject, one, others, spelt
-from inspector.sequence import ReplyTokens
 
 _MANY_REPLIES, _NEARBY_TOKENS = 12, 16
 # Blank lines and a lone space. The first line's indentation is content.
@@ -58,7 +58,7 @@ def _skipped_answer(subject: Subject) -> Finding | None:
         f"writes those ids over the joined row's, which differ there, so {quote(lost)} is in no token."
     )
     headline = "the start of the answer is lost where it meets the prompt"
-    return Finding("error", headline, message, tokens, lambda: _cures(subject))
+    return Finding("error", headline, message, tokens, lambda: _fixes(subject))
 
 
 def _merges_nearby(subject: Subject, reply: ReplyTokens) -> bool:
@@ -69,7 +69,7 @@ def _merges_nearby(subject: Subject, reply: ReplyTokens) -> bool:
     at = sequence.overlapping(seam, seam).start
     start = max(join, sequence.starts[max(at - _NEARBY_TOKENS, 0)])
     end = sequence.ends[min(at + _NEARBY_TOKENS, len(sequence) - 1)]
-    alone, joined = (subject.bench.encode(sequence.text[start:stop]).ids for stop in (seam, end))
+    alone, joined = (subject.tokenizer.encode(sequence.text[start:stop]).ids for stop in (seam, end))
     return joined[: len(alone)] != alone
 
 
@@ -81,9 +81,9 @@ def _departure(subject: Subject, reply: ReplyTokens, *, from_anchor: bool) -> tu
     start = _join_before(sequence.joins, seam + 1)
     if start == seam:
         return None
-    anchor = last_added_before(subject.bench, sequence, seam) if from_anchor else None
+    anchor = last_added_before(subject.tokenizer, sequence, seam) if from_anchor else None
     start = max(start, 0 if anchor is None else sequence.starts[anchor])
-    alone = subject.bench.encode(sequence.text[start:seam]).ids
+    alone = subject.tokenizer.encode(sequence.text[start:seam]).ids
     positions = _encoded_from(subject, start, len(alone))
     agreed = shared_prefix(alone, [sequence.ids[at] for at in positions])
     if agreed == len(alone) or not positions:
@@ -118,18 +118,18 @@ def _merge_finding(subject: Subject, reply: ReplyTokens, first: int, alone: list
         lost = quote(sequence.text[max(seam, reply.reply.start) : sequence.ends[hidden[-1]]])
         headline = f"the start of the {noun} is never trained: it merges with the end of the prompt"
         message += f", which is masked. The model never learns to write {lost}."
-        return Finding("error", headline, message + more, changed, lambda: _cures(subject))
+        return Finding("error", headline, message + more, changed, lambda: _fixes(subject))
     message += ", which is trained. At inference the prompt ends on ids that training never showed there."
     if leaked and subject.masking.method == "lengths":
         message += f" The miscount also trains {count(len(leaked), 'token')} of the prompt: {subject.excerpt(leaked)}."
     return Finding(
-        "warning", f"the end of the prompt merges with the {noun}", message + more, changed, lambda: _cures(subject)
+        "warning", f"the end of the prompt merges with the {noun}", message + more, changed, lambda: _fixes(subject)
     )
 
 
-def _cures(subject: Subject) -> Iterator[Proposal]:
+def _fixes(subject: Subject) -> Iterator[Fix]:
     example = subject.row.example
-    yield from remedies.move_space(example)
+    yield from common_fixes.move_space(example)
     trimmed = {
         message.content_field: _OPENING_BLANKS.sub("", content)
         for chat in example.chats
@@ -139,7 +139,7 @@ def _cures(subject: Subject) -> Iterator[Proposal]:
     }
     if trimmed:
         code = f'reply["content"] = re.sub(r"{_OPENING_BLANKS.pattern}", "", reply["content"])'
-        yield Proposal("remove the whitespace that opens the reply", code, fields=trimmed)
+        yield Fix("remove the whitespace that opens the reply", code, fields=trimmed)
 
 
 @sequence_rule(
@@ -162,8 +162,8 @@ def boundary_split(subject: Subject) -> Finding | None:
         if seam is None or _join_before(joins, seam + 1) != seam or not seam:
             continue
         start, end = _join_before(joins, seam), [*joins, len(sequence.text)][bisect_right(joins, seam)]
-        before, after = (subject.bench.encode(sequence.text[a:b]).ids for a, b in ((start, seam), (seam, end)))
-        apart, joined = before + after, subject.bench.encode(sequence.text[start:end]).ids
+        before, after = (subject.tokenizer.encode(sequence.text[a:b]).ids for a, b in ((start, seam), (seam, end)))
+        apart, joined = before + after, subject.tokenizer.encode(sequence.text[start:end]).ids
         if apart == joined or _gains_space(subject, sequence.overlapping(seam, seam).start):
             continue
         head, apart_ids, joined_ids = first_difference(apart, joined)
@@ -174,7 +174,7 @@ def boundary_split(subject: Subject) -> Finding | None:
         positions = _encoded_from(subject, start, head + len(apart_ids))[head:]
         tokens = range(positions[0], positions[-1] + 1) if positions else None
         headline = "the joined text would encode differently"
-        return Finding("note", headline, message, tokens, lambda: remedies.move_space(subject.row.example))
+        return Finding("note", headline, message, tokens, lambda: common_fixes.move_space(subject.row.example))
     return None
 
 
@@ -201,7 +201,7 @@ def phantom_space(subject: Subject) -> Finding | None:
     gained = [at for at in sorted(at_joins | after_added) if at > first and _gains_space(subject, at)]
     if not gained:
         return None
-    at, overrides = gained[0], subject.bench.lane.overrides
+    at, overrides = gained[0], subject.tokenizer.lane.overrides
     is_native = sequence.own_format or (at not in at_joins and (subject.uses_shipped_template or sequence.chat is None))
     as_published = is_native and overrides.legacy is None and not overrides.added_tokens
     where = f"after {subject.token(at - 1)}" if at in after_added else "where a separately encoded part begins"
@@ -209,7 +209,7 @@ def phantom_space(subject: Subject) -> Finding | None:
         len(gained), "token"
     )
     message += " The model was presumably trained this way." if as_published else " A server may not add it."
-    legacy_off = Proposal(
+    legacy_off = Fix(
         "turn legacy off", "AutoTokenizer.from_pretrained(model, legacy=False)", {"overrides": {"legacy": False}}
     )
     headline = "the tokenizer adds a space that the text does not have"

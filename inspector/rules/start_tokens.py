@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 
+from inspector.core.fix import Fix
+from inspector.core.rendering import Job
 from inspector.engines import load
-from inspector.proposal import Proposal
-from inspector.rules import remedies, samples
+from inspector.rules import common_fixes, samples
 from inspector.rules.rule import Explanation, Finding, sequence_rule
 from inspector.rules.subject import Subject, named, one
-from inspector.templates import Job
 
-_NO_AUTOMATIC_BOS = Proposal(
+_NO_AUTOMATIC_BOS = Fix(
     "stop the tokenizer from adding its start token",
     "AutoTokenizer.from_pretrained(model, add_bos_token=False)",
     {"overrides": {"add_bos_token": False}},
@@ -45,11 +45,11 @@ def double_bos(subject: Subject) -> Finding | None:
     cause = f" The tokenizer adds one and the {writer} has the other." if first in sequence.inserted else ""
     message = f"The row begins with {subject.token(first)} twice.{cause} The model expects one."
 
-    def cures() -> Iterator[Proposal]:
-        yield from subject.row.recipe.remedies("double-bos", subject.bench, sequence)
+    def fixes() -> Iterator[Fix]:
+        yield from subject.row.recipe.fixes("double-bos", subject.tokenizer, sequence)
         yield _NO_AUTOMATIC_BOS
 
-    return Finding("error", "the row begins with two start tokens", message, range(first, first + 2), cures)
+    return Finding("error", "the row begins with two start tokens", message, range(first, first + 2), fixes)
 
 
 @sequence_rule(
@@ -83,23 +83,23 @@ def missing_bos(subject: Subject) -> Finding | None:
         message += " The shipped template leaves it out too, so whether it is there depends on the server."
     is_certain = subject.masking.method != "given" and not subject.uses_shipped_template
 
-    def cures() -> Iterator[Proposal]:
-        bench = subject.bench
-        if bench.lane.overrides.add_bos_token is False:
-            yield Proposal(
+    def fixes() -> Iterator[Fix]:
+        tokenizer = subject.tokenizer
+        if tokenizer.lane.overrides.add_bos_token is False:
+            yield Fix(
                 "let the tokenizer add it", "# Remove: add_bos_token=False", {"overrides": {"add_bos_token": None}}
             )
-        elif (add_eos := bench.lane.overrides.add_eos_token) is not None and not subject.engine.wrapping.prefix:
+        elif (add_eos := tokenizer.lane.overrides.add_eos_token) is not None and not subject.engine.wrapping.prefix:
             code = f"AutoTokenizer.from_pretrained(model, add_bos_token=True, add_eos_token={add_eos})"
-            yield Proposal("ask for the start token too", code, {"overrides": {"add_bos_token": True}})
-        if sequence.chat and bench.lane.template is not None:
+            yield Fix("ask for the start token too", code, {"overrides": {"add_bos_token": True}})
+        if sequence.chat and tokenizer.lane.template is not None:
             code = 'tokenizer.chat_template = "{{ bos_token }}" + tokenizer.chat_template'
-            yield Proposal(
-                "start the template with the token", code, {"template": "{{ bos_token }}" + bench.lane.template}
+            yield Fix(
+                "start the template with the token", code, {"template": "{{ bos_token }}" + tokenizer.lane.template}
             )
-            yield from remedies.shipped_template(bench)
+            yield from common_fixes.shipped_template(tokenizer)
 
-    return Finding("error" if is_certain else "warning", "the start token is missing", message, one(first), cures)
+    return Finding("error" if is_certain else "warning", "the start token is missing", message, one(first), fixes)
 
 
 def _first_real(subject: Subject) -> int:
@@ -108,21 +108,23 @@ def _first_real(subject: Subject) -> int:
 
 
 def _added_by_default(subject: Subject) -> int | None:
-    engine, lane = subject.engine, subject.bench.lane
+    engine, lane = subject.engine, subject.tokenizer.lane
     # Given add_eos_token alone, transformers rebuilds some post-processors without their start token.
     if lane.overrides.add_bos_token is False or (
         lane.overrides.add_eos_token is not None and not engine.wrapping.prefix
     ):
         unset = dict.fromkeys(("add_bos_token", "add_eos_token"))
-        engine = load(lane.edited({"overrides": unset}), subject.bench.access)[0]
+        engine = load(lane.edited({"overrides": unset}), subject.tokenizer.access)[0]
     return next(iter(engine.wrapping.prefix), None)
 
 
 def _written_by_shipped_template(subject: Subject) -> int | None:
     chat, bos = subject.sequence.chat, subject.engine.special.get("bos_token")
-    shipped = subject.bench.shipped_template(chat)
+    shipped = subject.tokenizer.shipped_template(chat)
     if chat is None or bos is None or shipped is None or subject.uses_shipped_template or not subject.replies:
         return None
-    prompt = subject.bench.renderer(chat, shipped).attempt(Job(chat, subject.replies[0].reply.turn or 0, True)) or ""
+    prompt = (
+        subject.tokenizer.renderer(chat, shipped).attempt(Job(chat, subject.replies[0].reply.turn or 0, True)) or ""
+    )
     # A token that comes again before the first reply opens turns, not rows.
     return subject.engine.bos_id if prompt.startswith(bos) and prompt.count(bos) == 1 else None

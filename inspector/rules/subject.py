@@ -5,15 +5,15 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
 
-from inspector.case import Settings
+from inspector.core.case import Settings
+from inspector.core.example import Example
+from inspector.core.layout import Segment
+from inspector.core.printable import count, quote
+from inspector.core.rendering import RenderError
+from inspector.core.sequence import IGNORED, Masking, ReplyTokens, TokenSequence, reply_tokens
 from inspector.engines import Engine
-from inspector.examples import Example
-from inspector.layout import Segment
-from inspector.printable import count, quote
 from inspector.recipes import Recipe, RowDropped
-from inspector.sequence import IGNORED, Masking, ReplyTokens, TokenSequence, reply_tokens
-from inspector.templates import RenderError
-from inspector.workbench import Workbench
+from inspector.templates.lane_tokenizer import LaneTokenizer
 
 REPLY_ROLES = ("answer", "assistant")
 
@@ -21,7 +21,7 @@ REPLY_ROLES = ("answer", "assistant")
 @dataclass(frozen=True)
 class Row:
     example: Example
-    bench: Workbench
+    tokenizer: LaneTokenizer
     recipe: Recipe
     options: Settings
     sequences: list[TokenSequence]
@@ -34,7 +34,7 @@ class Row:
 
     @property
     def limit(self) -> int | None:
-        return self.bench.lane.max_length or self.recipe.default_max_length
+        return self.tokenizer.lane.max_length or self.recipe.default_max_length
 
 
 @dataclass(frozen=True)
@@ -45,12 +45,12 @@ class Subject:
     sequence: TokenSequence
 
     @property
-    def bench(self) -> Workbench:
-        return self.row.bench
+    def tokenizer(self) -> LaneTokenizer:
+        return self.row.tokenizer
 
     @property
     def engine(self) -> Engine:
-        return self.row.bench.engine
+        return self.row.tokenizer.engine
 
     @property
     def masking(self) -> Masking:
@@ -67,7 +67,7 @@ class Subject:
         return (
             bool(chat)
             and not self.sequence.own_format
-            and self.bench.template(chat) == self.bench.shipped_template(chat)
+            and self.tokenizer.template(chat) == self.tokenizer.shipped_template(chat)
         )
 
     @cached_property

@@ -8,7 +8,7 @@ import re
 import zlib
 from urllib.parse import unquote
 
-from inspector.errors import InspectorError
+from inspector.core.errors import InspectorError
 
 MARK = "#case="
 _VERSION = "1"

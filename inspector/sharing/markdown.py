@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from inspector.access import Access
-from inspector.printable import CODE_SPAN, count, harmless, quote
-from inspector.report import Report
-from inspector.results import LaneResult
+from inspector.api.report import Report
+from inspector.core.access import Access
+from inspector.core.printable import CODE_SPAN, count, harmless, quote
+from inspector.pipeline.results import LaneResult
 from inspector.sharing.portable import case_text, portable
 from inspector.sharing.reproduction import NotReproducible, reproduction
 from inspector.views import wording

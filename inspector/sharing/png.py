@@ -3,7 +3,7 @@
 import struct
 import zlib
 
-from inspector.errors import InspectorError
+from inspector.core.errors import InspectorError
 
 SIGNATURE = b"\x89PNG\r\n\x1a\n"
 _OPENING = b"tEXttokenization-inspector\0"

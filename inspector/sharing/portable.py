@@ -6,14 +6,14 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from inspector.access import Access
-from inspector.case import Lane, validate
+from inspector.api.report import Report
+from inspector.core.access import Access
+from inspector.core.case import Lane, validate
+from inspector.core.errors import InspectorError
 from inspector.engines.sources import ABSENT_PREFIX, LPE_PREFIX, last_part, portable_source
-from inspector.errors import InspectorError
+from inspector.pipeline.results import LaneResult
 from inspector.recipes.llama_factory.entries import entry_for
 from inspector.recipes.llama_factory.options import LlamaFactoryOptions
-from inspector.report import Report
-from inspector.results import LaneResult
 
 
 def portable(report: Report, access: Access) -> Report:

@@ -4,17 +4,16 @@ from collections.abc import Iterator
 from itertools import groupby, pairwise
 from typing import Any
 
-from inspector.access import Access
-from inspector.case import Lane
+from inspector.core.access import Access
+from inspector.core.case import Lane
+from inspector.core.errors import InspectorError
+from inspector.core.example import Example, TokenList
+from inspector.core.rendering import RenderError, whole
+from inspector.core.sequence import TokenSequence
 from inspector.engines import Engine
 from inspector.engines.sources import Files
-from inspector.errors import InspectorError
-from inspector.examples import Example, TokenList
-from inspector.results import LaneResult
-from inspector.sequence import TokenSequence
-from inspector.templates import RenderError
-from inspector.templates.renderer import whole
-from inspector.workbench import Workbench
+from inspector.pipeline.results import LaneResult
+from inspector.templates.lane_tokenizer import LaneTokenizer
 
 _LOADING_OVERRIDES = {"legacy", "add_bos_token", "add_eos_token"}
 _MOST_IDS_QUOTED = 60
@@ -36,13 +35,13 @@ def reproduction(result: LaneResult, example: Example, names: list[str], access:
     arguments = lane.overrides.model_dump(include=_LOADING_OVERRIDES, exclude_none=True)
     as_loaded = lane.edited({"overrides": None}).edited({"overrides": arguments})
     try:
-        bench = Workbench(as_loaded, access)
+        tokenizer = LaneTokenizer(as_loaded, access)
     except InspectorError as error:
         raise NotReproducible("its tokenizer no longer loads") from error
-    lines = [*_loading(bench, arguments), *_changes(bench.engine, engine)]
+    lines = [*_loading(tokenizer, arguments), *_changes(tokenizer.engine, engine)]
     for sequence in result.sequences:
         if sequence.name in names:
-            lines += _building(bench, engine, example, sequence)
+            lines += _building(tokenizer, engine, example, sequence)
             lines += [f"del input_ids[{cut[0]}:{cut[-1] + 1}]  # the length limit" for cut in _runs(sequence.cut)[::-1]]
             ids = sequence.kept(sequence.ids)
             expected = str(ids) if len(ids) <= _MOST_IDS_QUOTED else f"{len(ids):,} ids"
@@ -50,11 +49,11 @@ def reproduction(result: LaneResult, example: Example, names: list[str], access:
     return "\n".join(lines)
 
 
-def _loading(bench: Workbench, arguments: dict[str, Any]) -> Iterator[str]:
-    source, engine = bench.source, bench.engine
+def _loading(tokenizer: LaneTokenizer, arguments: dict[str, Any]) -> Iterator[str]:
+    source, engine = tokenizer.source, tokenizer.engine
     if not isinstance(source, Files):
         raise NotReproducible("it holds a tokenizer object, which may have been changed in code")
-    if bench.access.runs_repo_code and "auto_map" in engine.config:
+    if tokenizer.access.runs_repo_code and "auto_map" in engine.config:
         arguments = {**arguments, "trust_remote_code": True}
     if any("mistral_format=False" in note for note in engine.approximations):
         arguments = {**arguments, "mistral_format": False}
@@ -75,9 +74,9 @@ def _changes(loaded: Engine, engine: Engine) -> Iterator[str]:
         yield f"tokenizer.split_special_tokens = {engine.split_special}"
 
 
-def _building(bench: Workbench, engine: Engine, example: Example, sequence: TokenSequence) -> list[str]:
+def _building(tokenizer: LaneTokenizer, engine: Engine, example: Example, sequence: TokenSequence) -> list[str]:
     """Each step is replayed here, so that no line is written that would give other ids."""
-    loaded, lines, at = bench.engine, [], 0
+    loaded, lines, at = tokenizer.engine, [], 0
     steps: list[str] = []
 
     def take(ids: list[int], code: str) -> bool:
@@ -113,7 +112,7 @@ def _building(bench: Workbench, engine: Engine, example: Example, sequence: Toke
                 pass
             ids = [engine.unk_id if (found := engine.token_id(word)) is None else found for word in side]
             take([-1 if token is None else token for token in ids], _call("tokenizer.convert_tokens_to_ids", [*side]))
-    elif rendering := _rendering(bench, sequence):
+    elif rendering := _rendering(tokenizer, sequence):
         lines += rendering
         take_text(sequence.text, "text")
     else:
@@ -126,14 +125,14 @@ def _building(bench: Workbench, engine: Engine, example: Example, sequence: Toke
     return [*lines, *(f"input_ids {'+=' if index else '='} {step}" for index, step in enumerate(steps or ["[]"]))]
 
 
-def _rendering(bench: Workbench, sequence: TokenSequence) -> list[str]:
+def _rendering(tokenizer: LaneTokenizer, sequence: TokenSequence) -> list[str]:
     """Where `apply_chat_template` is sure to write this very text, the code shows that step too."""
-    chat, lane = sequence.chat, bench.lane
+    chat, lane = sequence.chat, tokenizer.lane
     if chat is None or sequence.joins or chat.tools or chat.template_args:
         return []
     messages = [dict(message.fields) for message in chat.messages]
     try:
-        renderer = bench.renderer(chat)
+        renderer = tokenizer.renderer(chat)
     except RenderError:
         return []
     is_plain = all(message.keys() == {"role", "content"} and None not in message.values() for message in messages)

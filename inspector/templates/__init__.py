@@ -1,6 +1,6 @@
 """Messages → text with spans."""
 
-from inspector.templates.locate import RenderedChat, Turn, locate
-from inspector.templates.renderer import Job, Renderer, RenderError, whole
+from inspector.templates.locate import RenderedChat, locate
+from inspector.templates.renderer import Renderer
 
-__all__ = ["Job", "RenderError", "RenderedChat", "Renderer", "Turn", "locate", "whole"]
+__all__ = ["RenderedChat", "Renderer", "locate"]

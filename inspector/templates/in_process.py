@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from inspector.access import Limits
+from inspector.core.access import Limits
 from inspector.templates import worker
 
 

@@ -3,37 +3,25 @@
 import re
 from collections import Counter
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
-from inspector.examples import Chat, Message
-from inspector.layout import Layout, Reply, Segment
-from inspector.overlap import shared_prefix
-from inspector.templates.markers import MARKER_SHAPE
-from inspector.templates.marks import MARK, Chunk, Hit, MarkedChat, mark
-from inspector.templates.renderer import Job, Renderer, whole
+from inspector.core.example import Chat, Message
+from inspector.core.layout import Layout, Reply, Segment
+from inspector.core.markers import MARKER_SHAPE
+from inspector.core.overlap import shared_prefix
+from inspector.core.rendering import Chunk, Job, ReplyRendering, whole
+from inspector.templates.marks import MARK, Hit, MarkedChat, mark
+from inspector.templates.renderer import Renderer
 
 # Examining a reply renders all that precedes it. Past this many, replies set in the same template text share a result.
 EXAMINED_REPLIES = 12
 _PROBE_MARK = mark(9_999_999, closes=False)
 
 
-class Turn(NamedTuple):
-    """An examined assistant turn. A rendering is None where the template refuses that part of the chat."""
-
-    number: int
-    prompt: str | None
-    """The messages before it, with the generation prompt."""
-    through: str | None
-    """The messages up to and including it."""
-    missing_header: str = ""
-    """Text that stands before the reply, and that the generation prompt should have added."""
-
-
 @dataclass(frozen=True)
 class RenderedChat:
     chat: Chat
     layout: Layout
-    turns: tuple[Turn, ...]
+    turns: tuple[ReplyRendering, ...]
     dropped: tuple[Chunk, ...]
     """Text that the rendering lacks, other than what an earlier reply had while it was the last."""
     generation_spans: tuple[tuple[int, int], ...]
@@ -197,9 +185,9 @@ class _Locator:
             self._probes[turn] = [Job(chat, turn, True), Job(chat, turn), Job(chat, turn + 1), whole(plain)]
         return self._probes[turn]
 
-    def _examine(self, turn: int) -> tuple[Reply | None, Turn]:
+    def _examine(self, turn: int) -> tuple[Reply | None, ReplyRendering]:
         prompt, through = self._prefixes(turn)
-        examined = Turn(turn, prompt, through)
+        examined = ReplyRendering(turn, prompt, through)
         if turn not in self._own:
             return self._without_own_text(examined), examined
         before, start, end, after = self._bounds(turn)
@@ -231,7 +219,7 @@ class _Locator:
             end += _length_within(self._text[end:after], calls)
         return Reply(start, end, turn, seam), examined
 
-    def _without_own_text(self, turn: Turn) -> Reply | None:
+    def _without_own_text(self, turn: ReplyRendering) -> Reply | None:
         """A turn whose text is not to be found can still be placed between its two renderings."""
         if turn.prompt is None or turn.through is None or not self._text.startswith(turn.prompt):
             return None

@@ -11,33 +11,17 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from inspector.examples import Chat, Message
-from inspector.fields import FieldPath, strings, with_values
-from inspector.layout import Segment
-from inspector.overlap import shared_prefix, shared_suffix
+from inspector.core.example import Chat, Message
+from inspector.core.fields import FieldPath, strings, with_values
+from inspector.core.layout import Segment
+from inspector.core.overlap import shared_prefix, shared_suffix
+from inspector.core.rendering import Chunk
 
 _NONCE = "90817263"
 MARK = re.compile(rf"{_NONCE}(\d{{7}})([01])4")
 _TAG = re.compile(r"</?[\w|｜▁:.-]{1,40}>|\[/?[A-Z_]{2,30}\]")
 REASONING_KEYS = ("reasoning_content", "thinking", "reasoning")
 _UNPRINTED_KEYS = ("id", "type")
-
-
-class Chunk(NamedTuple):
-    """A stretch of one field that gets its own pair of marks."""
-
-    turn: int | None
-    """None for the row's tools."""
-    path: FieldPath
-    part: str
-    value: str
-    """The whole field."""
-    start: int
-    end: int
-
-    @property
-    def text(self) -> str:
-        return self.value[self.start : self.end]
 
 
 class Hit(NamedTuple):

@@ -4,32 +4,14 @@ import time
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
-from inspector.access import Limits
-from inspector.examples import Chat
+from inspector.core.access import Limits
+from inspector.core.rendering import Job, RenderError
 from inspector.templates import worker
-
-
-class RenderError(Exception):
-    def __init__(self, reason: str, kind: str) -> None:
-        super().__init__(reason)
-        self.kind = kind
-        """`absent`, `syntax`, `rejected` (the template called `raise_exception`), `crashed` or `limit`."""
-
-
-class Job(NamedTuple):
-    chat: Chat
-    stop: int
-    """How many of the messages to render."""
-    add_generation_prompt: bool = False
 
 
 class Rendering(NamedTuple):
     text: str
     generation_spans: tuple[tuple[int, int], ...] = ()
-
-
-def whole(chat: Chat, *, add_generation_prompt: bool = False) -> Job:
-    return Job(chat, len(chat.messages), add_generation_prompt)
 
 
 class Renderer:

@@ -16,8 +16,8 @@ from typing import Any
 
 from cachetools import TTLCache
 
-from inspector.access import Limits
-from inspector.errors import InspectorError
+from inspector.core.access import Limits
+from inspector.core.errors import InspectorError
 
 _MOST_AT_ONCE = 8
 _MOST_IDLE = 4

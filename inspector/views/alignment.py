@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
-from inspector.layout import Layout, Segment
-from inspector.overlap import shared_prefix, shared_suffix
-from inspector.sequence import TokenSequence
+from inspector.core.layout import Layout, Segment
+from inspector.core.overlap import shared_prefix, shared_suffix
+from inspector.core.sequence import TokenSequence
 
 Column = tuple[range, ...]
 """Each lane's tokens, possibly none."""

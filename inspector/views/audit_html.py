@@ -6,11 +6,11 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Literal
 
+from inspector.core.printable import count, harmless, shorten
 from inspector.dataset.limit_curve import LimitCurve
 from inspector.dataset.results import GroupedFinding, LaneAudit, Outcome, Place
 from inspector.dataset.summary import MOST_EXAMPLES
-from inspector.printable import count, harmless, shorten
-from inspector.report_json import versions
+from inspector.pipeline.report_json import versions
 from inspector.views import audit_wording as words
 from inspector.views.plots import length_chart, trained_chart
 from inspector.views.report_html import badge_html, embedded, explanation_html, fix_html, prose, standalone

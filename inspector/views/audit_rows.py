@@ -3,9 +3,9 @@
 from html import escape
 from typing import TYPE_CHECKING, Literal
 
-from inspector.case import Settings
+from inspector.core.case import Settings
+from inspector.core.printable import count, harmless
 from inspector.dataset.results import Outcome
-from inspector.printable import count, harmless
 from inspector.views.report_html import prose
 
 if TYPE_CHECKING:

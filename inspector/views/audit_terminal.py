@@ -4,10 +4,10 @@ from rich.console import Console
 from rich.padding import Padding
 from rich.text import Text
 
+from inspector.core.printable import count, harmless, shorten
 from inspector.dataset.results import GroupedFinding, LaneAudit, Outcome
 from inspector.dataset.summary import MOST_EXAMPLES
-from inspector.printable import count, harmless, shorten
-from inspector.report_json import versions
+from inspector.pipeline.report_json import versions
 from inspector.rules import Finding
 from inspector.views import audit_wording as words
 from inspector.views.terminal import TONES, print_finding, print_not_checked, print_versions, prose

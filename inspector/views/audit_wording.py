@@ -2,10 +2,10 @@
 
 from typing import NamedTuple
 
+from inspector.core.printable import count
 from inspector.dataset.limit_curve import WHOLE_SHARE, Stop
 from inspector.dataset.results import GroupedFinding, LaneAudit, Outcome, Place
-from inspector.printable import count
-from inspector.results import LaneResult
+from inspector.pipeline.results import LaneResult
 from inspector.rules import DROPPED_AS, SEVERITIES
 from inspector.views import wording
 from inspector.views.wording import Verdict

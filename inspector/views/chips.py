@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from inspector.core.sequence import IGNORED, TokenSequence
 from inspector.engines import Engine
-from inspector.results import LaneResult
-from inspector.sequence import IGNORED, TokenSequence
+from inspector.pipeline.results import LaneResult
 
 
 class Chip(NamedTuple):

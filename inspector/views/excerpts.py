@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from inspector.results import LaneResult
+from inspector.pipeline.results import LaneResult
 from inspector.views import wording
 from inspector.views.lanes_html import Board
 

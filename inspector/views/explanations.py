@@ -2,7 +2,7 @@
 
 import json
 
-from inspector.case import SCHEMA
+from inspector.core.case import SCHEMA
 from inspector.rules import RULES, Rule
 
 _INTRODUCTION = """# Rules

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property, lru_cache
 from html import escape
 
-from inspector.printable import shorten, stand_in
+from inspector.core.printable import shorten, stand_in
 from inspector.views import wording
 from inspector.views.alignment import Column, align
 from inspector.views.chips import Strip

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from html import escape
 
-from inspector.printable import count
-from inspector.results import LaneResult
+from inspector.core.printable import count
+from inspector.pipeline.results import LaneResult
 from inspector.views import wording
 from inspector.views.chips import strips_by_name
 from inspector.views.excerpts import excerpts, with_gaps

@@ -6,9 +6,9 @@ from functools import cache
 from html import escape
 from importlib.resources import files
 
-from inspector.printable import CODE_SPAN, harmless
-from inspector.report_json import versions
-from inspector.results import Fix, LaneResult
+from inspector.core.printable import CODE_SPAN, harmless
+from inspector.pipeline.report_json import versions
+from inspector.pipeline.results import CheckedFix, LaneResult
 from inspector.rules import RULES, Finding
 from inspector.views import wording
 from inspector.views.chips import strips_by_name
@@ -74,7 +74,7 @@ def badge_html(tone: str, text: str) -> str:
     return f'<span class="ti-badge ti-tone-{tone}">{escape(text)}</span>'
 
 
-def fix_html(fix: Fix | None, *, is_live: bool) -> str:
+def fix_html(fix: CheckedFix | None, *, is_live: bool) -> str:
     if fix is None:
         return ""
     button = '<button type="button" class="ti-primary" data-action="apply">Apply</button>' * is_live

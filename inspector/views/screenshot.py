@@ -2,7 +2,7 @@
 
 import shutil
 
-from inspector.errors import InspectorError
+from inspector.core.errors import InspectorError
 from inspector.views.picture import SCALE, WIDTH
 
 _BROWSERS = ("chromium", "chromium-browser", "google-chrome", "microsoft-edge")

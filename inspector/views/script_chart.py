@@ -6,7 +6,7 @@ from html import escape
 from plotly.graph_objects import Bar, Figure
 
 from inspector.engines import Engine
-from inspector.survey.scripts import costs
+from inspector.tokenizer.scripts import costs
 
 # Okabe and Ito's colours, which stay apart for colour-blind readers.
 _COLOURS = ["#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#f0e442", "#888888"]

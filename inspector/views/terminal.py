@@ -5,9 +5,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from rich.console import Console
 from rich.text import Text
 
-from inspector.printable import CODE_SPAN, count, harmless, visible
-from inspector.report_json import versions
-from inspector.results import Fix, LaneResult
+from inspector.core.printable import CODE_SPAN, count, harmless, visible
+from inspector.pipeline.report_json import versions
+from inspector.pipeline.results import CheckedFix, LaneResult
 from inspector.rules import Finding
 from inspector.views import wording
 from inspector.views.chips import Chip, Strip, strips_by_name
@@ -35,7 +35,7 @@ def print_report(lanes: Sequence[LaneResult], console: Console) -> None:
     print_versions(console, versions(lane.engine for lane in lanes))
 
 
-def print_finding(console: Console, finding: Finding, fix: Fix | None = None, place: str = "") -> None:
+def print_finding(console: Console, finding: Finding, fix: CheckedFix | None = None, place: str = "") -> None:
     title = Text.assemble("\n", (finding.severity, TONES[finding.severity]), "  ", (finding.rule, "bold"))
     console.print(title + Text(f"  ({place})" if place else "", "dim"))
     _print_indented(console, prose(finding.message))

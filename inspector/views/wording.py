@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from string import ascii_uppercase
 from typing import NamedTuple
 
-from inspector.printable import count, listing
-from inspector.results import LaneResult
+from inspector.core.printable import count, listing
+from inspector.core.sequence import TokenSequence
+from inspector.pipeline.results import LaneResult
 from inspector.rules import SEVERITIES, Finding
-from inspector.sequence import TokenSequence
 
 
 class Verdict(NamedTuple):

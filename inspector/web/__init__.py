@@ -11,7 +11,7 @@ from starlette.middleware import Middleware
 from starlette.routing import Mount
 from starlette.staticfiles import StaticFiles
 
-from inspector.errors import InspectorError
+from inspector.core.errors import InspectorError
 from inspector.views.audit_html import AUDIT_FILES, audit_stylesheet
 from inspector.views.report_html import stylesheet
 from inspector.web import api, dataset_tab, inspect_tab, tokenizer_tab

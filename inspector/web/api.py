@@ -8,11 +8,11 @@ from typing import Any
 import gradio as gr
 from gradio.events import api
 
-from inspector.access import Access
-from inspector.case import parse_case
-from inspector.documents import parse_json
-from inspector.errors import InspectorError
-from inspector.report import run
+from inspector.api.report import run
+from inspector.core.access import Access
+from inspector.core.case import parse_case
+from inspector.core.errors import InspectorError
+from inspector.core.files import parse_json
 from inspector.web.hosting import Hosting
 from inspector.web.panel import answer_of
 

@@ -7,26 +7,26 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from inspector.access import MB, Access
-from inspector.case import Settings, parse_lane, validate_known
+from inspector.core.access import MB, Access
+from inspector.core.case import Settings, parse_lane, validate_known
+from inspector.core.errors import InspectorError
+from inspector.core.files import parse_json
 from inspector.dataset.audit_json import audit_json
 from inspector.dataset.mapping import Unreadable
 from inspector.dataset.results import Outcome
 from inspector.dataset.run import Request, Run
 from inspector.dataset.sources import SAMPLES, Data, open_files
-from inspector.documents import parse_json
-from inspector.errors import InspectorError
 from inspector.views.audit_html import audit_file, audit_html
 from inspector.views.audit_rows import RowsQuery, rows_html
 from inspector.web import gallery
-from inspector.web.audit_desks import Desk, Desks, Job
+from inspector.web.audit_states import AuditState, AuditStates, Job
 from inspector.web.hosting import Hosting
 from inspector.web.inspect_tab import start
 from inspector.web.panel import panel
 from inspector.web.trainers import fill_lane
 from inspector.web.uploads import keep_upload, moved_uploads
 
-DESKS = Desks()
+STATES = AuditStates()
 
 
 class PageAudit(Settings):
@@ -61,20 +61,20 @@ def offer_datasets(data: Mapping[str, Any], access: Access) -> dict[str, Any]:
 
 
 def keep_dataset(data: Mapping[str, Any], access: Access) -> dict[str, Any]:
-    desk = _desk(data, access)
-    desk.clear()
-    desk.upload = moved_uploads(data, access)
+    state = _state(data, access)
+    state.clear()
+    state.upload = moved_uploads(data, access)
     return {}
 
 
 def forget_dataset(data: Mapping[str, Any], access: Access) -> dict[str, Any]:
-    _desk(data, access).clear()
+    _state(data, access).clear()
     return {}
 
 
 def begin_audit(data: Mapping[str, Any], access: Access) -> dict[str, Any]:
     page = validate_known(PageAudit, data, "field")
-    desk = _desk(data, access)
+    state = _state(data, access)
     request = Request(
         [*map(parse_lane, page.lanes)],
         _pairs(page.columns, "prompt=question"),
@@ -85,8 +85,8 @@ def begin_audit(data: Mapping[str, Any], access: Access) -> dict[str, Any]:
         jobs=1 if access.public else None,
         keeps_previews=True,
     )
-    source = _source(page, desk)
-    DESKS.start(desk, lambda: Run(source, request, access), access)
+    source = _source(page, state)
+    STATES.start(state, lambda: Run(source, request, access), access)
     return {}
 
 
@@ -134,12 +134,12 @@ def export_audit(data: Mapping[str, Any], access: Access) -> dict[str, Any]:
         return {"text": path.read_text(encoding="utf-8")}
 
 
-def _desk(data: Mapping[str, Any], access: Access) -> Desk:
-    return DESKS.of(str(data.get("visit")), access)
+def _state(data: Mapping[str, Any], access: Access) -> AuditState:
+    return STATES.of(str(data.get("visit")), access)
 
 
 def _job(data: Mapping[str, Any], access: Access) -> Job:
-    if (job := _desk(data, access).job) is None:
+    if (job := _state(data, access).job) is None:
         raise InspectorError("The server no longer holds this audit. Choose the data again.")
     return job
 
@@ -150,12 +150,12 @@ def _finished(data: Mapping[str, Any], access: Access) -> tuple[Run, Outcome]:
     return job.finished.result()
 
 
-def _source(page: PageAudit, desk: Desk) -> Data | str:
+def _source(page: PageAudit, state: AuditState) -> Data | str:
     if page.sample_file in [entry.dataset for entry in gallery.DATASETS] and page.sample_file:
         return open_files([SAMPLES / page.sample_file])
     if page.path:
         return page.path
-    if not (paths := [*desk.upload.glob("*")] if desk.upload else []):
+    if not (paths := [*state.upload.glob("*")] if state.upload else []):
         raise InspectorError("The server no longer holds the upload. Choose the file again.")
     return open_files(paths)
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from inspector.case import Settings
+from inspector.core.case import Settings
 
 
 def fields_of(settings: type[Settings]) -> list[dict[str, Any]]:

@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from inspector.case import BUILTIN
+from inspector.core.case import BUILTIN
 from inspector.rules import RULES, samples
 from inspector.views.explanations import example_case
 

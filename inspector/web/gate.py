@@ -7,7 +7,7 @@ from starlette.middleware.gzip import GZipMiddleware
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from inspector.access import MB
+from inspector.core.access import MB
 from inspector.web.hosting import Hosting
 
 _API = "/gradio_api/"

@@ -11,9 +11,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from inspector.access import PUBLIC_LIMITS, Access, Limits, configured
-from inspector.disk import trim
-from inspector.errors import InspectorError
+from inspector.core.access import PUBLIC_LIMITS, Access, Limits, configured
+from inspector.core.disk import trim
+from inspector.core.errors import InspectorError
 
 _SWEEP_SECONDS = 30
 _UNCLAIMED_SECONDS = 600

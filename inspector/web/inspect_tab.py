@@ -6,8 +6,8 @@ from typing import Any
 
 from pydantic import Field
 
-from inspector.access import Access
-from inspector.case import (
+from inspector.core.access import Access
+from inspector.core.case import (
     BUILTIN,
     Case,
     Lane,
@@ -18,13 +18,13 @@ from inspector.case import (
     parse_lane,
     validate_known,
 )
+from inspector.core.errors import InspectorError
+from inspector.core.example import Example
 from inspector.engines import load, other_reading
-from inspector.errors import InspectorError
-from inspector.examples import Example
-from inspector.examples.pasted import read_pasted
-from inspector.pipeline import admit, for_each_lane, run_lane
+from inspector.inputs.pasted import read_pasted
+from inspector.pipeline.lanes import admit, for_each_lane, run_lane
+from inspector.pipeline.results import LaneResult
 from inspector.recipes import RECIPES
-from inspector.results import LaneResult
 from inspector.rules import samples
 from inspector.views import wording
 from inspector.views.report_html import View, fix_html, report_html

@@ -8,9 +8,9 @@ from typing import Any
 
 import gradio as gr
 
-from inspector.access import Access
-from inspector.documents import check_depth
-from inspector.errors import InspectorError
+from inspector.core.access import Access
+from inspector.core.errors import InspectorError
+from inspector.core.files import check_depth
 from inspector.web.hosting import Hosting
 
 STATIC = Path(__file__).with_name("static")

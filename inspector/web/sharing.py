@@ -8,13 +8,13 @@ from typing import Any
 
 from pydantic import Field
 
-from inspector.access import Access
-from inspector.case import Case, Settings, parse_case, parse_lane, validate, validate_known
-from inspector.documents import check_depth, decode_text
+from inspector.api.report import Report, run
+from inspector.core.access import Access
+from inspector.core.case import Case, Settings, parse_case, parse_lane, validate, validate_known
+from inspector.core.files import check_depth, decode_text
 from inspector.engines.sources import UPLOAD_PREFIX
-from inspector.examples.pasted import read_pasted
-from inspector.pipeline import admit
-from inspector.report import Report, run
+from inspector.inputs.pasted import read_pasted
+from inspector.pipeline.lanes import admit
 from inspector.sharing.link import case_in_link, fragment
 from inspector.sharing.markdown import markdown
 from inspector.sharing.png import case_chunk

@@ -5,20 +5,20 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any, Literal
 
-from inspector.access import Access
-from inspector.case import Lane, Settings, parse_lane, validate_known
+from inspector.core.access import Access
+from inspector.core.case import Lane, Settings, parse_lane, validate_known
+from inspector.core.errors import InspectorError
 from inspector.engines import Engine, load
-from inspector.errors import InspectorError
-from inspector.survey.check import check
-from inspector.survey.diff import diff
-from inspector.survey.summary import summarize
-from inspector.survey.vocabulary import search
+from inspector.templates.lane_tokenizer import LaneTokenizer
+from inspector.tokenizer.check import check
+from inspector.tokenizer.diff import diff
+from inspector.tokenizer.summary import summarize
+from inspector.tokenizer.vocabulary import search
 from inspector.views import wording
 from inspector.views.script_chart import script_chart
-from inspector.views.survey_html import check_html, diff_html, summary_html, vocabulary_html
+from inspector.views.tokenizer_html import check_html, diff_html, summary_html, vocabulary_html
 from inspector.web.hosting import Hosting
 from inspector.web.panel import panel
-from inspector.workbench import Workbench
 
 
 class Search(Settings):
@@ -32,7 +32,7 @@ def build(hosting: Hosting) -> None:
 
 
 def describe(data: Mapping[str, Any], access: Access) -> dict[str, Any]:
-    summary = summarize(Workbench(parse_lane(data.get("lane")), access))
+    summary = summarize(LaneTokenizer(parse_lane(data.get("lane")), access))
     return {"html": summary_html(summary), "most_lanes": access.limits.lanes}
 
 
@@ -58,7 +58,7 @@ def chart_scripts(data: Mapping[str, Any], access: Access) -> dict[str, Any]:
     for number, fields in enumerate(lanes):
         # A lane that cannot load says why where it is shown.
         with suppress(InspectorError):
-            summary = summarize(Workbench(parse_lane(fields), access))
+            summary = summarize(LaneTokenizer(parse_lane(fields), access))
             names.setdefault(summary.engine, f"{wording.letter(number)} {summary.name}")
     return {"figure": json.loads(script_chart({name: engine for engine, name in names.items()}).to_json())}
 

@@ -4,12 +4,12 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from inspector.access import Access
-from inspector.case import Case, parse_lane
-from inspector.configs import read_config
-from inspector.examples.pasted import read_pasted
-from inspector.pipeline import admit
-from inspector.trainer_comparison import compare_trainers, verdict
+from inspector.core.access import Access
+from inspector.core.case import Case, parse_lane
+from inspector.inputs.pasted import read_pasted
+from inspector.pipeline.lanes import admit
+from inspector.pipeline.trainers import compare_trainers, verdict
+from inspector.recipes.configs import read_config
 from inspector.views.report_html import prose
 
 

@@ -8,9 +8,9 @@ from typing import Any
 
 from gradio.utils import get_upload_folder
 
-from inspector.access import Access
+from inspector.core.access import Access
+from inspector.core.errors import InspectorError
 from inspector.engines.sources import UPLOAD_PREFIX
-from inspector.errors import InspectorError
 
 
 def keep_upload(data: Mapping[str, Any], access: Access) -> dict[str, Any]:

@@ -8,10 +8,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any, cast
 
+from inspector.core.errors import InspectorError
 from inspector.dataset.readers.csv_rows import read_csv
 from inspector.dataset.readers.json_rows import read_json
 from inspector.dataset.records import Reading, Record
-from inspector.errors import InspectorError
 
 SUFFIXES = (".json", ".jsonl", ".ndjson", ".csv", ".tsv", ".parquet", ".arrow", ".feather")
 _COLUMNAR = (b"PAR1", b"ARROW1", b"\xff\xff\xff\xff")

@@ -10,8 +10,8 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from inspector.core.errors import InspectorError
 from inspector.dataset.records import Reading, Record, record_of
-from inspector.errors import InspectorError
 
 _BATCH_ROWS = 256
 _BUFFER_BYTES = 1 << 20

@@ -7,10 +7,10 @@ from contextlib import suppress
 from itertools import islice
 from typing import TextIO
 
+from inspector.core.errors import InspectorError
+from inspector.core.printable import count, listing, quote
 from inspector.dataset.columns import KNOWN_COLUMNS
 from inspector.dataset.records import Reading, Record, record_of
-from inspector.errors import InspectorError
-from inspector.printable import count, listing, quote
 
 _SEPARATORS = ",;\t|"
 _HEADER_WITHIN = 20

@@ -4,18 +4,18 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from inspector.errors import InspectorError
-from inspector.examples import Chat, Example, Message
-from inspector.fields import kind_of
-from inspector.overlap import shared_prefix, shared_suffix
-from inspector.printable import quote
+from inspector.core.errors import InspectorError
+from inspector.core.example import Chat, Example, Message
+from inspector.core.fields import kind_of
+from inspector.core.overlap import shared_prefix, shared_suffix
+from inspector.core.printable import quote
+from inspector.core.rendering import whole
+from inspector.core.sequence import Masking, TokenSequence
 from inspector.recipes import parts
 from inspector.recipes.axolotl.options import TRAINER, AxolotlOptions
-from inspector.recipes.axolotl.turns import Span, Turn, conversation, role_names, with_parsed, without_nulls
-from inspector.recipes.written import crash, json_at
-from inspector.sequence import Masking, TokenSequence
-from inspector.templates import whole
-from inspector.workbench import Workbench
+from inspector.recipes.axolotl.turns import FlaggedMessage, Span, conversation, role_names, with_parsed, without_nulls
+from inspector.recipes.trainer_rows import crash, json_at
+from inspector.templates.lane_tokenizer import LaneTokenizer
 
 _PLACEHOLDERS = ("[[dummy_message]]", "zzdummymessagezz")
 _CLOSER_REACH = 3
@@ -23,59 +23,67 @@ _CLOSER_REACH = 3
 _MOST_RENDERED = 20_000
 
 
-def encoded_chat(example: Example, bench: Workbench, options: AxolotlOptions) -> tuple[TokenSequence, list[Turn]]:
+def encoded_chat(
+    example: Example, tokenizer: LaneTokenizer, options: AxolotlOptions
+) -> tuple[TokenSequence, list[FlaggedMessage]]:
     for name, column in (("field_system", "system"), ("field_tools", "tools")):
         if getattr(options, name) != column:
-            bench.note(f"{name} has no effect: the type chat_template always reads the column `{column}`.")
-    turns = conversation(example, options, bench.template() or "")
+            tokenizer.note(f"{name} has no effect: the type chat_template always reads the column `{column}`.")
+    turns = conversation(example, options, tokenizer.template() or "")
     path = ("tools",)
     tools = json_at(TRAINER, without_nulls(example.row.get("tools")), path)
     if not isinstance(tools, list | None):
         raise crash(TRAINER, "the tools are no list", f"`tools` is {kind_of(tools)}, not a list.")
     tools = [with_parsed(tool, "parameters", path) for tool in tools] if tools else None
     chat = Chat("main", tuple(turn.message for turn in turns), tools)
-    return parts.encode_whole(bench, parts.start(bench, chat), automatic=False), turns
+    return parts.encode_whole(tokenizer, parts.start(tokenizer, chat), automatic=False), turns
 
 
-def label(bench: Workbench, sequence: TokenSequence, turns: list[Turn], options: AxolotlOptions) -> None:
+def label(
+    tokenizer: LaneTokenizer, sequence: TokenSequence, turns: list[FlaggedMessage], options: AxolotlOptions
+) -> None:
     roles = {role_names(options).get(role, role) for role in options.roles_to_train}
     trained = [_is_trained(turn, options.train_on_inputs or turn.message.role in roles) for turn in turns]
     closers = [
-        (_eot_ids(bench, options), options.train_on_eot or options.train_on_eos),
-        ({bench.engine.eos_id}, options.train_on_eos),
+        (_eot_ids(tokenizer, options), options.train_on_eot or options.train_on_eos),
+        ({tokenizer.engine.eos_id}, options.train_on_eos),
     ]
     locates_all = any(setting == "all" for _, setting in closers)
     located = [index for index, is_trained in enumerate(trained) if is_trained or locates_all]
-    found = dict(zip(located, _locate(bench, sequence, turns, located), strict=True))
+    found = dict(zip(located, _locate(tokenizer, sequence, turns, located), strict=True))
     stretches = []
     for index, tokens in found.items():
         if tokens and trained[index]:
-            stretches += _by_spans(bench, turns[index], tokens.start) if turns[index].spans else [tokens]
+            stretches += _by_spans(tokenizer, turns[index], tokens.start) if turns[index].spans else [tokens]
     for ids, setting in closers:
         hits = [(index, at) for index, tokens in found.items() if (at := _closer(sequence, tokens, ids)) is not None]
         chosen = {"all": hits, "turn": [hit for hit in hits if trained[hit[0]]], "last": hits[-1:], "none": []}
         stretches += [range(at, at + 1) for _, at in chosen[setting]]
     parts.train(sequence, stretches)
     if not any(trained):
-        bench.note("No turn has a role in roles_to_train, so the row teaches nothing. Axolotl keeps it without a word.")
+        tokenizer.note(
+            "No turn has a role in roles_to_train, so the row teaches nothing. Axolotl keeps it without a word."
+        )
     elif unfound := [index + 1 for index, tokens in found.items() if trained[index] and not tokens]:
-        bench.note(f"Axolotl finds no text of message {unfound[0]}, so it does not train that turn's end token either.")
+        tokenizer.note(
+            f"Axolotl finds no text of message {unfound[0]}, so it does not train that turn's end token either."
+        )
     others = frozenset(turn.message.role for turn, is_trained in zip(turns, trained, strict=True) if is_trained)
     is_by_hand = any(turn.spans for turn in turns)
     sequence.masking = Masking("given" if is_by_hand else "offsets", other_roles=others - {"assistant"})
     sequence.layout = sequence.layout.with_targets(index for index, is_trained in enumerate(trained) if is_trained)
 
 
-def _is_trained(turn: Turn, by_role: bool) -> bool:
+def _is_trained(turn: FlaggedMessage, by_role: bool) -> bool:
     return turn.flag if turn.flag is not None else by_role if turn.spans is None else bool(turn.spans)
 
 
-def _eot_ids(bench: Workbench, options: AxolotlOptions) -> set[int | None]:
-    eos, template = bench.engine.special.get("eos_token"), bench.template() or ""
+def _eot_ids(tokenizer: LaneTokenizer, options: AxolotlOptions) -> set[int | None]:
+    eos, template = tokenizer.engine.special.get("eos_token"), tokenizer.template() or ""
     if options.eot_tokens in (None, [eos]):
-        return {bench.engine.eos_id}
+        return {tokenizer.engine.eos_id}
     # One that the template's source does not spell out is passed over with a warning.
-    tokens = {text: bench.encode(text).ids for text in options.eot_tokens or () if text in template}
+    tokens = {text: tokenizer.encode(text).ids for text in options.eot_tokens or () if text in template}
     if split := [text for text, ids in tokens.items() if len(ids) != 1]:
         raise InspectorError(f"Axolotl refuses the eot_token {quote(split[0])}: it is not one token. Add it as one.")
     if eos in tokens and options.train_on_eot not in (None, options.train_on_eos):
@@ -83,19 +91,25 @@ def _eot_ids(bench: Workbench, options: AxolotlOptions) -> set[int | None]:
     return {ids[0] for ids in tokens.values()}
 
 
-def _locate(bench: Workbench, sequence: TokenSequence, turns: list[Turn], wanted: list[int]) -> Iterator[range]:
+def _locate(
+    tokenizer: LaneTokenizer, sequence: TokenSequence, turns: list[FlaggedMessage], wanted: list[int]
+) -> Iterator[range]:
     """Each turn's tokens; none where Axolotl finds none."""
-    if not bench.engine.switches.get("is_fast", bench.engine.library == "tokenizers"):
-        bench.note("Without a fast tokenizer, Axolotl compares ids and not text. A turn's edges may differ by a token.")
-    is_mistral = "mistral" in bench.lane.tokenizer.lower() and turns[0].message.role == "system"
-    for index, (start, end) in zip(wanted, _changed_text(bench, sequence, wanted), strict=True):
+    if not tokenizer.engine.switches.get("is_fast", tokenizer.engine.library == "tokenizers"):
+        tokenizer.note(
+            "Without a fast tokenizer, Axolotl compares ids and not text. A turn's edges may differ by a token."
+        )
+    is_mistral = "mistral" in tokenizer.lane.tokenizer.lower() and turns[0].message.role == "system"
+    for index, (start, end) in zip(wanted, _changed_text(tokenizer, sequence, wanted), strict=True):
         yield range(0) if is_mistral and not index else sequence.overlapping(start, end)
 
 
-def _changed_text(bench: Workbench, sequence: TokenSequence, wanted: Sequence[int]) -> Iterator[tuple[int, int]]:
+def _changed_text(
+    tokenizer: LaneTokenizer, sequence: TokenSequence, wanted: Sequence[int]
+) -> Iterator[tuple[int, int]]:
     chat, text = sequence.chat, sequence.text
     if chat is None or len(wanted) * len(chat.messages) > _MOST_RENDERED:
-        bench.note("The chat is too long to render twice for each turn, so each turn is taken to be its own text.")
+        tokenizer.note("The chat is too long to render twice for each turn, so each turn is taken to be its own text.")
         bounds: dict[int | None, tuple[int, int]] = {}
         for segment in sequence.layout.segments:
             bounds[segment.turn] = (bounds.get(segment.turn, segment)[0], segment.end)
@@ -107,7 +121,7 @@ def _changed_text(bench: Workbench, sequence: TokenSequence, wanted: Sequence[in
         return replace(chat, messages=(*chat.messages[:index], dummy, *chat.messages[index + 1 :]))
 
     jobs = [[whole(replaced(index, placeholder)) for placeholder in _PLACEHOLDERS] for index in wanted]
-    renderer = bench.renderer(chat)
+    renderer = tokenizer.renderer(chat)
     renderer.prepare(job for pair in jobs for job in pair)
     for pair in jobs:
         others = [*map(renderer.text, pair)]
@@ -124,10 +138,10 @@ def _closer(sequence: TokenSequence, tokens: range, ids: set[int | None]) -> int
     return next((at for at in reach if at < len(sequence) and sequence.ids[at] in ids), None)
 
 
-def _by_spans(bench: Workbench, turn: Turn, first: int) -> list[range]:
+def _by_spans(tokenizer: LaneTokenizer, turn: FlaggedMessage, first: int) -> list[range]:
     """Spans are laid over the content encoded alone, and its tokens are counted from the turn's first one."""
     content = str(turn.message.fields.get("content", ""))
-    starts = bench.encode(content).starts
+    starts = tokenizer.encode(content).starts
     lasts = [start - 1 for start in (*starts[1:], len(content))]
 
     def tokens(span: Span) -> range:

@@ -4,8 +4,8 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from inspector.case import Settings, TokenText
-from inspector.recipes.written import NotModelled, Stage
+from inspector.core.case import Settings, TokenText
+from inspector.recipes.trainer_rows import NotModelled, Stage
 
 TRAINER = "Axolotl"
 DEFAULT_SEQUENCE_LEN = 512

@@ -3,49 +3,49 @@
 from dataclasses import replace
 from typing import Any
 
-from inspector.examples import Chat, Example, Message, Piece
-from inspector.layout import Layout, Reply, concatenated, layout_of
-from inspector.printable import count
+from inspector.core.example import Chat, Example, Message, Piece
+from inspector.core.layout import Layout, Reply, concatenated, layout_of
+from inspector.core.printable import count
+from inspector.core.rendering import Job, whole
+from inspector.core.sequence import Masking, TokenSequence
 from inspector.recipes import parts
 from inspector.recipes.axolotl.options import TRAINER, AxolotlOptions
 from inspector.recipes.axolotl.turns import listed_messages, turn_of
-from inspector.recipes.proposals import as_exchange, higher_limit
+from inspector.recipes.common_fixes import as_exchange, higher_limit
 from inspector.recipes.recipe import RowDropped
+from inspector.recipes.trainer_rows import SIDES, crash, its_keys, text_at
 from inspector.recipes.trl.pairs import put_prompt_first
-from inspector.recipes.written import SIDES, crash, its_keys, text_at
-from inspector.sequence import Masking, TokenSequence
-from inspector.templates import Job, whole
-from inspector.workbench import Workbench
+from inspector.templates.lane_tokenizer import LaneTokenizer
 
 _DUMMY = Message({"role": "user", "content": "[[dummy_message]]"})
 
 
-def dpo(example: Example, bench: Workbench, options: AxolotlOptions, limit: int) -> list[TokenSequence]:
-    bench.note("Axolotl's DPO is modelled for the types chat_template.default and .argilla_chat, with TRL 1.14.1.")
+def dpo(example: Example, tokenizer: LaneTokenizer, options: AxolotlOptions, limit: int) -> list[TokenSequence]:
+    tokenizer.note("Axolotl's DPO is modelled for the types chat_template.default and .argilla_chat, with TRL 1.14.1.")
     prompt, answers = _dpo_messages(example, options)
     chats = [Chat(name, (*prompt, answer), None, {}, len(prompt)) for name, answer in zip(SIDES, answers, strict=True)]
-    prompt_text = bench.renderer().text(Job(chats[0], len(prompt), True))
+    prompt_text = tokenizer.renderer().text(Job(chats[0], len(prompt), True))
     sequences, longest = [], 0
     for chat in chats:
-        answer_text = _answer_text(bench, chat.messages[-1])
-        longest = max(longest, len(bench.encode(prompt_text).ids) + len(bench.encode(answer_text).ids))
-        eos = bench.engine.special.get("eos_token", "")
-        sequence = _laid_out(bench, chat, prompt_text, answer_text, "" if answer_text.endswith(eos) else eos)
+        answer_text = _answer_text(tokenizer, chat.messages[-1])
+        longest = max(longest, len(tokenizer.encode(prompt_text).ids) + len(tokenizer.encode(answer_text).ids))
+        eos = tokenizer.engine.special.get("eos_token", "")
+        sequence = _laid_out(tokenizer, chat, prompt_text, answer_text, "" if answer_text.endswith(eos) else eos)
         # Axolotl's trainer overrides `_tokenize` to remove a doubled start token, but this TRL never calls that method.
-        parts.encode_whole(bench, sequence, automatic=True)
-        put_prompt_first(bench, sequence, prompt_text, automatic=True)
-        parts.train(sequence, [range(len(parts.encoded_ids(bench, prompt_text, automatic=True)), len(sequence))])
+        parts.encode_whole(tokenizer, sequence, automatic=True)
+        put_prompt_first(tokenizer, sequence, prompt_text, automatic=True)
+        parts.train(sequence, [range(len(parts.encoded_ids(tokenizer, prompt_text, automatic=True)), len(sequence))])
         sequence.masking = Masking("lengths")
         parts.cut(sequence, limit)
         sequences.append(sequence)
     if longest > limit and options.excess_length_strategy == "truncate":
-        bench.note("How Axolotl shortens a long pair is not modelled. This shows a plain cut at the limit.")
+        tokenizer.note("How Axolotl shortens a long pair is not modelled. This shows a plain cut at the limit.")
     elif longest > limit:
         raise too_long(sequences, longest, limit)
     return sequences
 
 
-def reward(example: Example, bench: Workbench, limit: int) -> list[TokenSequence]:
+def reward(example: Example, tokenizer: LaneTokenizer, limit: int) -> list[TokenSequence]:
     """A long side is cut whatever `excess_length_strategy` says: that filter passes over rows with no `input_ids`."""
     row = example.row
     if not all(key in row for key in ("system", "input", *SIDES)):
@@ -62,8 +62,10 @@ def reward(example: Example, bench: Workbench, limit: int) -> list[TokenSequence
     sequences = []
     for side in SIDES:
         chat = Chat(side, (*prompt, message("assistant", side)), None, {}, len(prompt))
-        sequence = parts.encode_whole(bench, parts.start(bench, chat), automatic=False)
-        put_prompt_first(bench, sequence, bench.renderer(chat).text(Job(chat, len(prompt), True)), automatic=False)
+        sequence = parts.encode_whole(tokenizer, parts.start(tokenizer, chat), automatic=False)
+        put_prompt_first(
+            tokenizer, sequence, tokenizer.renderer(chat).text(Job(chat, len(prompt), True)), automatic=False
+        )
         sequence.masking = Masking("none")
         parts.cut(sequence, limit)
         sequences.append(sequence)
@@ -72,8 +74,8 @@ def reward(example: Example, bench: Workbench, limit: int) -> list[TokenSequence
 
 def too_long(sequences: list[TokenSequence], length: int, limit: int, fate: str = "drops it") -> RowDropped:
     message = f"The row has {count(length, 'token')} and sequence_len is {limit:,}, so Axolotl {fate}."
-    proposals = [higher_limit(sequences, "sequence_len: {}", at_least=length)]
-    return RowDropped("over the length limit", message, proposals=proposals, sequences=sequences)
+    fixes = [higher_limit(sequences, "sequence_len: {}", at_least=length)]
+    return RowDropped("over the length limit", message, fixes=fixes, sequences=sequences)
 
 
 def _dpo_messages(example: Example, options: AxolotlOptions) -> tuple[list[Message], list[Message]]:
@@ -107,9 +109,9 @@ def _dpo_messages(example: Example, options: AxolotlOptions) -> tuple[list[Messa
     ]
 
 
-def _answer_text(bench: Workbench, answer: Message) -> str:
+def _answer_text(tokenizer: LaneTokenizer, answer: Message) -> str:
     """The answer is rendered after a stand-in question, not after its own prompt."""
-    chat, renderer = Chat("answer", (_DUMMY, answer)), bench.renderer()
+    chat, renderer = Chat("answer", (_DUMMY, answer)), tokenizer.renderer()
     jobs = [Job(chat, 1, True), whole(chat)]
     renderer.prepare(jobs)
     opening, text = map(renderer.text, jobs)
@@ -117,8 +119,8 @@ def _answer_text(bench: Workbench, answer: Message) -> str:
     return text[start:].rstrip()
 
 
-def _laid_out(bench: Workbench, chat: Chat, prompt: str, answer: str, eos: str) -> TokenSequence:
-    sequence = parts.start(bench, chat)
+def _laid_out(tokenizer: LaneTokenizer, chat: Chat, prompt: str, answer: str, eos: str) -> TokenSequence:
+    sequence = parts.start(tokenizer, chat)
     if sequence.text.startswith(prompt + answer):
         layout = sequence.layout.sliced(0, len(prompt + answer))
     else:

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from inspector.examples import Example, Message
-from inspector.fields import FieldPath, field_name, kind_of
-from inspector.proposal import Proposal
+from inspector.core.example import Example, Message
+from inspector.core.fields import FieldPath, field_name, kind_of
+from inspector.core.fix import Fix
 from inspector.recipes.axolotl.options import TRAINER, AxolotlOptions
-from inspector.recipes.proposals import as_exchange, option
-from inspector.recipes.written import crash, its_keys, json_at
+from inspector.recipes.common_fixes import as_exchange, option
+from inspector.recipes.trainer_rows import crash, its_keys, json_at
 
 _ROLES = {"human": "user", "gpt": "assistant"}
 _SHAREGPT = {"role": "from", "content": "value"}
@@ -22,7 +22,7 @@ class Span(NamedTuple):
     is_trained: bool
 
 
-class Turn(NamedTuple):
+class FlaggedMessage(NamedTuple):
     message: Message
     flag: bool | None = None
     spans: list[Span] | None = None
@@ -41,20 +41,20 @@ def listed_messages(example: Example, column: str) -> list[Any]:
     return items
 
 
-def conversation(example: Example, options: AxolotlOptions, template: str) -> list[Turn]:
+def conversation(example: Example, options: AxolotlOptions, template: str) -> list[FlaggedMessage]:
     column, row = options.field_messages, example.row
     items = listed_messages(example, column)
     is_in_row = isinstance(row[column], list)
     turns = [turn_of(example, options, item, (column, at), template, is_in_row) for at, item in enumerate(items)]
     if turns[0].message.role != "system" and row.get("system") is not None:
         system = Message({"role": "system", "content": row["system"]}, None, ("system",))
-        turns.insert(0, Turn(system))
+        turns.insert(0, FlaggedMessage(system))
     return turns[1:] if options.drop_system_message and turns[0].message.role == "system" else turns
 
 
 def turn_of(
     example: Example, options: AxolotlOptions, item: Any, path: FieldPath, template: str, is_in_row: bool = True
-) -> Turn:
+) -> FlaggedMessage:
     keys = {"role": "role", "content": "content", **options.message_property_mappings}
     if not isinstance(item, dict) or not isinstance(item.get(keys["role"]), str):
         evidence = f"`{field_name(path)}` has no `{keys['role']}`."
@@ -73,7 +73,7 @@ def turn_of(
     is_as_written = is_in_row and all(item.get(key) == value for key, value in fields.items() if key != "role")
     message = Message(fields, path if is_as_written else None, (*path, keys["content"]) if is_in_row else None)
     flag = item.get(options.message_field_training)
-    return Turn(message, None if flag is None else bool(flag), spans)
+    return FlaggedMessage(message, None if flag is None else bool(flag), spans)
 
 
 def without_nulls(value: Any) -> Any:
@@ -123,7 +123,7 @@ def _spans(details: Any, path: FieldPath) -> list[Span] | None:
         raise crash(TRAINER, "a malformed span", evidence) from error
 
 
-def _mappings(example: Example) -> Iterator[Proposal]:
+def _mappings(example: Example) -> Iterator[Fix]:
     column = "conversations" if "conversations" in example.row else "messages"
     if column in example.row:
         code = f"field_messages: {column}\nmessage_property_mappings:\n  role: from\n  content: value"

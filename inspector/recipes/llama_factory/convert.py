@@ -5,21 +5,21 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-from inspector.examples import Example, Piece
-from inspector.fields import FieldPath, field_name, kind_of
-from inspector.printable import count, listing, quote
-from inspector.proposal import Proposal
+from inspector.core.example import Example, Piece
+from inspector.core.fields import FieldPath, field_name, kind_of
+from inspector.core.fix import Fix
+from inspector.core.printable import count, listing, quote
+from inspector.recipes.common_fixes import as_exchange, option
 from inspector.recipes.llama_factory.entries import DEFAULT_COLUMNS, DEFAULT_TAGS, Entry, assumed_entry
 from inspector.recipes.llama_factory.options import TRAINER
-from inspector.recipes.proposals import as_exchange, option
 from inspector.recipes.recipe import RowDropped
-from inspector.recipes.written import SIDES, crash, its_keys, text_at
+from inspector.recipes.trainer_rows import SIDES, crash, its_keys, text_at
 
 _ASKING, _ANSWERING = ("user", "observation"), ("assistant", "function")
 _THINKING_OFF = "detailed thinking off"
 
 
-class Turn(NamedTuple):
+class Converted(NamedTuple):
     kind: str
     """`user`, `observation`, `assistant` or `function`: the format has slots for each."""
     pieces: tuple[Piece, ...]
@@ -31,8 +31,8 @@ class Turn(NamedTuple):
 
 @dataclass(frozen=True)
 class Dialogue:
-    prompt: list[Turn]
-    answers: list[Turn]
+    prompt: list[Converted]
+    answers: list[Converted]
     system: tuple[Piece, ...] = ()
     tools: str = ""
 
@@ -72,7 +72,7 @@ class Converter:
         try:
             return text_at(TRAINER, value, path, role)
         except RowDropped as refusal:
-            refusal.proposals = tuple(self._proposals())
+            refusal.fixes = tuple(self._candidates())
             raise
 
     def _column(self, key: str, role: str) -> Piece:
@@ -82,24 +82,24 @@ class Converter:
         return (self._column("system", "system"),) if self._value("system") else ()
 
     def _dropped(self, cause: str, evidence: str) -> RowDropped:
-        return RowDropped(cause, f"{evidence} {TRAINER} skips the row.", proposals=self._proposals())
+        return RowDropped(cause, f"{evidence} {TRAINER} skips the row.", fixes=self._candidates())
 
     def _crash(self, cause: str, evidence: str) -> RowDropped:
-        return crash(TRAINER, cause, evidence, self._proposals())
+        return crash(TRAINER, cause, evidence, self._candidates())
 
-    def _proposals(self) -> Iterator[Proposal]:
+    def _candidates(self) -> Iterator[Fix]:
         usual = assumed_entry(self.example.row)
         if self.is_old:
-            yield Proposal("update LLaMA-Factory", "pip install -U llamafactory", {"recipe": "llama-factory"})
+            yield Fix("update LLaMA-Factory", "pip install -U llamafactory", {"recipe": "llama-factory"})
         if usual.to_dict() != self.entry.to_dict():
             code = json.dumps({"my_data": {"file_name": "...", **usual.to_dict()}}, indent=2, ensure_ascii=False)
             yield option("map the row's own columns in dataset_info.json", code, dataset_info=usual.to_dict())
         if not self.is_old and isinstance(self.example.row.get("output"), list):
             code = 'pip install llmtuner==0.7.1  # or move the two answers to "chosen" and "rejected"'
-            yield Proposal("use the release that reads a list of answers", code, {"recipe": "llama-factory@0.7.1"})
+            yield Fix("use the release that reads a list of answers", code, {"recipe": "llama-factory@0.7.1"})
         if self.entry.is_assumed:
-            for proposal in as_exchange(self.example):
-                yield replace(proposal, lane={"options": {"formatting": None}})
+            for fix in as_exchange(self.example):
+                yield replace(fix, lane={"options": {"formatting": None}})
 
     def _unmapped(self, key: str, block: str = "columns") -> str:
         """Explains a key that the entry does not map."""
@@ -108,14 +108,14 @@ class Converter:
         erased = f" Giving `{block}` erases the default of every key that it leaves out."
         return f"The entry's `{block}` has no `{key}`.{erased * (key in DEFAULT_COLUMNS | DEFAULT_TAGS)}"
 
-    def _alpaca_prompt(self) -> list[Turn]:
+    def _alpaca_prompt(self) -> list[Converted]:
         history, turns = self._value("history"), []
         for index, pair in enumerate(history if isinstance(history, list) else []):
             if not isinstance(pair, list) or len(pair) != 2:
                 raise self._crash("`history` is malformed", "`history` must be a list of [question, answer] pairs.")
             for side, kind in enumerate(("user", "assistant")):
-                turns.append(Turn(kind, (self._text(pair[side], (*self._path("history"), index, side), kind),)))
-        turns.append(Turn("user", self._question()))
+                turns.append(Converted(kind, (self._text(pair[side], (*self._path("history"), index, side), kind),)))
+        turns.append(Converted("user", self._question()))
         return turns
 
     def _alpaca(self) -> Dialogue:
@@ -126,7 +126,7 @@ class Converter:
         else:
             keys = SIDES if self.entry.ranking and not self.is_old else ("response",)
             answers = [self._answer(key) for key in keys]
-        return Dialogue(turns, [Turn("assistant", (answer,)) for answer in answers], self._system())
+        return Dialogue(turns, [Converted("assistant", (answer,)) for answer in answers], self._system())
 
     def _answer(self, key: str) -> Piece:
         if key not in self.entry.columns:
@@ -171,7 +171,7 @@ class Converter:
         turns = self._alternating(even)
         return Dialogue(turns[:-1], turns[-1:], system)
 
-    def _side(self, side: str) -> Turn:
+    def _side(self, side: str) -> Converted:
         item, path = self._value(side), self._path(side)
         if not isinstance(item, dict):
             found = f"`{path[0]}` is {kind_of(item)}." if side in self.entry.columns else self._unmapped(side)
@@ -194,20 +194,20 @@ class Converter:
         kinds = ("system", *_ANSWERING[::-1], *_ASKING[::-1])
         return next((kind for kind in kinds if role is not None and tags.get(f"{kind}_tag") == role), None)
 
-    def _turn(self, kind: str, item: dict[str, Any], path: FieldPath) -> Turn:
+    def _turn(self, kind: str, item: dict[str, Any], path: FieldPath) -> Converted:
         if self.entry.formatting == "openai" and kind in _ANSWERING and len(path) > 1 and item.get("tool_calls"):
             try:
                 calls = [call["function"] for call in item["tool_calls"]]
             except (KeyError, TypeError) as error:
                 evidence = f"`{field_name(path)}` has a tool call with no `function`."
                 raise self._crash("a malformed tool call", evidence) from error
-            return Turn("function", (Piece(json.dumps(calls, ensure_ascii=False), "assistant"),))
+            return Converted("function", (Piece(json.dumps(calls, ensure_ascii=False), "assistant"),))
         content = self.entry.tags["content_tag"]
         role = {"observation": "tool", "function": "assistant"}.get(kind, kind)
-        return Turn(kind, (self._text(item.get(content), (*path, content), role),))
+        return Converted(kind, (self._text(item.get(content), (*path, content), role),))
 
-    def _alternating(self, listed: Sequence[tuple[Any, FieldPath]]) -> list[Turn]:
-        turns: list[Turn] = []
+    def _alternating(self, listed: Sequence[tuple[Any, FieldPath]]) -> list[Converted]:
+        turns: list[Converted] = []
         is_openai = self.entry.formatting == "openai"
         kinds = [self._kind(item, path) for item, path in listed]
         while is_openai and kinds[-1:] == ["observation"]:
@@ -215,7 +215,7 @@ class Converter:
         for kind, (item, path) in zip(kinds, listed, strict=False):
             if is_openai and kind == "observation" and turns and turns[-1].kind == kind:
                 glue = Piece("\n</tool_response>\n<tool_response>\n", "template")
-                turns[-1] = Turn(kind, (*turns[-1].pieces, glue, *self._turn(kind, item, path).pieces))
+                turns[-1] = Converted(kind, (*turns[-1].pieces, glue, *self._turn(kind, item, path).pieces))
                 continue
             allowed = _ANSWERING if len(turns) % 2 else _ASKING
             if kind is None or kind not in allowed:

@@ -6,11 +6,11 @@ from functools import lru_cache
 from pathlib import Path, PurePath
 from typing import Any
 
-from inspector.access import Access
-from inspector.documents import parse_json, read_bytes
-from inspector.errors import InspectorError, unknown_name
+from inspector.core.access import Access
+from inspector.core.errors import InspectorError, unknown_name
+from inspector.core.files import parse_json, read_bytes
 from inspector.recipes.llama_factory.options import LlamaFactoryOptions
-from inspector.recipes.written import Row
+from inspector.recipes.trainer_rows import Row
 
 DEFAULT_COLUMNS = {"prompt": "instruction", "query": "input", "response": "output", "messages": "conversations"}
 DEFAULT_TAGS = {

@@ -7,12 +7,13 @@ from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any, Literal
 
-from inspector.access import Limits
+from inspector.core.access import Limits
+from inspector.core.errors import InspectorError, unknown_name
+from inspector.core.example import Chat, Message
+from inspector.core.rendering import whole
+from inspector.core.sequence import GUESSED_FORMAT
 from inspector.engines import Engine
-from inspector.errors import InspectorError, unknown_name
-from inspector.examples import Chat, Message
-from inspector.sequence import GUESSED_FORMAT
-from inspector.templates import Renderer, whole
+from inspector.templates import Renderer
 
 CONTENT = "{{content}}"
 Slot = str | Mapping[str, str]

@@ -3,15 +3,15 @@
 import re
 from collections.abc import Iterator
 
-from inspector.examples import Chat, Message
+from inspector.core.example import Chat, Message
+from inspector.core.rendering import whole
 from inspector.recipes.llama_factory.formats import CONTENT, Format, formats
-from inspector.templates import whole
-from inspector.workbench import Workbench
+from inspector.templates.lane_tokenizer import LaneTokenizer
 
 _SYSTEM, _USER, _REPLY = "SYSTEM0TEXT", "USER0TEXT", "REPLY0TEXT"
 
 
-def matching_formats(bench: Workbench, template: str | None) -> Iterator[tuple[str, str | None]]:
+def matching_formats(tokenizer: LaneTokenizer, template: str | None) -> Iterator[tuple[str, str | None]]:
     """Best first: a format's name, and the `default_system` that it needs, if not its own."""
     if template is None:
         return
@@ -19,7 +19,7 @@ def matching_formats(bench: Workbench, template: str | None) -> Iterator[tuple[s
         Message({"role": role, "content": text})
         for role, text in (("system", _SYSTEM), ("user", _USER), ("assistant", _REPLY))
     )
-    renderer = bench.renderer(template=template)
+    renderer = tokenizer.renderer(template=template)
     chats = [Chat("probe", messages) for messages in ((user, reply, user), (system, user, reply, user))]
     jobs = [whole(chat, add_generation_prompt=True) for chat in chats]
     renderer.prepare(jobs)
@@ -29,7 +29,7 @@ def matching_formats(bench: Workbench, template: str | None) -> Iterator[tuple[s
     before, _, after = (with_system or "").partition(_SYSTEM)
     has_default = bool(after) and plain.startswith(before) and plain.endswith(after)
     shipped_system = plain[len(before) : len(plain) - len(after)] if has_default else ""
-    wanted = bench.source.name.lower() if bench.source else ""
+    wanted = tokenizer.source.name.lower() if tokenizer.source else ""
 
     def rank(known: Format) -> tuple[int, ...]:
         is_same_family = re.split("[0-9_]", known.name)[0] in wanted
@@ -39,13 +39,13 @@ def matching_formats(bench: Workbench, template: str | None) -> Iterator[tuple[s
         is_generic = known.name == "chatml"
         return not known.multimodal, thinks_alike, is_same_family, is_generic, has_same_system, named_length
 
-    found = [known for known in formats().values() if _written(bench, known, shipped_system) == plain]
+    found = [known for known in formats().values() if _written(tokenizer, known, shipped_system) == plain]
     for known in sorted(found, key=rank, reverse=True):
         yield known.name, None if known.default_system == shipped_system else shipped_system
 
 
-def _written(bench: Workbench, known: Format, system: str) -> str:
-    special = {**bench.engine.special, **({"eos_token": known.stop_words[0]} if known.replace_eos else {})}
+def _written(tokenizer: LaneTokenizer, known: Format, system: str) -> str:
+    special = {**tokenizer.engine.special, **({"eos_token": known.stop_words[0]} if known.replace_eos else {})}
 
     def filled(kind: str, content: str) -> str:
         return "".join(

@@ -4,8 +4,8 @@ from typing import Literal
 
 from pydantic import Field, JsonValue
 
-from inspector.case import Settings
-from inspector.recipes.written import NotModelled
+from inspector.core.case import Settings
+from inspector.recipes.trainer_rows import NotModelled
 
 TRAINER = "LLaMA-Factory"
 DEFAULT_CUTOFF = 2048

@@ -2,24 +2,24 @@
 
 from dataclasses import replace
 
-from inspector.case import AddedToken, Overrides
-from inspector.errors import InspectorError, unknown_name
+from inspector.core.case import AddedToken, Overrides
+from inspector.core.errors import InspectorError, unknown_name
+from inspector.core.rendering import RenderError
+from inspector.recipes.llama_factory.fixes import other_formats
 from inspector.recipes.llama_factory.formats import CONTENT, Format, Slot, guessed, named
 from inspector.recipes.llama_factory.options import TRAINER, LlamaFactoryOptions
-from inspector.recipes.llama_factory.remedies import other_formats
 from inspector.recipes.llama_factory.tools import TOOL_FORMATS
-from inspector.recipes.written import crash
-from inspector.templates import RenderError
-from inspector.workbench import Workbench
+from inspector.recipes.trainer_rows import crash
+from inspector.templates.lane_tokenizer import LaneTokenizer
 
 
-def chosen_format(bench: Workbench, options: LlamaFactoryOptions) -> Format:
-    chosen = _guessed(bench) if options.template is None else named(options.template)
+def chosen_format(tokenizer: LaneTokenizer, options: LlamaFactoryOptions) -> Format:
+    chosen = _guessed(tokenizer) if options.template is None else named(options.template)
     if options.train_on_prompt and (options.mask_history or chosen.efficient_eos):
         other = "mask_history" if options.mask_history else f"the template {chosen.name}"
-        raise InspectorError(f"{TRAINER} refuses train_on_prompt together with {other}. Turn one off.")
+        raise InspectorError(f"{TRAINER} refuses train_on_prompt together with {other}. Converted one off.")
     if chosen.multimodal:
-        bench.note(f"The template {chosen.name} is for a model that takes media. Only its text is modelled.")
+        tokenizer.note(f"The template {chosen.name} is for a model that takes media. Only its text is modelled.")
     if options.default_system is not None:
         chosen = replace(chosen, default_system=options.default_system)
     if chosen.kind == "reasoning" and chosen.preserve_thinking != options.preserve_thinking:
@@ -33,24 +33,26 @@ def chosen_format(bench: Workbench, options: LlamaFactoryOptions) -> Format:
     return replace(chosen, tool_format=options.tool_format, call_format=options.tool_format, slots=slots)
 
 
-def _guessed(bench: Workbench) -> Format:
-    template = bench.template()
-    if template is None or (bench.lane.template is None and len(bench.engine.templates) > 1):
-        bench.note(f"No template is named and the tokenizer has no single chat template, so {TRAINER} uses `empty`.")
+def _guessed(tokenizer: LaneTokenizer) -> Format:
+    template = tokenizer.template()
+    if template is None or (tokenizer.lane.template is None and len(tokenizer.engine.templates) > 1):
+        tokenizer.note(
+            f"No template is named and the tokenizer has no single chat template, so {TRAINER} uses `empty`."
+        )
         return named("empty")
     try:
-        found = guessed(bench.engine, template, bench.access.limits)
+        found = guessed(tokenizer.engine, template, tokenizer.access.limits)
         if all(CONTENT in str(found.slots[kind][0]) for kind in ("system", "user", "assistant")):
             return found
         reason = "a message's text is missing from what it cuts out"
     except RenderError as error:
         reason = str(error).rstrip(".")
     evidence = f"No template is named, and guessing one from the chat template fails: {reason}."
-    raise crash(TRAINER, "no template is named", evidence, other_formats(bench))
+    raise crash(TRAINER, "no template is named", evidence, other_formats(tokenizer))
 
 
-def fix_tokenizer(bench: Workbench, chat_format: Format) -> None:
-    engine, words = bench.engine, chat_format.stop_words
+def fix_tokenizer(tokenizer: LaneTokenizer, chat_format: Format) -> None:
+    engine, words = tokenizer.engine, chat_format.stop_words
     eos = engine.special.get("eos_token", "<|endoftext|>")
     if chat_format.replace_eos:
         eos, *words = words
@@ -60,4 +62,4 @@ def fix_tokenizer(bench: Workbench, chat_format: Format) -> None:
     changed = [token for token in tokens if engine.added.get(engine.added_ids.get(token.content, -1)) != token]
     pad = eos if engine.pad_id is None else None
     if is_new or changed or pad:
-        bench.change_tokenizer(Overrides(added_tokens=changed, eos_token=eos if is_new else None, pad_token=pad))
+        tokenizer.change_tokenizer(Overrides(added_tokens=changed, eos_token=eos if is_new else None, pad_token=pad))

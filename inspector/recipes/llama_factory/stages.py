@@ -3,15 +3,15 @@
 from dataclasses import dataclass, replace
 from typing import cast
 
-from inspector.examples import Piece, Pieces
+from inspector.core.example import Piece, Pieces
+from inspector.core.sequence import Masking, TokenSequence
 from inspector.recipes import parts
-from inspector.recipes.llama_factory.convert import Dialogue, Turn
+from inspector.recipes.llama_factory.convert import Converted, Dialogue
 from inspector.recipes.llama_factory.formats import Format
 from inspector.recipes.llama_factory.options import DEFAULT_CUTOFF, LlamaFactoryOptions
 from inspector.recipes.llama_factory.writing import Exchange, Writer, blocks
-from inspector.recipes.written import SIDES
-from inspector.sequence import Masking, TokenSequence
-from inspector.workbench import Workbench
+from inspector.recipes.trainer_rows import SIDES
+from inspector.templates.lane_tokenizer import LaneTokenizer
 
 
 def shared_budget(source: int, target: int, budget: int) -> tuple[int, int]:
@@ -23,13 +23,13 @@ def shared_budget(source: int, target: int, budget: int) -> tuple[int, int]:
 
 @dataclass(frozen=True)
 class Stages:
-    bench: Workbench
+    tokenizer: LaneTokenizer
     format: Format
     options: LlamaFactoryOptions
 
     @property
     def _cutoff(self) -> int:
-        return (self.bench.lane.max_length or DEFAULT_CUTOFF) - self.options.packing
+        return (self.tokenizer.lane.max_length or DEFAULT_CUTOFF) - self.options.packing
 
     def supervised(self, dialogue: Dialogue) -> TokenSequence:
         options = self.options
@@ -37,7 +37,7 @@ class Stages:
         turns = [*dialogue.prompt, *dialogue.answers]
         turns = self._without_thoughts(turns, earlier=forgets or not options.enable_thinking)
         thoughts = [None if forgets else self._thought_side(turn) for turn in turns[1:-1:2]]
-        writer = Writer(self.bench, self.format)
+        writer = Writer(self.tokenizer, self.format)
         sequence, exchanges = writer.write("main", dialogue, turns, [*thoughts, self._thought_side(turns[-1])])
         targets = [exchange.target for exchange in exchanges]
         trained = targets[-1:] if options.mask_history else targets
@@ -67,7 +67,7 @@ class Stages:
             if not self.options.enable_thinking:
                 thought = prompt_thought = prompt_thought if sides else thought
             thoughts = [*[None] * (len(turns) // 2 - 1), thought]
-            sequence, exchanges = Writer(self.bench, self.format).write(name, dialogue, turns, thoughts)
+            sequence, exchanges = Writer(self.tokenizer, self.format).write(name, dialogue, turns, thoughts)
             if self.format.efficient_eos:
                 parts.insert(sequence, self._eos, "appended")
             first = exchanges[-1].target.start
@@ -84,32 +84,32 @@ class Stages:
         return [sequence for sequence, _ in sides]
 
     def pretraining(self, pieces: tuple[Piece, ...]) -> TokenSequence:
-        engine = self.bench.engine
-        self.bench.note("The stage pt packs rows unless packing is false. This is the row without packing.")
+        engine = self.tokenizer.engine
+        self.tokenizer.note("The stage pt packs rows unless packing is false. This is the row without packing.")
         # transformers 5 leaves this attribute off wherever there is a tokenizer.json, even one that adds the token.
         adds_bos = engine.switches.get("add_bos_token", engine.bos_id in engine.wrapping.prefix)
         start = engine.special.get("bos_token", "") if adds_bos else ""
         end = "<|end_of_text|>" if self.format.name == "llama3" else engine.special["eos_token"]
         text = [piece if piece.role == "template" else replace(piece, role="text") for piece in pieces]
         variant = Pieces("main", (Piece(start, "template"), *text, Piece(end, "template")))
-        sequence = parts.encode_whole(self.bench, parts.start(self.bench, variant), automatic=False)
+        sequence = parts.encode_whole(self.tokenizer, parts.start(self.tokenizer, variant), automatic=False)
         parts.train(sequence, [range(len(sequence))])
         sequence.masking = Masking("offsets", trains_all=True)
-        parts.mask_pad_id(self.bench, sequence)
+        parts.mask_pad_id(self.tokenizer, sequence)
         parts.cut(sequence, self._cutoff)
         return sequence
 
     @property
     def _eos(self) -> int:
         """LLaMA-Factory gives every tokenizer one."""
-        return cast(int, self.bench.engine.eos_id)
+        return cast(int, self.tokenizer.engine.eos_id)
 
-    def _thought_side(self, answer: Turn) -> str | None:
+    def _thought_side(self, answer: Converted) -> str | None:
         if self.format.kind != "reasoning" or any(word.strip() in answer.text for word in self.format.thought_words):
             return None
         return "target" if self.options.enable_thinking else "source"
 
-    def _without_thoughts(self, turns: list[Turn], *, earlier: bool) -> list[Turn]:
+    def _without_thoughts(self, turns: list[Converted], *, earlier: bool) -> list[Converted]:
         if self.format.kind != "reasoning":
             return turns
         stripped = {*range(1, len(turns) - 2, 2)} if earlier else set()
@@ -117,7 +117,7 @@ class Stages:
             stripped.add(len(turns) - 1)
         return [self._without_thought(turn) if at in stripped else turn for at, turn in enumerate(turns)]
 
-    def _without_thought(self, answer: Turn) -> Turn:
+    def _without_thought(self, answer: Converted) -> Converted:
         piece, kept, done = answer.pieces[0], [], 0
         for block in blocks(piece.text, *self.format.thought_words):
             start = piece.text.index(block, done)
@@ -126,7 +126,7 @@ class Stages:
         text = "".join([*kept, piece.text[done:]]).lstrip("\n")
         is_tail = piece.text.endswith(text)
         rest = replace(piece, text=text, offset=len(piece.text) - len(text)) if is_tail else Piece(text, piece.role)
-        return Turn(answer.kind, (rest,))
+        return Converted(answer.kind, (rest,))
 
 
 def _only_last_reply(sequence: TokenSequence) -> None:

@@ -6,18 +6,18 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-from inspector.examples import Chat, Message, Piece
-from inspector.fields import strings
-from inspector.layout import Layout, Reply, Segment
-from inspector.printable import quote
+from inspector.core.example import Chat, Message, Piece
+from inspector.core.fields import strings
+from inspector.core.layout import Layout, Reply, Segment
+from inspector.core.printable import quote
+from inspector.core.sequence import TokenSequence
 from inspector.recipes import parts
-from inspector.recipes.llama_factory.convert import Dialogue, Turn
+from inspector.recipes.llama_factory.convert import Converted, Dialogue
 from inspector.recipes.llama_factory.formats import CONTENT, Format
 from inspector.recipes.llama_factory.options import TRAINER
 from inspector.recipes.llama_factory.tools import TOOL_FORMATS, Call, bare, wrapped
-from inspector.recipes.written import crash
-from inspector.sequence import TokenSequence
-from inspector.workbench import Workbench
+from inspector.recipes.trainer_rows import crash
+from inspector.templates.lane_tokenizer import LaneTokenizer
 
 _MALFORMED = (ValueError, KeyError, TypeError, AttributeError, IndexError, RecursionError)
 
@@ -37,7 +37,7 @@ class _Content(NamedTuple):
 
 @dataclass
 class Writer:
-    bench: Workbench
+    tokenizer: LaneTokenizer
     format: Format
     _texts: list[str] = field(default_factory=list)
     _length: int = 0
@@ -46,7 +46,7 @@ class Writer:
     """Each slot's span, and its id if it is one given token."""
 
     def write(
-        self, name: str, dialogue: Dialogue, turns: Sequence[Turn], thoughts: Sequence[str | None]
+        self, name: str, dialogue: Dialogue, turns: Sequence[Converted], thoughts: Sequence[str | None]
     ) -> tuple[TokenSequence, list[Exchange]]:
         """`thoughts` says for each reply which side gets the empty reasoning block: `source`, `target` or neither."""
         messages = [_message("system", dialogue.system)] if dialogue.system else []
@@ -98,7 +98,7 @@ class Writer:
         self._fill("system", system)
         return tools, []
 
-    def _answer(self, answer: Turn, turn: int) -> tuple[list[_Content], Message]:
+    def _answer(self, answer: Converted, turn: int) -> tuple[list[_Content], Message]:
         if answer.kind != "function":
             return [_Content(piece, turn) for piece in answer.pieces], _message("assistant", answer.pieces)
         try:
@@ -127,7 +127,7 @@ class Writer:
 
     def _fill(self, kind: str, contents: list[_Content]) -> int:
         """Writes the slots of one kind. Returns where the content ends."""
-        end, engine = self._length, self.bench.engine
+        end, engine = self._length, self.tokenizer.engine
         for slot in self.format.slots[kind]:
             if isinstance(slot, str):
                 self._add(_substituted(slot, contents))
@@ -163,7 +163,7 @@ class Writer:
         for start, end, token in self._slots:
             firsts.append(len(sequence))
             if token is None:
-                parts.encode_part(self.bench, sequence, start, end)
+                parts.encode_part(self.tokenizer, sequence, start, end)
             else:
                 sequence.joins += [start] * bool(start)
                 sequence.ids.append(token)

@@ -3,39 +3,39 @@
 from collections.abc import Iterator
 from functools import partial
 
-from inspector.case import Overrides
-from inspector.errors import InspectorError
-from inspector.examples import Example
-from inspector.printable import quote
-from inspector.proposal import Proposal
-from inspector.recipes.proposals import option, without_automatic
+from inspector.core.case import Overrides
+from inspector.core.errors import InspectorError
+from inspector.core.example import Example
+from inspector.core.fix import Fix
+from inspector.core.printable import quote
+from inspector.core.sequence import TokenSequence
+from inspector.recipes.common_fixes import option, without_automatic
 from inspector.recipes.recipe import Recipe
+from inspector.recipes.trainer_rows import Row, row_of
 from inspector.recipes.trl import pairs, supervised
 from inspector.recipes.trl.old_collator import pad_with_eos
 from inspector.recipes.trl.options import OldTrlOptions, TrlOptions
 from inspector.recipes.trl.rows import DEFAULT_MAX_LENGTH, Run, is_conversational
-from inspector.recipes.written import Row, row_of
-from inspector.sequence import TokenSequence
-from inspector.workbench import Workbench
+from inspector.templates.lane_tokenizer import LaneTokenizer
 
 _SFT_ONLY = ("completion_only_loss", "assistant_only_loss", "packing", "response_template")
 
 
-def _build(version: str, example: Example, bench: Workbench, options: TrlOptions) -> list[TokenSequence]:
+def _build(version: str, example: Example, tokenizer: LaneTokenizer, options: TrlOptions) -> list[TokenSequence]:
     row = row_of(example)
     stage = options.stage or _usual_stage(row)
     if options.eos_token is not None:
-        if bench.engine.token_id(options.eos_token) is None:
+        if tokenizer.engine.token_id(options.eos_token) is None:
             raise InspectorError(f"TRL refuses the eos_token {quote(options.eos_token)}: it is not in the vocabulary.")
-        bench.change_tokenizer(Overrides(eos_token=options.eos_token))
-    run = Run(example, bench, options, tuple(map(int, version.split("."))))
+        tokenizer.change_tokenizer(Overrides(eos_token=options.eos_token))
+    run = Run(example, tokenizer, options, tuple(map(int, version.split("."))))
     if stage == "sft":
         if getattr(options, "response_template", None):
-            pad_with_eos(bench)
+            pad_with_eos(tokenizer)
         return [supervised.build(run)]
     for name in _SFT_ONLY:
         if getattr(options, name, None):
-            bench.note(f"{name} has no effect here: only the stage sft reads it.")
+            tokenizer.note(f"{name} has no effect here: only the stage sft reads it.")
     return pairs.dpo(run) if stage == "dpo" else pairs.reward(run)
 
 
@@ -47,13 +47,13 @@ def _decided_by(first_row: Row, options: Row) -> Row:
     return {"stage": _usual_stage(first_row), "conversational": is_conversational(first_row)}
 
 
-def _remedies(rule: str, bench: Workbench, sequence: TokenSequence | None) -> Iterator[Proposal]:
+def _fixes(rule: str, tokenizer: LaneTokenizer, sequence: TokenSequence | None) -> Iterator[Fix]:
     if rule in ("boundary-merge", "mask-offset", "lossy-encoding", "marker-not-found", "pad-masks-eos"):
         yield supervised.UPDATE
     if rule in ("double-bos", "double-eos", "stray-special"):
         yield without_automatic("add_eos_token")
         yield without_automatic("add_bos_token")
-    if rule == "missing-eos" and bench.lane.options.get("dataset_text_field"):
+    if rule == "missing-eos" and tokenizer.lane.options.get("dataset_text_field"):
         yield supervised.UPDATE
     if rule == "truncated-prompt":
         yield option("keep the start of long rows", 'truncation_mode="keep_start"', truncation_mode="keep_start")
@@ -61,9 +61,7 @@ def _remedies(rule: str, bench: Workbench, sequence: TokenSequence | None) -> It
 
 def _release(version: str, options: type[TrlOptions], summary: str) -> Recipe:
     build = partial(_build, version)
-    return Recipe(
-        "trl", summary, options, build, version, DEFAULT_MAX_LENGTH, remedies=_remedies, decided_by=_decided_by
-    )
+    return Recipe("trl", summary, options, build, version, DEFAULT_MAX_LENGTH, fixes=_fixes, decided_by=_decided_by)
 
 
 RECIPES = [

@@ -1,22 +1,24 @@
 """`DataCollatorForCompletionOnlyLM`, which TRL had until 0.19."""
 
-from inspector.case import Overrides
+from inspector.core.case import Overrides
+from inspector.core.sequence import IGNORED, Masking, TokenSequence
 from inspector.recipes import parts
-from inspector.sequence import IGNORED, Masking, TokenSequence
-from inspector.workbench import Workbench
+from inspector.templates.lane_tokenizer import LaneTokenizer
 
 
-def pad_with_eos(bench: Workbench) -> None:
-    if bench.engine.pad_id is None and (eos := bench.engine.special.get("eos_token")):
-        bench.note("The collator needs a pad token and there is none, so the usual pad_token = eos_token is assumed.")
-        bench.change_tokenizer(Overrides(pad_token=eos))
+def pad_with_eos(tokenizer: LaneTokenizer) -> None:
+    if tokenizer.engine.pad_id is None and (eos := tokenizer.engine.special.get("eos_token")):
+        tokenizer.note(
+            "The collator needs a pad token and there is none, so the usual pad_token = eos_token is assumed."
+        )
+        tokenizer.change_tokenizer(Overrides(pad_token=eos))
 
 
-def collate(bench: Workbench, sequence: TokenSequence, response: str, instruction: str | None) -> None:
+def collate(tokenizer: LaneTokenizer, sequence: TokenSequence, response: str, instruction: str | None) -> None:
     """It searches the row after the cut. What was cut off is labelled as it would be with no limit."""
-    markers = bench.encode(response).ids, None if instruction is None else bench.encode(instruction).ids
+    markers = tokenizer.encode(response).ids, None if instruction is None else tokenizer.encode(instruction).ids
     # It searches the labels, in which the pad id is masked already.
-    ids = [IGNORED if token == bench.engine.pad_id else token for token in sequence.ids]
+    ids = [IGNORED if token == tokenizer.engine.pad_id else token for token in sequence.ids]
     flags = _trained(ids, *markers)
     if sequence.cut:
         flags[: sequence.kept_length] = _trained(sequence.kept(ids), *markers)
@@ -27,7 +29,7 @@ def collate(bench: Workbench, sequence: TokenSequence, response: str, instructio
             sequence.masking.missing_marker = marker
     turns = [reply.turn for reply in sequence.layout.replies]
     sequence.layout = sequence.layout.with_targets(turns[-1:] if instruction is None else turns)
-    parts.mask_pad_id(bench, sequence)
+    parts.mask_pad_id(tokenizer, sequence)
 
 
 def _trained(ids: list[int], response: list[int], instruction: list[int] | None) -> list[bool]:

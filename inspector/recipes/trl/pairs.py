@@ -2,18 +2,18 @@
 
 from dataclasses import replace
 
-from inspector.examples import Chat, Piece, Pieces
-from inspector.overlap import shared_prefix
-from inspector.printable import count
+from inspector.core.example import Chat, Piece, Pieces
+from inspector.core.overlap import shared_prefix
+from inspector.core.printable import count
+from inspector.core.rendering import Job
+from inspector.core.sequence import Masking, TokenSequence
 from inspector.recipes import parts
-from inspector.recipes.proposals import higher_limit, option
+from inspector.recipes.common_fixes import higher_limit, option
 from inspector.recipes.recipe import RowDropped
+from inspector.recipes.trainer_rows import SIDES, crash
 from inspector.recipes.trl.options import OldTrlOptions
 from inspector.recipes.trl.rows import Run, is_conversational
-from inspector.recipes.written import SIDES, crash
-from inspector.sequence import Masking, TokenSequence
-from inspector.templates import Job
-from inspector.workbench import Workbench
+from inspector.templates.lane_tokenizer import LaneTokenizer
 
 
 def dpo(run: Run) -> list[TokenSequence]:
@@ -25,14 +25,14 @@ def dpo(run: Run) -> list[TokenSequence]:
     first = min(shared_prefix(prompt, sequence.ids) for sequence in sequences) if run.compares_ids else len(prompt)
     for sequence in sequences:
         if not run.compares_ids:
-            put_prompt_first(run.bench, sequence, text, automatic=sequence.chat is None)
+            put_prompt_first(run.tokenizer, sequence, text, automatic=sequence.chat is None)
         parts.train(sequence, [range(first, len(sequence))])
         sequence.masking = Masking("lengths")
         parts.cut(sequence, run.limit, "left" if run.options.truncation_mode == "keep_end" else "right")
     if first >= run.limit and run.options.truncation_mode != "keep_end":
         message = f"The prompt has {count(first, 'token')} and max_length is {run.limit:,}, so TRL removes the pair."
-        proposals = [higher_limit(sequences, "DPOConfig(max_length={})")]
-        raise RowDropped("the prompt fills the length limit", message, proposals=proposals, sequences=sequences)
+        fixes = [higher_limit(sequences, "DPOConfig(max_length={})")]
+        raise RowDropped("the prompt fills the length limit", message, fixes=fixes, sequences=sequences)
     return sequences
 
 
@@ -45,15 +45,15 @@ def reward(run: Run) -> list[TokenSequence]:
     if len(longest) > run.limit:
         evidence = f"The {longest.name} side has {count(len(longest), 'token')} and max_length is {run.limit:,}."
         message = f"{evidence} TRL's reward trainer removes such a pair."
-        proposals = [higher_limit(sequences, "RewardConfig(max_length={})")]
-        raise RowDropped("over the length limit", message, proposals=proposals, sequences=sequences)
+        fixes = [higher_limit(sequences, "RewardConfig(max_length={})")]
+        raise RowDropped("over the length limit", message, fixes=fixes, sequences=sequences)
     return sequences
 
 
-def put_prompt_first(bench: Workbench, sequence: TokenSequence, text: str, *, automatic: bool) -> None:
+def put_prompt_first(tokenizer: LaneTokenizer, sequence: TokenSequence, text: str, *, automatic: bool) -> None:
     """Writes the ids of the prompt alone over as many of the row's. After a merge, some text then has no token."""
     prompt = TokenSequence(sequence.name, replace(sequence.layout, text=text))
-    size = len(parts.encode_whole(bench, prompt, automatic=automatic))
+    size = len(parts.encode_whole(tokenizer, prompt, automatic=automatic))
     if sequence.ids[:size] == prompt.ids:
         return
     ceiling = sequence.starts[size] if size < len(sequence) else len(sequence.text)
@@ -75,7 +75,9 @@ def _variants(run: Run, *, extracts_prompt: bool) -> list[Pieces] | list[Chat]:
     if run.is_old and extracts_prompt and isinstance(row.get("prompt"), list) != isinstance(row["chosen"], list):
         has_prompt = False
     if unread := [key for key in ("instruction", "input", "question", "messages") if row.get(key) and not has_prompt]:
-        run.bench.note(f"TRL does not read `{unread[0]}`: a pair's prompt must be in `prompt`, or open both answers.")
+        run.tokenizer.note(
+            f"TRL does not read `{unread[0]}`: a pair's prompt must be in `prompt`, or open both answers."
+        )
     if is_conversational({key: row.get(key) for key in ("prompt", "chosen")}):
         sides = [run.messages(side) for side in SIDES]
         prompt = run.messages("prompt") if has_prompt else []
@@ -120,17 +122,17 @@ def _old_seam(run: Run, sequence: TokenSequence) -> int:
         raise run.crash("the prompt ends in no user turn", "The prompt's last message is neither user nor assistant.")
     if last == "assistant":
         return max((s.end for s in sequence.layout.segments if s.turn == chat.first_target - 1), default=0)
-    return shared_prefix(run.bench.renderer(chat).text(Job(chat, chat.first_target, True)), sequence.text)
+    return shared_prefix(run.tokenizer.renderer(chat).text(Job(chat, chat.first_target, True)), sequence.text)
 
 
 def _old_dpo(run: Run, variant: Pieces | Chat, options: OldTrlOptions) -> TokenSequence:
-    bench, sequence = run.bench, parts.start(run.bench, variant)
-    if bench.engine.eos_id is None:
+    tokenizer, sequence = run.tokenizer, parts.start(run.tokenizer, variant)
+    if tokenizer.engine.eos_id is None:
         raise crash("TRL", "no end token", "The tokenizer has no eos_token to append.")
     seam = _old_seam(run, sequence)
-    prompt = parts.encode_part(bench, sequence, 0, seam)
-    parts.encode_part(bench, sequence, seam, len(sequence.text))
-    parts.insert(sequence, bench.engine.eos_id, "appended")
+    prompt = parts.encode_part(tokenizer, sequence, 0, seam)
+    parts.encode_part(tokenizer, sequence, seam, len(sequence.text))
+    parts.insert(sequence, tokenizer.engine.eos_id, "appended")
     answer = range(prompt.stop, len(sequence))
     parts.train(sequence, [answer])
     sequence.masking = Masking("parts")
@@ -141,8 +143,8 @@ def _old_dpo(run: Run, variant: Pieces | Chat, options: OldTrlOptions) -> TokenS
 
 
 def _old_reward(run: Run, variant: Pieces | Chat) -> TokenSequence:
-    sequence = parts.start(run.bench, variant)
+    sequence = parts.start(run.tokenizer, variant)
     if "prompt" in run.row:
-        run.bench.note("This release's reward trainer never reads `prompt`: the model scores the answers alone.")
+        run.tokenizer.note("This release's reward trainer never reads `prompt`: the model scores the answers alone.")
         sequence = TokenSequence(variant.name, sequence.layout.sliced(_old_seam(run, sequence), len(sequence.text)))
-    return parts.encode_whole(run.bench, sequence, automatic=True)
+    return parts.encode_whole(run.tokenizer, sequence, automatic=True)

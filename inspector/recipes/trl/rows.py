@@ -3,16 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from inspector.examples import Chat, Example, Message, Piece, Pieces
-from inspector.fields import field_name, kind_of
+from inspector.core.example import Chat, Example, Message, Piece, Pieces
+from inspector.core.fields import field_name, kind_of
+from inspector.core.rendering import Job
+from inspector.core.sequence import TokenSequence
 from inspector.recipes import parts
-from inspector.recipes.proposals import in_standard_shape
+from inspector.recipes.common_fixes import in_standard_shape
 from inspector.recipes.recipe import RowDropped
+from inspector.recipes.trainer_rows import Row, crash, its_keys, json_at, text_at
 from inspector.recipes.trl.options import TrlOptions
-from inspector.recipes.written import Row, crash, its_keys, json_at, text_at
-from inspector.sequence import TokenSequence
-from inspector.templates import Job
-from inspector.workbench import Workbench
+from inspector.templates.lane_tokenizer import LaneTokenizer
 
 DEFAULT_MAX_LENGTH = 1024
 _SHAREGPT_KEYS = {"from": "role", "value": "content"}
@@ -36,7 +36,7 @@ class Run:
     """One row on its way through one release."""
 
     example: Example
-    bench: Workbench
+    tokenizer: LaneTokenizer
     options: TrlOptions
     release: tuple[int, ...]
 
@@ -46,7 +46,7 @@ class Run:
 
     @property
     def limit(self) -> int:
-        return self.bench.lane.max_length or DEFAULT_MAX_LENGTH
+        return self.tokenizer.lane.max_length or DEFAULT_MAX_LENGTH
 
     @property
     def is_old(self) -> bool:
@@ -101,18 +101,20 @@ class Run:
 
     def ended(self, name: str, pieces: Sequence[Piece]) -> Pieces:
         """With the end token's text after the last piece, unless that ends in it already."""
-        eos = self.bench.engine.special.get("eos_token")
+        eos = self.tokenizer.engine.special.get("eos_token")
         if eos is None:
             raise crash("TRL", "no end token", "The tokenizer has no eos_token to append.")
         return Pieces(name, (*pieces, *[Piece(eos, "template")] * (not pieces[-1].text.endswith(eos))))
 
     def encoded(self, variant: Pieces | Chat) -> TokenSequence:
-        return parts.encode_whole(self.bench, parts.start(self.bench, variant), automatic=isinstance(variant, Pieces))
+        return parts.encode_whole(
+            self.tokenizer, parts.start(self.tokenizer, variant), automatic=isinstance(variant, Pieces)
+        )
 
     def prompt(self, variant: Pieces | Chat) -> tuple[str, list[int]]:
         """The prompt alone, as text and as ids."""
         if isinstance(variant, Pieces):
             text = variant.text_of("prompt")
         else:
-            text = self.bench.renderer(variant).text(Job(variant, variant.first_target, not self.is_old))
-        return text, parts.encoded_ids(self.bench, text, automatic=isinstance(variant, Pieces))
+            text = self.tokenizer.renderer(variant).text(Job(variant, variant.first_target, not self.is_old))
+        return text, parts.encoded_ids(self.tokenizer, text, automatic=isinstance(variant, Pieces))

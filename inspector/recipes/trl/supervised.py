@@ -7,18 +7,18 @@ from functools import cache, lru_cache
 from pathlib import Path
 from re import search
 
-from inspector.examples import Chat, Pieces
-from inspector.overlap import shared_prefix
-from inspector.printable import count
-from inspector.proposal import Proposal
+from inspector.core.example import Chat, Pieces
+from inspector.core.fix import Fix
+from inspector.core.overlap import shared_prefix
+from inspector.core.printable import count
+from inspector.core.sequence import IGNORED, Masking, TokenSequence
 from inspector.recipes import parts
-from inspector.recipes.proposals import higher_limit, in_standard_shape, option
+from inspector.recipes.common_fixes import higher_limit, in_standard_shape, option
 from inspector.recipes.recipe import RowDropped
+from inspector.recipes.trainer_rows import crash, its_keys
 from inspector.recipes.trl.old_collator import collate
 from inspector.recipes.trl.options import OldTrlOptions
 from inspector.recipes.trl.rows import Run, is_conversational, is_sharegpt
-from inspector.recipes.written import crash, its_keys
-from inspector.sequence import IGNORED, Masking, TokenSequence
 
 
 def build(run: Run) -> TokenSequence:
@@ -43,7 +43,7 @@ def build(run: Run) -> TokenSequence:
         sequence.layout = sequence.layout.with_targets(reply.turn for reply in sequence.layout.replies)
     _fit(run, sequence)
     if isinstance(options, OldTrlOptions) and options.response_template:
-        collate(run.bench, sequence, options.response_template, options.instruction_template)
+        collate(run.tokenizer, sequence, options.response_template, options.instruction_template)
     return sequence
 
 
@@ -68,7 +68,7 @@ def _variant(run: Run) -> Pieces | Chat:
         pieces = [run.piece(run.options.dataset_text_field, "text")]
     # The end token goes to the text column where there is one, even if that is not what gets encoded.
     ended = run.options.dataset_text_field if run.compares_ids else "text"
-    eos = run.bench.engine.special.get("eos_token", "")
+    eos = run.tokenizer.engine.special.get("eos_token", "")
     is_diverted = isinstance(row.get(ended), str) and not row[ended].endswith(eos)
     gets_eos = not is_diverted if "prompt" in row else ended == run.options.dataset_text_field
     return run.ended("main", pieces) if gets_eos and not run.options.conversational else Pieces("main", tuple(pieces))
@@ -81,18 +81,18 @@ def _keep_only(sequence: TokenSequence, stretches: list[range]) -> None:
 
 
 def _assistant_tokens(run: Run, sequence: TokenSequence, chat: Chat) -> list[range]:
-    template = run.bench.renderer(chat).source
+    template = run.tokenizer.renderer(chat).source
     if _has_generation_blocks(template):
-        stretches = [sequence.overlapping(*span) for span in run.bench.locate(chat).generation_spans]
+        stretches = [sequence.overlapping(*span) for span in run.tokenizer.locate(chat).generation_spans]
     elif not run.is_old and (name := _known_name(template)):
-        run.bench.note(
+        run.tokenizer.note(
             f"TRL swaps in its own training version of this template ({name}), which is not modelled. Each reply is "
             "shown trained through its closer; TRL's version may add the whitespace after it, and writes past turns "
             "as it writes the last. For exact ids, set the lane's template to that file in trl/chat_templates."
         )
         # These renderings are of a template that TRL does not use, so the rules must not judge them.
         sequence.turns = ()
-        stretches = [reply.with_closer for reply in parts.target_replies(run.bench, sequence)]
+        stretches = [reply.with_closer for reply in parts.target_replies(run.tokenizer, sequence)]
     else:
         evidence = "assistant_only_loss is on, and the template has no `{% generation %}` block."
         raise crash("TRL", "the template has no generation block", evidence, _without_assistant_loss())
@@ -102,7 +102,7 @@ def _assistant_tokens(run: Run, sequence: TokenSequence, chat: Chat) -> list[ran
     return stretches
 
 
-def _without_assistant_loss() -> Iterator[Proposal]:
+def _without_assistant_loss() -> Iterator[Fix]:
     yield option("turn assistant_only_loss off", "SFTConfig(assistant_only_loss=False)", assistant_only_loss=None)
 
 
@@ -124,27 +124,27 @@ def _fit(run: Run, sequence: TokenSequence) -> None:
     options = run.options
     if options.packing:
         masks = " This release also discards the masks when it packs, and trains everything." * run.is_old
-        run.bench.note(f"Packing is not modelled: this is the row before it is joined with others.{masks}")
+        run.tokenizer.note(f"Packing is not modelled: this is the row before it is joined with others.{masks}")
         parts.cut(sequence, run.limit if options.packing_strategy in ("bfd", "ffd") else None)
         return
     if run.is_old and options.truncation_mode:
-        run.bench.note("truncation_mode has no effect: this release's SFTTrainer always keeps the start.")
+        run.tokenizer.note("truncation_mode has no effect: this release's SFTTrainer always keeps the start.")
     parts.cut(sequence, run.limit, "left" if options.truncation_mode == "keep_end" and not run.is_old else "right")
     if run.is_old or sequence.trained_count:
         return
     if any(label != IGNORED for label in sequence.labels or []):
         evidence = f"The row has {count(len(sequence), 'token')}, and max_length {run.limit:,} cuts off every label."
-        cause, proposal = "all labels are cut off", higher_limit([sequence], "SFTConfig(max_length={})")
+        cause, fix = "all labels are cut off", higher_limit([sequence], "SFTConfig(max_length={})")
     else:
         evidence = f"The mask for the prompt covers all of the row's {count(len(sequence), 'token')}."
         if not run.compares_ids:
             evidence += " This release counts the ids of the prompt alone, and the whole row has no more than that."
-        cause, proposal = "every label is masked", UPDATE
+        cause, fix = "every label is masked", UPDATE
     message = f"{evidence} TRL removes a row with no label."
-    raise RowDropped(cause, message, proposals=[proposal], sequences=[sequence])
+    raise RowDropped(cause, message, fixes=[fix], sequences=[sequence])
 
 
-UPDATE = Proposal(
+UPDATE = Fix(
     "update TRL, which now starts the answer where the ids part",
     'pip install "trl>=1.14.2"',
     {"recipe": "trl", "options": dict.fromkeys(OldTrlOptions.__annotations__)},

@@ -4,83 +4,85 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from inspector.errors import InspectorError
-from inspector.examples import Example
-from inspector.layout import Reply
-from inspector.printable import count, quote
+from inspector.core.errors import InspectorError
+from inspector.core.example import Example
+from inspector.core.layout import Reply
+from inspector.core.printable import count, quote
+from inspector.core.sequence import IGNORED, Masking, TokenSequence
 from inspector.recipes import parts
-from inspector.recipes.proposals import as_exchange, higher_limit
+from inspector.recipes.common_fixes import as_exchange, higher_limit
 from inspector.recipes.recipe import Recipe, RowDropped
+from inspector.recipes.trainer_rows import crash
 from inspector.recipes.unsloth.detection import template_markers
+from inspector.recipes.unsloth.fixes import fixes, other_markers, without_leading_space
 from inspector.recipes.unsloth.markers import Matcher, matcher
 from inspector.recipes.unsloth.options import DEFAULT_MAX_LENGTH, TRAINER, UnslothOptions
-from inspector.recipes.unsloth.remedies import other_markers, remedies, without_leading_space
 from inspector.recipes.unsloth.rows import encoded
-from inspector.recipes.written import crash
-from inspector.sequence import IGNORED, Masking, TokenSequence
-from inspector.workbench import Workbench
+from inspector.templates.lane_tokenizer import LaneTokenizer
 
 
-def _build(example: Example, bench: Workbench, options: UnslothOptions) -> list[TokenSequence]:
-    sequence = encoded(example, bench, options)
-    instruction, response = _markers(bench, options)
+def _build(example: Example, tokenizer: LaneTokenizer, options: UnslothOptions) -> list[TokenSequence]:
+    sequence = encoded(example, tokenizer, options)
+    instruction, response = _markers(tokenizer, options)
     if not sequence.layout.replies and sequence.chat is None:
-        sequence.layout = replace(sequence.layout, replies=tuple(_replies_in(bench, sequence, instruction, response)))
+        sequence.layout = replace(
+            sequence.layout, replies=tuple(_replies_in(tokenizer, sequence, instruction, response))
+        )
     if options.last_response_only:
         earlier = [reply._replace(is_target=False) for reply in sequence.layout.replies[:-1]]
         sequence.layout = replace(sequence.layout, replies=(*earlier, *sequence.layout.replies[-1:]))
-    limit, found = bench.lane.max_length or DEFAULT_MAX_LENGTH, matcher(bench.engine, instruction, response)
-    sequence.labels = _labels(bench, sequence.ids, found, options)
+    limit, found = tokenizer.lane.max_length or DEFAULT_MAX_LENGTH, matcher(tokenizer.engine, instruction, response)
+    sequence.labels = _labels(tokenizer, sequence.ids, found, options)
     had_labels = sequence.trained_count > 0
-    parts.cut_inside_wrapping(bench, sequence, limit)
+    parts.cut_inside_wrapping(tokenizer, sequence, limit)
     if sequence.cut:
         kept = sequence.kept([*range(len(sequence))])
-        for at, label in zip(kept, _labels(bench, sequence.kept(sequence.ids), found, options), strict=True):
+        for at, label in zip(kept, _labels(tokenizer, sequence.kept(sequence.ids), found, options), strict=True):
             sequence.labels[at] = label
     sequence.masking = Masking("marker", other_roles=frozenset({"text"}))  # Formatted text holds its replies.
     if sequence.trained_count:
         return [sequence]
     if had_labels:
         evidence = f"The row has {count(len(sequence), 'token')}, and the limit of {limit:,} cuts off every reply."
-        cause, proposals = "all labels are cut off", [higher_limit([sequence], "max_seq_length = {}")]
+        cause, fixes = "all labels are cut off", [higher_limit([sequence], "max_seq_length = {}")]
     else:
         cause, evidence = _why_no_label(sequence, found, response)
-        proposals = [*other_markers(bench, response), *without_leading_space(sequence)]
-        proposals += as_exchange(example) if sequence.chat is None else []
+        fixes = [*other_markers(tokenizer, response), *without_leading_space(sequence)]
+        fixes += as_exchange(example) if sequence.chat is None else []
     message = f"{evidence} Unsloth removes a row with no label, and stops with an error if none is left."
-    raise RowDropped(cause, message, proposals=proposals, sequences=[sequence])
+    raise RowDropped(cause, message, fixes=fixes, sequences=[sequence])
 
 
-def _markers(bench: Workbench, options: UnslothOptions) -> tuple[str, str]:
+def _markers(tokenizer: LaneTokenizer, options: UnslothOptions) -> tuple[str, str]:
     if options.instruction_part and options.response_part:
         return options.instruction_part, options.response_part
     if options.instruction_part or options.response_part:
         raise InspectorError("Unsloth takes both instruction_part and response_part, or neither. Give the other too.")
-    if (found := template_markers(bench)) is None:
+    if (found := template_markers(tokenizer)) is None:
         evidence = "No markers are given, and no chat template shows them. Set instruction_part and response_part."
         raise crash(TRAINER, "no markers", evidence)
-    bench.note(
+    tokenizer.note(
         f"The markers {quote(found[0])} and {quote(found[1])} were read off the template. "
         "Unsloth prints the ones that it detects; set them here if they differ."
     )
     return found
 
 
-def _labels(bench: Workbench, ids: list[int], found: Matcher, options: UnslothOptions) -> list[int]:
+def _labels(tokenizer: LaneTokenizer, ids: list[int], found: Matcher, options: UnslothOptions) -> list[int]:
     labels, spans = [IGNORED] * len(ids), [*found.spans(ids)]
     for span in spans[-1:] if options.last_response_only else spans:
         labels[span.start : span.stop] = ids[span.start : span.stop]
     for text in options.mask_out_tokens:
-        alone, spaced = bench.encode(text).ids, bench.encode(f" {text}").ids
+        alone, spaced = tokenizer.encode(text).ids, tokenizer.encode(f" {text}").ids
         for run in [alone] if parts.find_runs(spaced, alone) else [alone, spaced]:
             for at in parts.find_runs(ids, run):
                 labels[at : at + len(run)] = [IGNORED] * len(run)
     return labels
 
 
-def _replies_in(bench: Workbench, sequence: TokenSequence, instruction: str, response: str) -> Iterator[Reply]:
+def _replies_in(tokenizer: LaneTokenizer, sequence: TokenSequence, instruction: str, response: str) -> Iterator[Reply]:
     """Formatted text has no messages. A reply is what a reader finds after the response marker's text."""
-    text, engine = sequence.text, bench.engine
+    text, engine = sequence.text, tokenizer.engine
     specials = {engine.text(token) for token in set(sequence.ids) & engine.special_ids & engine.marker_ids}
     ends = re.compile("|".join(map(re.escape, filter(None, [instruction.strip(), response.strip(), *specials]))) or "$")
     for hit in re.finditer(re.escape(response), text):
@@ -113,6 +115,6 @@ RECIPES = [
         "2026.10.9",
         DEFAULT_MAX_LENGTH,
         "max_seq_length",
-        remedies,
+        fixes,
     )
 ]

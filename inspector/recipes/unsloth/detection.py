@@ -3,21 +3,22 @@
 import re
 from functools import lru_cache
 
-from inspector.access import Limits
+from inspector.core.access import Limits
+from inspector.core.example import Chat, Message
+from inspector.core.rendering import Job
 from inspector.engines import Engine
-from inspector.examples import Chat, Message
 from inspector.recipes import parts
 from inspector.recipes.unsloth.markers import marker
-from inspector.templates import Job, Renderer
-from inspector.workbench import Workbench
+from inspector.templates import Renderer
+from inspector.templates.lane_tokenizer import LaneTokenizer
 
 _USER, _REPLY = "USER0TEXT", "REPLY0TEXT"
 _EMPTY_REASONING = re.compile(r"(?<=.)(<(\w+)>\s*</\2>|</(\w+)>)\s*\Z", re.DOTALL)
 
 
-def template_markers(bench: Workbench) -> tuple[str, str] | None:
-    template = bench.template()
-    return None if template is None else detected(bench.engine, template, bench.access.limits)
+def template_markers(tokenizer: LaneTokenizer) -> tuple[str, str] | None:
+    template = tokenizer.template()
+    return None if template is None else detected(tokenizer.engine, template, tokenizer.access.limits)
 
 
 @lru_cache(maxsize=16)

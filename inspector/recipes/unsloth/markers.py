@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
+from inspector.core.errors import InspectorError
+from inspector.core.overlap import shared_prefix, shared_suffix
+from inspector.core.printable import quote
 from inspector.engines import Engine
-from inspector.errors import InspectorError
-from inspector.overlap import shared_prefix, shared_suffix
-from inspector.printable import quote
 
 _EDGE_PROBES = "\\{aA1(.<}>"
 

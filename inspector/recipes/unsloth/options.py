@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from inspector.case import Settings, TokenText
+from inspector.core.case import Settings, TokenText
 
 DEFAULT_MAX_LENGTH = 2048
 TRAINER = "Unsloth"

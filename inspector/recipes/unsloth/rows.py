@@ -2,23 +2,23 @@
 
 from dataclasses import replace
 
-from inspector.examples import Chat, Example, Piece, Pieces
+from inspector.core.example import Chat, Example, Piece, Pieces
+from inspector.core.sequence import TokenSequence
 from inspector.recipes import parts
-from inspector.recipes.proposals import as_exchange
+from inspector.recipes.common_fixes import as_exchange
 from inspector.recipes.recipe import RowDropped
+from inspector.recipes.trainer_rows import crash, its_keys, row_of, text_at
 from inspector.recipes.unsloth.options import TRAINER, UnslothOptions
-from inspector.recipes.written import crash, its_keys, row_of, text_at
-from inspector.sequence import TokenSequence
-from inspector.workbench import Workbench
+from inspector.templates.lane_tokenizer import LaneTokenizer
 
 
-def encoded(example: Example, bench: Workbench, options: UnslothOptions) -> TokenSequence:
+def encoded(example: Example, tokenizer: LaneTokenizer, options: UnslothOptions) -> TokenSequence:
     row, column = row_of(example), options.dataset_text_field
     variant = example.variants[0] if len(example.variants) == 1 else None
     if "prompt" in row and "completion" in row and variant:
-        bench.note("Unsloth first masks `prompt` in a way that depends on the installed TRL. That is not modelled.")
+        tokenizer.note("Unsloth first masks `prompt` in a way that depends on the installed TRL. That is not modelled.")
         if isinstance(variant, Pieces) and not variant.pieces[-1].text.endswith(
-            eos := bench.engine.special.get("eos_token", "")
+            eos := tokenizer.engine.special.get("eos_token", "")
         ):
             variant = replace(variant, pieces=(*variant.pieces, Piece(eos, "template")))
     elif column in row:
@@ -35,6 +35,6 @@ def encoded(example: Example, bench: Workbench, options: UnslothOptions) -> Toke
         variant = replace(variant, messages=variant.messages[1:], first_target=0)  # It reads no `system` column.
     if not isinstance(variant, Pieces | Chat):
         raise crash(TRAINER, "no column that Unsloth reads", its_keys(row))
-    sequence, bos = parts.start(bench, variant), bench.engine.special.get("bos_token", "")
-    has_bos = bool(bos) and (sequence.text.startswith(bos) or bos in (bench.template() or ""))
-    return parts.encode_whole(bench, sequence, automatic=isinstance(variant, Pieces) and not has_bos)
+    sequence, bos = parts.start(tokenizer, variant), tokenizer.engine.special.get("bos_token", "")
+    has_bos = bool(bos) and (sequence.text.startswith(bos) or bos in (tokenizer.template() or ""))
+    return parts.encode_whole(tokenizer, sequence, automatic=isinstance(variant, Pieces) and not has_bos)

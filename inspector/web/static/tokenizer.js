@@ -60,7 +60,7 @@ export function mount(root, server) {
   root.append(
     h("div.ti-picker", {}, lanePicker, adder),
     h(
-      "div.ti-survey",
+      "div.ti-tokenizer-report",
       {},
       h("div", {}, card("Summary", null, summary.element), card("Vocabulary", null, h("div.ti-search", {}, query, mode), vocabulary.element)),
       h("div", {}, card("Check", null, check.element), card("Tokens per character", null, chart.element, h("small", {}, CHART_NOTE))),

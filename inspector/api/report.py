@@ -1,0 +1,62 @@
+"""The one output: what each lane made of the example."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any
+
+from inspector.core.access import LOCAL, Access, own_access
+from inspector.core.case import SCHEMA, Case, parse_lane
+from inspector.core.example import Example
+from inspector.inputs.pasted import as_row
+from inspector.pipeline.lanes import admit, for_each_lane, run_lane
+from inspector.pipeline.report_json import lane_json, versions
+from inspector.pipeline.results import LaneResult
+
+
+@dataclass(frozen=True, repr=False)
+class Report:
+    """`to_dict` is the public part; a notebook draws the report by itself."""
+
+    example: Example
+    lanes: tuple[LaneResult, ...]
+
+    @property
+    def case(self) -> Case:
+        return Case(self.example.row, tuple(result.lane for result in self.lanes))
+
+    @property
+    def versions(self) -> dict[str, str]:
+        return versions(result.engine for result in self.lanes)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "schema": SCHEMA,
+            "case": self.case.to_dict(),
+            "versions": self.versions,
+            "lanes": [lane_json(result) for result in self.lanes],
+        }
+
+    def _repr_html_(self) -> str:
+        from inspector.views.report_html import View, embedded, report_html
+
+        return embedded(report_html(self.lanes, View()))
+
+    def __repr__(self) -> str:
+        from inspector.views.wording import verdict
+
+        return f"<Report: {verdict(self.lanes).sentence}>"
+
+
+def run(case: Case, access: Access = LOCAL, ignored: Collection[str] = ()) -> Report:
+    example, lanes = admit(case, access)
+    return Report(example, tuple(for_each_lane(lambda lane: run_lane(example, lane, access, ignored), lanes, access)))
+
+
+def inspect(example: Any, *lanes: Any, trust_remote_code: bool = False) -> Report:
+    """Shows what a model will read of one example, and be trained on, in each lane.
+
+    `example` is a dataset row, a collated batch, a list of ids, tokens or messages, or a string to encode. A lane is a
+    dict of lane fields, a tokenizer's source, or a live `transformers` tokenizer, which is never changed.
+    """
+    case = Case(as_row(example), tuple(map(parse_lane, lanes)))
+    return run(case, own_access(trust_remote_code=trust_remote_code))

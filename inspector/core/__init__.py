@@ -1,0 +1,1 @@
+"""Plain types and small helpers. They import nothing else of ours."""

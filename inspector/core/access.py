@@ -1,0 +1,111 @@
+"""What a caller may reach and how much it may ask for. This belongs to the process or the visit, never to a case."""
+
+import os
+from dataclasses import dataclass, field, fields, replace
+from pathlib import Path
+from typing import Any
+
+from pydantic import ByteSize, FiniteFloat, TypeAdapter, ValidationError
+
+from inspector.core.errors import InspectorError
+
+MB = 1_000_000
+
+
+@dataclass(frozen=True)
+class Limits:
+    example_bytes: int = 10 * MB
+    lanes: int = 8
+    render_seconds: float = 5
+    render_bytes: int = 1000 * MB
+    upload_bytes: int | None = None
+    json_depth: int = 100
+    dataset_bytes: int | None = None
+    dataset_rows: int | None = None
+    lane_bytes: int = 10 * MB
+    """A lane's fields as JSON, with its template and added tokens."""
+    sequences: int = 10_000
+    """Of one example: each choice is a sequence, and repeats the prompt."""
+    padded_tokens: int = 1_000_000
+    disk_bytes: int | None = None
+    """For all visits' uploads; as much again for those under way, and for a public server's Hub downloads."""
+    upload_seconds: float | None = None
+    """How long an idle visit's uploads are kept."""
+
+    @property
+    def case_bytes(self) -> int:
+        """Escaped, a character takes up to three times its bytes."""
+        return 3 * (self.example_bytes + self.lanes * self.lane_bytes)
+
+
+PUBLIC_LIMITS = Limits(
+    example_bytes=MB,
+    lanes=4,
+    render_seconds=2,
+    render_bytes=512 * MB,
+    upload_bytes=100 * MB,
+    dataset_bytes=200 * MB,
+    dataset_rows=100_000,
+    lane_bytes=MB // 5,
+    sequences=100,
+    padded_tokens=131_072,
+    disk_bytes=5000 * MB,
+    upload_seconds=1800,
+)
+_VARIABLE_PREFIX = "INSPECTOR_MAX_"
+_KINDS: dict[str, tuple[Any, str]] = {"BYTES": (ByteSize, "5000000 or 5MB"), "SECONDS": (FiniteFloat, "2.5")}
+
+
+def configured(defaults: Limits) -> Limits:
+    """With what the environment sets, such as INSPECTOR_MAX_LANES=6."""
+    names = {_VARIABLE_PREFIX + limit.name.upper(): limit.name for limit in fields(defaults)}
+    changes: dict[str, Any] = {}
+    for variable, text in os.environ.items():
+        if not variable.startswith(_VARIABLE_PREFIX) or not text.strip():
+            continue
+        if variable not in names:
+            raise InspectorError(f"{variable} is no limit. Known: {', '.join(names)}.")
+        kind, example = _KINDS.get(variable.rpartition("_")[2], (int, "10"))
+        try:
+            value = TypeAdapter(kind).validate_python(text.strip())
+        except ValidationError:
+            value = 0
+        if not value > 0:
+            raise InspectorError(f"{variable} must be a number above 0, such as {example}, not {text!r}.")
+        changes[names[variable]] = value
+    return replace(defaults, **changes)
+
+
+@dataclass(frozen=True)
+class Access:
+    public: bool = False
+    """A stranger is asking: no path on this machine and no use of its Hub token."""
+    trust_remote_code: bool = False
+    hub_token: str | None = field(default=None, repr=False)
+    uploads: Path | None = None
+    """The folder that holds this visitor's uploads."""
+    limits: Limits = Limits()
+    downloads: Path | None = None
+    """A public server's own Hub cache, which it may trim. None is the machine's."""
+
+    @property
+    def apart_from_visit(self) -> "Access":
+        """For a cache of what is named by its full path or its commit, which visits with one token may share."""
+        return replace(self, uploads=None)
+
+    @property
+    def runs_repo_code(self) -> bool:
+        return self.trust_remote_code and not self.public
+
+    @property
+    def hub_credentials(self) -> str | bool | None:
+        """As `huggingface_hub` takes it: None finds the machine's own token, False sends none."""
+        return self.hub_token or (False if self.public else None)
+
+
+def own_access(*, trust_remote_code: bool = False) -> Access:
+    """Of someone who calls a command or the Python API on their own machine."""
+    return Access(trust_remote_code=trust_remote_code, limits=configured(Limits()))
+
+
+LOCAL = Access()

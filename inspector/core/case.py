@@ -1,0 +1,177 @@
+"""The one input: an example and the lanes to show it in. Lanes are validated here, once."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from os import PathLike, fspath
+from typing import Annotated, Any, Literal, Self, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, PrivateAttr, ValidationError, field_validator
+
+from inspector.core.access import Limits
+from inspector.core.errors import InspectorError, unknown_name
+from inspector.core.files import check_depth
+
+SCHEMA = 1
+BUILTIN = "builtin"
+SHIPPED = "shipped"
+
+TokenText = Annotated[str, Field(min_length=1)]
+TokenId = Annotated[int, Field(ge=0, lt=2**32)]
+
+
+class Settings(BaseModel):
+    """Base of everything that a user sets: no unknown key and no silent conversion."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, strict=True, defer_build=True)
+
+
+class AddedToken(Settings):
+    """The arguments of `tokenizers.AddedToken`."""
+
+    content: TokenText
+    special: bool = False
+    normalized: bool | None = None
+    lstrip: bool = False
+    rstrip: bool = False
+    single_word: bool = False
+
+
+class Overrides(Settings):
+    bos_token: TokenText | None = None
+    eos_token: TokenText | None = None
+    pad_token: TokenText | None = None
+    add_bos_token: bool | None = None
+    add_eos_token: bool | None = None
+    legacy: bool | None = None
+    split_special_tokens: bool | None = None
+    added_tokens: list[AddedToken] = []
+    unescape: bool | None = None
+
+    @field_validator("added_tokens", mode="before")
+    @classmethod
+    def _allow_bare_strings(cls, tokens: Any) -> Any:
+        if not isinstance(tokens, list):
+            return tokens
+        return [{"content": token} if isinstance(token, str) else token for token in tokens]
+
+
+class ModelFacts(Settings):
+    serving_template: str | None = None
+    stop_token_ids: list[TokenId] | None = None
+    embedding_rows: Annotated[int, Field(gt=0)] | None = None
+    train_embeddings: bool | None = None
+
+
+class Lane(Settings):
+    tokenizer: str = BUILTIN
+    name: str | None = None
+    loader: Literal["auto", "files"] = "auto"
+    overrides: Overrides = Field(default_factory=Overrides)
+    template: str | None = None
+    template_args: dict[str, JsonValue] = {}
+    recipe: str | None = None
+    max_length: Annotated[int, Field(gt=0)] | None = None
+    options: dict[str, JsonValue] = {}
+    model: ModelFacts = Field(default_factory=ModelFacts)
+    _live_tokenizer: Any = PrivateAttr(default=None)
+
+    @property
+    def live_tokenizer(self) -> Any:
+        """The `transformers` object that the caller passed in place of a source, if any."""
+        return self._live_tokenizer
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"tokenizer": self.tokenizer, **self.model_dump(exclude_defaults=True)}
+
+    def edited(self, changes: Mapping[str, Any]) -> Self:
+        """A copy with `changes`. A group such as `options` is merged key by key, and None removes a key."""
+        fields = self.to_dict()
+        for key, value in changes.items():
+            fields[key] = _without_none({**fields.get(key, {}), **value}) if isinstance(value, Mapping) else value
+        lane = validate(type(self), _without_none(fields), "lane field")
+        lane._live_tokenizer = self._live_tokenizer
+        return lane
+
+
+@dataclass(frozen=True)
+class Case:
+    example: Mapping[str, Any]
+    lanes: tuple[Lane, ...]
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"schema": SCHEMA, "example": dict(self.example), "lanes": [lane.to_dict() for lane in self.lanes]}
+
+
+def parse_lane(lane: object) -> Lane:
+    """Takes a lane's fields, a source, or a live `transformers` tokenizer."""
+    if isinstance(lane, Lane):
+        return lane
+    fields = _without_none(lane) if isinstance(lane, Mapping) else {"tokenizer": lane}
+    source, live = fields.get("tokenizer"), None
+    if isinstance(source, PathLike):
+        fields["tokenizer"] = fspath(source)
+    elif hasattr(source, "added_tokens_decoder"):
+        live = source
+        fields["tokenizer"] = getattr(source, "name_or_path", "") or type(source).__name__
+    parsed = validate(Lane, fields, "lane field")
+    parsed._live_tokenizer = live
+    return parsed
+
+
+def parse_case(document: object) -> Case:
+    """Takes a whole case, a saved report (which holds its case), or a bare example."""
+    if not isinstance(document, Mapping):
+        raise InspectorError('A case is a JSON object: {"schema": 1, "example": {...}, "lanes": [{...}]}.')
+    if isinstance(document.get("case"), Mapping) and "example" in document["case"]:
+        document = document["case"]
+    if "example" not in document:
+        return Case(document, ())
+    if (schema := document.get("schema", SCHEMA)) != SCHEMA:
+        advice = (
+            "Update the inspector." if isinstance(schema, int) and schema > SCHEMA else f'Write "schema": {SCHEMA}.'
+        )
+        raise InspectorError(f"This case has schema {schema!r:.20} and this version reads schema {SCHEMA}. {advice}")
+    lanes = document.get("lanes") or []
+    if not isinstance(lanes, list):
+        raise InspectorError('"lanes" must be a list, such as [{"tokenizer": "builtin"}].')
+    if not isinstance(document["example"], Mapping):
+        raise InspectorError('"example" must be an object, such as {"text": "Hello"}.')
+    return Case(document["example"], tuple(map(parse_lane, lanes)))
+
+
+def check_lane_size(lane: Lane, limits: Limits) -> None:
+    fields = lane.to_dict()
+    check_depth(fields, limits.json_depth, "The lane")
+    if len(json.dumps(fields, ensure_ascii=False).encode(errors="replace")) > limits.lane_bytes:
+        raise InspectorError(
+            f"The lane's settings are larger than the limit of {limits.lane_bytes / 1e6:g} MB. "
+            "Shorten its template, options or added tokens."
+        )
+
+
+SettingsT = TypeVar("SettingsT", bound=Settings)
+
+
+def validate_known(kind: type[SettingsT], data: Mapping[str, Any], what: str) -> SettingsT:
+    """For data that also holds keys meant for others."""
+    return validate(kind, {key: data[key] for key in kind.model_fields if key in data}, what)
+
+
+def validate(model: type[SettingsT], fields: Mapping[str, Any], what: str) -> SettingsT:
+    try:
+        return model.model_validate(dict(fields))
+    except ValidationError as error:
+        first = error.errors()[0]
+        location = [str(part) for part in first["loc"]]
+        if first["type"] == "extra_forbidden":
+            groups: dict[str, type[Settings]] = {"overrides": Overrides, "model": ModelFacts}
+            owner = AddedToken if "added_tokens" in location[:-1] else groups.get(".".join(location[:-1]), model)
+            raise InspectorError(unknown_name(what, location[-1], owner.model_fields)) from None
+        problem = first["msg"].removeprefix("Value error, ")
+        given = "" if first["type"] == "missing" else f", not {first['input']!r:.60}"
+        raise InspectorError(f"The {what} {'.'.join(location)} is wrong. {problem}{given}.") from None
+
+
+def _without_none(fields: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in fields.items() if value is not None}

@@ -1,0 +1,110 @@
+"""An example: the row as written, beside a lenient typed view of it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from inspector.core.fields import FieldPath
+
+Shape = Literal["text", "prompt", "chat", "preference", "choices", "tokens", "ids"]
+_MEDIA_COLUMNS = ("image", "images", "video", "videos", "audio", "audios")
+_MEDIA_PARTS = ("image", "image_url", "video", "video_url", "audio", "audio_url", "input_audio")
+
+
+class MalformedRow(Exception):
+    """The row has a known shape, but a value that does not fit it."""
+
+    def __init__(self, cause: str, message: str) -> None:
+        super().__init__(message)
+        self.cause = cause
+        """A few words that hold for every row with this fault, so that an audit can group by them."""
+
+
+@dataclass(frozen=True)
+class Piece:
+    text: str
+    role: str
+    """`text`, `pair`, `prompt` or `answer`; `template` for glue that no field holds."""
+    field: FieldPath | None = None
+    offset: int = 0
+
+
+@dataclass(frozen=True)
+class Pieces:
+    """Text that needs no template."""
+
+    name: str
+    pieces: tuple[Piece, ...]
+
+    def text_of(self, *roles: str) -> str:
+        return "".join(piece.text for piece in self.pieces if piece.role in roles)
+
+
+@dataclass(frozen=True)
+class Message:
+    fields: Mapping[str, Any]
+    """As the template gets them."""
+    origin: FieldPath | None = None
+    """The message's place in the row, where the row holds it in this form."""
+    content_field: FieldPath | None = None
+
+    @property
+    def role(self) -> str:
+        return str(self.fields.get("role", ""))
+
+    def row_field(self, path: FieldPath) -> FieldPath | None:
+        """Where the row holds the value at `path` in this message."""
+        if path[0] == "content":
+            return self.content_field and (*self.content_field, *path[1:])
+        return self.origin and (*self.origin, *path)
+
+
+@dataclass(frozen=True, eq=False)
+class Chat:
+    name: str
+    messages: tuple[Message, ...]
+    tools: list[Any] | None = None
+    template_args: Mapping[str, Any] = field(default_factory=dict)
+    first_target: int = 0
+    """Assistant turns before this one belong to the prompt."""
+
+
+@dataclass(frozen=True)
+class TokenList:
+    tokens: tuple[str, ...]
+    pair: tuple[str, ...] | None = None
+
+
+@dataclass(frozen=True)
+class ReadyIds:
+    name: str
+    ids: list[int]
+    labels: list[int] | None = None
+    """Of any length: an encoder-decoder's are a text of their own."""
+    attention_mask: list[int] | None = None
+    has_class_label: bool = False
+
+
+Variant = Pieces | Chat | TokenList | ReadyIds
+
+
+@dataclass(frozen=True)
+class Example:
+    row: Mapping[str, Any]
+    shape: Shape
+    variants: tuple[Variant, ...] = ()
+    """One per sequence: a pair has two. Empty if the row is malformed."""
+    problem: MalformedRow | None = None
+
+    @property
+    def chats(self) -> list[Chat]:
+        return [variant for variant in self.variants if isinstance(variant, Chat)]
+
+    @property
+    def has_media(self) -> bool:
+        """In a column, or among the parts of a message."""
+        contents = (message.fields.get("content") for chat in self.chats for message in chat.messages)
+        parts = (
+            part for content in contents if isinstance(content, list) for part in content if isinstance(part, dict)
+        )
+        return any(map(self.row.get, _MEDIA_COLUMNS)) or any(part.get("type") in _MEDIA_PARTS for part in parts)

@@ -1,0 +1,35 @@
+"""Looks up a row's columns whatever their letter case, and remembers how the row spells them."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from inspector.core.example import MalformedRow, Piece
+from inspector.core.fields import FieldPath, field_name, kind_of
+
+
+class Columns:
+    def __init__(self, row: Mapping[str, Any]) -> None:
+        self._row = row
+        self._spelling = {key.strip().lower(): key for key in row} | {key: key for key in row}
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._spelling
+
+    def __getitem__(self, name: str) -> Any:
+        return self._row.get(self._spelling.get(name, name))
+
+    def first(self, *names: str) -> str | None:
+        """The first of `names` that has a value. Columnar files fill a row's absent columns with null."""
+        return next((name for name in names if self[name] is not None), None)
+
+    def path(self, name: str) -> FieldPath:
+        return (self._spelling.get(name, name),)
+
+    def piece(self, name: str, role: str) -> Piece:
+        return text_piece(self[name], role, self.path(name))
+
+
+def text_piece(value: object, role: str, path: FieldPath) -> Piece:
+    if not isinstance(value, str):
+        raise MalformedRow(f"`{path[0]}` is not text", f"`{field_name(path)}` is {kind_of(value)}, not text.")
+    return Piece(value, role, path)

@@ -1,0 +1,1 @@
+"""Loads a lane, builds its batch, judges it, and checks fixes."""

@@ -1,0 +1,79 @@
+"""Results as the JSON of the contract. Objects per token are built only here: they cost as much as encoding."""
+
+from collections.abc import Iterable, Mapping
+from functools import cache
+from importlib.metadata import PackageNotFoundError, version
+from typing import Any
+
+from inspector.core.sequence import TokenSequence
+from inspector.engines import Engine
+from inspector.pipeline.results import CheckedFix, LaneResult
+from inspector.rules import Finding
+
+
+def lane_json(result: LaneResult) -> dict[str, Any]:
+    engine = result.engine
+    return {
+        "name": result.name,
+        "engine": engine.description if engine else None,
+        "recipe": result.lane.recipe,
+        "approximations": list(result.approximations),
+        "error": result.error,
+        "fate": None if result.error else result.fate,
+        "sequences": [_sequence_json(sequence, engine) for sequence in result.sequences] if engine else [],
+        "findings": [finding_json(finding, result.fix_for(finding)) for finding in result.findings],
+        "not_checked": not_checked_json(result.not_checked),
+    }
+
+
+def finding_json(finding: Finding, fix: CheckedFix | None) -> dict[str, Any]:
+    return {
+        "rule": finding.rule,
+        "severity": finding.severity,
+        "message": finding.message,
+        "sequence": finding.sequence,
+        "tokens": None if finding.tokens is None else [finding.tokens.start, finding.tokens.stop],
+        "fix": fix and {"summary": fix.summary, "code": fix.code, "case": fix.pinned_case.to_dict()},
+    }
+
+
+def not_checked_json(reasons: Mapping[str, str]) -> list[dict[str, str]]:
+    return [{"rule": rule, "reason": reason} for rule, reason in reasons.items()]
+
+
+def versions(engines: Iterable[Engine | None]) -> dict[str, str]:
+    names = ["tokenization-inspector", "transformers", "tokenizers", *(engine.library for engine in engines if engine)]
+    return {name: found for name in names if (found := _version(name))}
+
+
+@cache
+def _version(distribution: str) -> str | None:
+    try:
+        return version(distribution)
+    except PackageNotFoundError:
+        return None
+
+
+def _sequence_json(sequence: TokenSequence, engine: Engine) -> dict[str, Any]:
+    facts = {token: (engine.piece(token) or "", engine.kind(token)) for token in set(sequence.ids)}
+    rows = zip(sequence.ids, sequence.starts, sequence.ends, sequence.roles(), strict=True)
+    extras = {"attention_mask": sequence.attention_mask, "token_type_ids": sequence.token_type_ids}
+    return {
+        "name": sequence.name,
+        "text": sequence.text,
+        "input_ids": [*sequence.kept(sequence.ids)],
+        "labels": None if sequence.labels is None else [*sequence.kept(sequence.labels)],
+        **{name: [*sequence.kept(values)] for name, values in extras.items() if values is not None},
+        "tokens": [
+            {
+                "id": token,
+                "piece": facts[token][0],
+                "start": start,
+                "end": end,
+                "kind": facts[token][1],
+                "role": role,
+                "cut": at in sequence.cut,
+            }
+            for at, (token, start, end, role) in enumerate(rows)
+        ],
+    }

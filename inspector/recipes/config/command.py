@@ -1,0 +1,93 @@
+"""The command line that starts a trainer, alone or in a script → its settings by name. Nothing is run."""
+
+import re
+import shlex
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+from inspector.core.errors import InspectorError
+
+_PROGRAMS = {"llamafactory-cli": "llama-factory", "lmf": "llama-factory", "axolotl": "axolotl", "trl": "trl"}
+_OPENS_DOCUMENT = re.compile(r"""\s*(?:---|\{|["']?[\w.-]+["']?[ \t]*:(?:\s|$))""")
+_FLAG_OR_PROGRAM = re.compile(rf"(?<!\S)--[a-z]|\b(?:{'|'.join(_PROGRAMS)})(?:\s|\.cli|\.scripts)")
+_FILE = re.compile(r"(?:--config=)?([^=]+\.(?:ya?ml|json))", re.IGNORECASE)
+_STAGES = "sft|dpo|reward|kto|grpo|rloo|orpo|cpo|ppo"
+_STAGE_SCRIPT = re.compile(rf"(?:^|/)(?:run_|train_)?({_STAGES})(?:_modeling)?\.py$|^trl\.scripts\.({_STAGES})$")
+_VARIABLE = re.compile(r"\$(\w+)|\$\{(\w+)(?::-([^${}]*))?\}")
+_WINDOWS_PATH = re.compile(r"""(?<!\S)((?:--\S+|train)\s+)([^\s'"\\]+\\\w[^\s'"]*)""")
+
+
+class Command(NamedTuple):
+    values: dict[str, Any]
+    trainer: str | None
+    """If the command names it."""
+    file: str | None
+    """The config that `values` override."""
+
+
+def is_command(text: str) -> bool:
+    lines = [line for line in text.splitlines() if line.strip() and not line.lstrip().startswith("#")]
+    return any(map(_FLAG_OR_PROGRAM.search, lines)) and not _OPENS_DOCUMENT.match(lines[0])
+
+
+def read_command(text: str) -> Command:
+    words = _words(text)
+    values: dict[str, Any] = {}
+    file = None
+    for before, word in pairwise(["", *words]):
+        is_value = before.startswith("--") and "=" not in before and not word.startswith("--")
+        if (named := _FILE.fullmatch(word)) and (not is_value or before == "--config"):
+            file = named[1]
+        elif is_value:
+            values[_key(before)] = _typed(word)
+        elif word.startswith("--") or re.match(r"[a-z_]+=", word):
+            key, has_value, value = word.partition("=")
+            values[_key(key)] = _typed(value) if has_value else True
+        elif _program(before) == "trl" and re.fullmatch(_STAGES, word):
+            values.setdefault("stage", word)
+        elif script := _STAGE_SCRIPT.search(word):
+            values.setdefault("stage", script[1] or script[2])
+    for key in [key for key, value in values.items() if key.startswith("no_") and value is True]:
+        values[key.removeprefix("no_")] = not values.pop(key)
+    programs = (
+        _program(word) for before, word in pairwise(["", *words]) if before not in ("activate", "install", "cd")
+    )
+    return Command(values, next(filter(None, programs), None), file)
+
+
+def _words(text: str) -> list[str]:
+    """As a shell splits them, with the variables that the text itself sets filled in."""
+    joined = re.sub(r"[\\^`][ \t]*\n", " ", text)
+    splitter = shlex.shlex(_WINDOWS_PATH.sub(r"\1'\2'", joined), posix=True)
+    splitter.whitespace_split = True
+    splitter.whitespace += "\N{NO-BREAK SPACE}"  # As copied from a web page.
+    try:
+        words = [*splitter]
+    except ValueError as error:
+        raise InspectorError(f"The command cannot be read: {str(error).lower()}.") from error
+    variables: dict[str, str] = {}
+
+    def value_of(use: re.Match[str]) -> str:
+        return variables.get(use[1] or use[2], use[0] if use[3] is None else use[3])
+
+    for at, word in enumerate(words):
+        words[at] = _VARIABLE.sub(value_of, word)
+        # A long value is no path or setting, and could double with each assignment.
+        if assignment := re.fullmatch(r"(\w+)=(.{0,300})", words[at]):
+            variables[assignment[1]] = assignment[2]
+    return words
+
+
+def _program(word: str) -> str | None:
+    """Also as a notebook, `python -m` or a checkout names it: `!trl`, `axolotl.cli.train`, `trl/scripts/sft.py`."""
+    return _PROGRAMS.get(re.split(r"\.cli|[./]scripts", word.lstrip("!"))[0].rpartition("/")[2])
+
+
+def _key(flag: str) -> str:
+    return flag.removeprefix("--").replace("-", "_")
+
+
+def _typed(word: str) -> Any:
+    if re.fullmatch(r"\d{1,18}", word):
+        return int(word)
+    return {"true": True, "false": False, "none": None, "null": None}.get(word.lower(), word)

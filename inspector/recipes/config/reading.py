@@ -1,0 +1,103 @@
+"""Collects a lane from a trainer's settings, and remembers which of them it used."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from inspector.core.access import Access
+from inspector.core.errors import InspectorError
+from inspector.core.files import read_text
+
+_HUB_ID = re.compile(r"(?!(?:models?|saves|outputs?|checkpoints?|ckpts?|data|pretrained)/)\w[\w.-]*(?:/\w[\w.-]*)?")
+
+
+@dataclass
+class Reading:
+    access: Access
+    folder: Path | None
+    """Where the config lies. Relative paths are tried from the working folder first, as the trainer takes them."""
+    data_file: str | None
+    values: Mapping[str, Any] = field(default_factory=dict)
+    lane: dict[str, Any] = field(default_factory=dict)
+    used: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    missing_model: str | None = None
+
+    def take(self, *keys: str) -> Any:
+        """The value of the first of `keys` that has one."""
+        key = next((key for key in keys if self.values.get(key) is not None), None)
+        if key is None:
+            return None
+        self.used += [key] * (key not in self.used)
+        return self.values[key]
+
+    def put(self, group: str, **fields: Any) -> None:
+        if given := {key: value for key, value in fields.items() if value is not None}:
+            self.lane[group] = {**self.lane.get(group, {}), **given}
+
+    def options(self, keys: Iterable[str]) -> None:
+        self.put("options", **{key: self.take(key) for key in keys})
+
+    def limit(self, *keys: str) -> None:
+        if (value := self.take(*keys)) is None:
+            return
+        if not (number := re.fullmatch(r"\s*([1-9][0-9]{0,17})(?:\.0)?\s*", str(value))):
+            raise InspectorError(f"The config's {self.used[-1]} must be a whole number above 0, not {value!r:.40}.")
+        self.lane["max_length"] = int(number[1])
+
+    def added_tokens(self, key: str, tokens: Any, *, special: bool, normalized: bool = False) -> None:
+        if not isinstance(tokens, str | list | None):
+            raise InspectorError(f"The config's {key} must be a list of tokens.")
+        listed = [token.strip() for token in tokens.split(",")] if isinstance(tokens, str) else tokens or []
+        if listed:
+            added = [{"content": token, "special": special, "normalized": normalized} for token in listed]
+            self.put("overrides", added_tokens=[*self.lane.get("overrides", {}).get("added_tokens", []), *added])
+
+    def stage(self, stage: object, modelled: tuple[str, ...]) -> None:
+        if stage is not None and stage not in modelled:
+            others = ", ".join(modelled)
+            raise InspectorError(f"The config trains with {stage!s:.40}, which is not modelled. These are: {others}.")
+        self.put("options", stage=stage)
+
+    def template(self, *keys: str) -> None:
+        """The first key with a value holds Jinja text, or the path of a file of it."""
+        if (given := self.take(*keys)) is None:
+            return
+        if "{" in str(given):
+            self.lane["template"] = given
+        elif (path := self.path(given)) and path.is_file():
+            self.lane["template"] = read_text(path)
+        else:
+            self._leave_out(next(key for key in keys if self.values.get(key) is not None))
+            self.notes.append(f"The template {given} is no file here, so the tokenizer's is used. Set the lane's.")
+
+    def not_modelled(self, *keys: str) -> None:
+        for key in filter(self.values.get, keys):
+            self._leave_out(key)
+            self.notes.append(f"{key} can change the ids, and is not modelled.")
+
+    def _leave_out(self, key: str) -> None:
+        self.put("options", not_modelled=[*self.lane.get("options", {}).get("not_modelled", []), key])
+
+    def path(self, typed: object) -> Path | None:
+        """On a public server no path exists."""
+        if self.access.public:
+            return None
+        try:
+            path = Path(str(typed)).expanduser()
+            return next((one for one in (path, (self.folder or Path()) / path) if one.exists()), None)
+        except (OSError, RuntimeError, ValueError):
+            return None
+
+    def model(self, *keys: str, revision: str) -> None:
+        if (typed := self.take(*keys)) is None:
+            return
+        if path := self.path(typed):
+            self.lane["tokenizer"] = str(path)
+        elif _HUB_ID.fullmatch(str(typed)):
+            pinned = self.take(revision)
+            self.lane["tokenizer"] = f"{typed}@{pinned}" if pinned else str(typed)
+        else:
+            self.missing_model = str(typed)

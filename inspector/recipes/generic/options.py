@@ -1,0 +1,33 @@
+"""The settings that the generic recipes share."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from inspector.core.case import Settings, TokenText
+
+
+class GenericOptions(Settings):
+    add_special_tokens: bool | None = Field(None, description="Automatic tokens. Default: on, but off for a chat")
+    append_eos: bool | None = Field(None, description="Default: after an answer that lacks one, but not after a chat")
+    truncation_side: Literal["right", "left"] = "right"
+    overflow: Literal["truncate", "drop"] = "truncate"
+    pad_to_length: Annotated[int, Field(gt=0, le=1_000_000)] | None = None
+    mask_pad_by_id: bool | None = Field(None, description="The collator masks every id that equals the pad id")
+    mask_source: Literal["offsets", "generation-tags"] = Field("offsets", description="For `offsets`")
+    completion_add_special_tokens: bool = Field(False, description="For `separate`")
+    response_marker: TokenText | None = Field(None, description="For `marker`")
+    instruction_marker: TokenText | None = Field(None, description="For `marker`")
+    stage: Literal["sft", "dpo", "reward", "rm"] | None = Field(
+        None, description="A reward model's rows have no labels"
+    )
+    loss_shifts_labels: bool = Field(True, description="For ready ids")
+    reencode: bool = Field(False, description="For ready ids: they will be decoded and encoded again")
+
+
+RECIPE_OF_OPTION = {
+    "mask_source": "offsets",
+    "completion_add_special_tokens": "separate",
+    "response_marker": "marker",
+    "instruction_marker": "marker",
+}

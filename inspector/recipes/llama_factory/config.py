@@ -1,0 +1,50 @@
+"""Which of LLaMA-Factory's settings bear on tokens, and where they go in a lane."""
+
+from inspector.core.errors import InspectorError
+from inspector.recipes.config.reading import Reading
+
+TITLE = "LLaMA-Factory"
+TELLING_KEYS = {
+    "template",
+    "cutoff_len",
+    "finetuning_type",
+    "dataset",
+    "dataset_dir",
+    "mask_history",
+    "train_on_prompt",
+}
+
+
+def fill(config: Reading) -> None:
+    if "model" in config.values and "model_name_or_path" not in config.values:
+        raise InspectorError(
+            "The key `model` belongs to LLaMA-Factory's v1 trainer, which is not modelled. "
+            "The usual trainer names it `model_name_or_path`."
+        )
+    config.model("model_name_or_path", revision="model_revision")
+    config.stage(config.take("stage"), ("sft", "dpo", "rm", "kto", "pt"))
+    config.options(["template", "train_on_prompt", "mask_history", "enable_thinking", "preserve_thinking"])
+    config.options(["default_system", "tool_format", "packing"])
+    config.put("options", packing=config.take("neat_packing") or None)
+    config.limit("cutoff_len")
+    config.added_tokens("add_tokens", config.take("add_tokens"), special=False, normalized=True)
+    config.added_tokens("add_special_tokens", config.take("add_special_tokens", "new_special_tokens"), special=True)
+    config.put("options", resize_vocab=True if "overrides" in config.lane else config.take("resize_vocab"))
+    config.put("overrides", split_special_tokens=config.take("split_special_tokens"))
+    config.not_modelled("tokenized_path", "new_special_tokens_config")
+    if datasets := config.values.get("dataset"):
+        listed = datasets if isinstance(datasets, list) else str(datasets).split(",")
+        _dataset_entry(config, [str(name).strip() for name in listed])
+
+
+def _dataset_entry(config: Reading, names: list[str]) -> None:
+    info = config.path(f"{config.values.get('dataset_dir') or 'data'}/dataset_info.json")
+    if info is None:
+        config.notes.append("dataset_info.json is not here, so the entry that fits the row's columns is assumed.")
+        return
+    config.take("dataset")
+    config.take("dataset_dir")
+    config.put("options", dataset_info=str(info))
+    if len(names) == 1 or config.data_file is None:
+        config.put("options", dataset=names[0])
+        config.notes += [f"Of the {len(names)} datasets, the entry of {names[0]} is used."] * (len(names) > 1)

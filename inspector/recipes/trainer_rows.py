@@ -1,0 +1,48 @@
+"""What the trainers' recipes share: they read the row as written, and say why the trainer would refuse it."""
+
+import json
+from collections.abc import Iterable, Mapping
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from inspector.core.example import Example, Piece
+from inspector.core.fields import FieldPath, field_name, kind_of
+from inspector.core.fix import Fix
+from inspector.core.printable import listing, quote
+from inspector.recipes.recipe import RowDropped
+
+Row = Mapping[str, Any]
+Stage = Literal["sft", "dpo", "reward", "rm"]
+NotModelled = Annotated[list[str], Field(description="Keys of the trainer's config that the lane says it leaves out")]
+SIDES = ("chosen", "rejected")
+
+
+def row_of(example: Example) -> Row:
+    """Half a surrogate pair stops every tokenizer. Of any other flaw, the trainer is the judge."""
+    if example.problem and "surrogate" in example.problem.cause:
+        raise RowDropped(example.problem.cause, str(example.problem))
+    return example.row
+
+
+def crash(trainer: str, cause: str, evidence: str, fixes: Iterable[Fix] = ()) -> RowDropped:
+    return RowDropped(cause, f"{evidence} {trainer} would stop with an error.", fixes=fixes)
+
+
+def text_at(trainer: str, value: object, path: FieldPath, role: str) -> Piece:
+    if not isinstance(value, str):
+        raise crash(trainer, f"`{path[0]}` is not text", f"`{field_name(path)}` is {kind_of(value)}, not text.")
+    return Piece(value, role, path)
+
+
+def json_at(trainer: str, value: Any, path: FieldPath) -> Any:
+    """A value that may be given as JSON text."""
+    try:
+        return json.loads(value) if isinstance(value, str) else value
+    except (ValueError, RecursionError) as error:
+        evidence = f"`{field_name(path)}` is no valid JSON: {error}."
+        raise crash(trainer, f"`{path[0]}` holds invalid JSON", evidence) from error
+
+
+def its_keys(row: Row) -> str:
+    return f"The row has {listing([quote(key) for key, value in row.items() if value is not None]) or 'no value'}."

@@ -1,0 +1,149 @@
+"""Proposals that several rules make."""
+
+import json
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import Any
+
+from inspector.core.case import AddedToken
+from inspector.core.example import Chat, Example, Pieces
+from inspector.core.fields import FieldPath, value_at
+from inspector.core.fix import Fix
+from inspector.core.printable import listing, quote
+from inspector.rules.subject import REPLY_ROLES, Row
+from inspector.templates.lane_tokenizer import LaneTokenizer
+
+
+def move_space(example: Example) -> Iterator[Fix]:
+    """From the end of the prompt to the start of every answer."""
+    variants = [variant.pieces for variant in example.variants if isinstance(variant, Pieces)]
+    for blanks, name in ((" ", "space"), (None, "whitespace")):
+        edits: dict[FieldPath, str] = {}
+        for pieces in variants:
+            for prompt, answer in pairwise(pieces):
+                kept = prompt.text.rstrip(blanks)
+                is_seam = (prompt.role, answer.role) == ("prompt", "answer") and prompt.field != answer.field
+                if is_seam and prompt.field and answer.field and kept != prompt.text:
+                    edits |= {prompt.field: kept, answer.field: prompt.text[len(kept) :] + answer.text}
+        if edits:
+            argument = repr(blanks) if blanks else ""
+            code = f"kept = prompt.rstrip({argument})\nprompt, answer = kept, prompt[len(kept):] + answer"
+            yield Fix(f"move the {name} to the start of the answer", code, fields=edits)
+
+
+def shipped_template(tokenizer: LaneTokenizer) -> Iterator[Fix]:
+    if tokenizer.lane.template is not None and tokenizer.shipped_template() is not None:
+        code = "# Remove: tokenizer.chat_template = ..."
+        yield Fix("use the tokenizer's own template", code, {"template": None})
+
+
+def with_tokens(tokenizer: LaneTokenizer, tokens: list[AddedToken], summary: str) -> Fix:
+    """Adds the tokens, or sets the flags of those that exist."""
+    changed = {token.content: token for token in (*tokenizer.lane.overrides.added_tokens, *tokens)}
+    listed = [token.model_dump(exclude_defaults=True) for token in changed.values()]
+    calls = []
+    for token in tokens:
+        flags = [
+            f"{name}={value}" for name, value in token.model_dump(exclude_defaults=True, exclude={"content"}).items()
+        ]
+        calls.append(f"    AddedToken({', '.join([repr(token.content), *flags])}),\n")
+    code = f"tokenizer.add_tokens([\n{''.join(calls)}])"
+    # With the table's size known, id-out-of-range adds this step where it is needed.
+    knows_rows = tokenizer.lane.model.embedding_rows or tokenizer.engine.embedding_rows
+    if not knows_rows and any(tokenizer.engine.token_id(token.content) is None for token in tokens):
+        code += "\nif len(tokenizer) > model.config.vocab_size:\n    model.resize_token_embeddings(len(tokenizer))"
+    return Fix(summary, code, {"overrides": {"added_tokens": listed}})
+
+
+def register_markers(tokenizer: LaneTokenizer, markers: list[str]) -> Iterator[Fix]:
+    if tokenizer.engine.split_special:
+        code = "tokenizer.split_special_tokens = False"
+        yield Fix("stop splitting special tokens", code, {"overrides": {"split_special_tokens": False}})
+    if markers:
+        tokens = [AddedToken(content=marker, special=True, normalized=False) for marker in markers]
+        noun = "a special token" if len(markers) == 1 else "special tokens"
+        yield with_tokens(tokenizer, tokens, f"register {listing([*map(quote, markers)])} as {noun}")
+
+
+def raise_limit(name: str, length: int) -> Iterator[Fix]:
+    yield Fix(f"raise the limit to {length:,}", f"{name} = {length}", {"max_length": length})
+
+
+def answers(row: Row) -> Iterator[tuple[FieldPath, str]]:
+    """The field and the whole text of every answer and reply."""
+    for segment in (segment for sequence in row.sequences for segment in sequence.layout.segments):
+        if segment.field and segment.role in REPLY_ROLES and segment.part == "content":
+            yield segment.field, value_at(row.example.row, segment.field)
+
+
+def as_labels(row: Row, labels: list[list[int]]) -> dict[FieldPath, object]:
+    """New labels for each sequence of ready ids."""
+    is_batch = any(isinstance(item, list) for item in row.example.row.get("input_ids") or [])
+    return {("labels",): labels if is_batch else labels[0]}
+
+
+def merge_system(example: Example) -> Iterator[Fix]:
+    edits: dict[FieldPath, Any] = {}
+    for chat in example.chats:
+        if [message.role for message in chat.messages[:2]] != ["system", "user"]:
+            return
+        system, user = (message.content_field for message in chat.messages[:2])
+        texts = [message.fields.get("content") for message in chat.messages[:2]]
+        if system is None or user is None or not all(isinstance(text, str) for text in texts):
+            return
+        merged = f"{texts[0]}\n\n{texts[1]}"
+        if len(system) == 1:
+            edits |= {system: "", user: merged}
+        elif system[:-2] == user[:-2]:
+            first, *rest = value_at(example.row, system[:-2])[1:]
+            edits[system[:-2]] = [{**first, user[-1]: merged}, *rest]
+    if edits:
+        code = (
+            'system = messages.pop(0)\nmessages[0]["content"] = system["content"] + "\\n\\n" + messages[0]["content"]'
+        )
+        yield Fix("put the system text at the start of the first user message", code, fields=edits)
+
+
+def join_parts(example: Example) -> Iterator[Fix]:
+    edits = {}
+    for message in (message for chat in example.chats for message in chat.messages):
+        parts = message.fields.get("content")
+        if isinstance(parts, list) and message.content_field:
+            texts = [part.get("text", part.get("value")) if isinstance(part, dict) else part for part in parts]
+            if not all(isinstance(text, str) for text in texts):
+                return
+            edits[message.content_field] = "".join(map(str, texts))
+        elif parts is None and message.content_field:
+            edits[message.content_field] = ""
+    if edits:
+        code = 'message["content"] = "".join(part["text"] for part in message["content"] or [])'
+        yield Fix("give each message's content as plain text", code, fields=edits)
+
+
+def tool_arguments(chat: Chat) -> Iterator[tuple[int, FieldPath | None, Any]]:
+    """Each tool call's turn, the place of its arguments in the row, and their value."""
+    for turn, message in enumerate(chat.messages):
+        calls = message.fields.get("tool_calls")
+        for index, call in enumerate(calls if isinstance(calls, list) else []):
+            inner = ("function",) if isinstance(call, dict) and "function" in call else ()
+            function = value_at(call, inner)
+            if isinstance(function, dict) and "arguments" in function:
+                yield turn, message.row_field(("tool_calls", index, *inner, "arguments")), function["arguments"]
+
+
+def retype_arguments(example: Example) -> Iterator[Fix]:
+    calls = [(field, value) for chat in example.chats for _, field, value in tool_arguments(chat) if field]
+    if parsed := {field: found for field, value in calls if (found := json_object(value)) is not None}:
+        code = 'function["arguments"] = json.loads(function["arguments"])'
+        yield Fix("give tool arguments as objects", code, fields=parsed)
+    if written := {field: json.dumps(value, ensure_ascii=False) for field, value in calls if isinstance(value, dict)}:
+        code = 'function["arguments"] = json.dumps(function["arguments"], ensure_ascii=False)'
+        yield Fix("give tool arguments as JSON text", code, fields=written)
+
+
+def json_object(text: object) -> dict[str, Any] | None:
+    try:
+        value = json.loads(text) if isinstance(text, str) else None
+    except (ValueError, RecursionError):
+        return None
+    return value if isinstance(value, dict) else None

@@ -1,0 +1,236 @@
+"""What changed between two tokenizers, and on which probes that changes the ids."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
+from rapidfuzz.distance import Indel
+
+from inspector.core.access import LOCAL, Access
+from inspector.core.case import SCHEMA, Lane
+from inspector.core.engine import BYTE_PIECE
+from inspector.core.example import Chat
+from inspector.core.printable import quote
+from inspector.core.rendering import RenderError, whole
+from inspector.engines import Engine, other_reading
+from inspector.inputs.rows import read_example
+from inspector.templates.lane_tokenizer import LaneTokenizer
+from inspector.tokenizer import probes
+from inspector.tokenizer.summary import Summary, flags_of, summarize
+
+# Shown under other headings, or different for any two copies of one tokenizer.
+_NO_SETTING = re.compile(r"(?!add_[be]os).*_tokens?|.*_file|_?name_or_path|chat_template|is_local|local_files_only")
+_SIDES = ((0, "before"), (1, "after"))
+_WORD_OR_CHARACTER = re.compile(r"\w+|.", re.DOTALL)
+_LONGEST_TEMPLATE_TO_ALIGN = 200_000
+
+
+class Entry(NamedTuple):
+    id: int
+    flags: tuple[str, ...] = ()
+
+
+class TokenChange(NamedTuple):
+    text: str
+    before: Entry | None
+    after: Entry | None
+
+    @property
+    def kind(self) -> Literal["new", "removed", "renumbered", "flags"]:
+        if self.before is None or self.after is None:
+            return "new" if self.after else "removed"
+        return "flags" if self.before.id == self.after.id else "renumbered"
+
+
+class SettingChange(NamedTuple):
+    """Values are quoted as in a finding's message."""
+
+    name: str
+    before: str
+    after: str
+
+
+class Stretch(NamedTuple):
+    kind: Literal["same", "removed", "inserted"]
+    text: str
+
+
+class TemplateChange(NamedTuple):
+    name: str
+    stretches: list[Stretch]
+
+
+class ProbeChange(NamedTuple):
+    name: str
+    texts: tuple[str | None, str | None]
+    """None where that side's template does not render the conversation."""
+    ids: tuple[list[int], list[int]]
+
+    @property
+    def first_difference(self) -> int:
+        pairs = enumerate(zip(*self.ids, strict=False))
+        return next((at for at, (before, after) in pairs if before != after), min(map(len, self.ids)))
+
+
+@dataclass(frozen=True)
+class Diff:
+    sides: tuple[Summary, Summary]
+    vocabulary: list[TokenChange]
+    added_tokens: list[TokenChange]
+    settings: list[SettingChange]
+    templates: list[TemplateChange]
+    probes: list[ProbeChange]
+    probe_count: int
+    probes_alike_as_written: int
+    """Of those that differ, how many do so only because of what `AutoTokenizer` makes of the files."""
+
+    @property
+    def changes_ids(self) -> bool:
+        """Whether text that one side encodes can reach the model as other ids from the other."""
+        is_wrapped_alike = len({(side.engine.wrapping.prefix, side.engine.wrapping.suffix) for side in self.sides}) == 1
+        return bool(self.probes or self.vocabulary or self.added_tokens) or not is_wrapped_alike
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "schema": SCHEMA,
+            "tokenizers": [side.to_dict() for side in self.sides],
+            "changes_ids": self.changes_ids,
+            "vocabulary": list(map(_token_json, self.vocabulary)),
+            "added_tokens": list(map(_token_json, self.added_tokens)),
+            "settings": [change._asdict() for change in self.settings],
+            "templates": [
+                {"name": name, "stretches": [stretch._asdict() for stretch in stretches]}
+                for name, stretches in self.templates
+            ],
+            "probes": [
+                {"name": name, **{side: {"text": texts[at], "input_ids": ids[at]} for at, side in _SIDES}}
+                for name, texts, ids in self.probes
+            ],
+        }
+
+
+def diff(before: Lane, after: Lane, access: Access = LOCAL) -> Diff:
+    old, new = LaneTokenizer(before, access), LaneTokenizer(after, access)
+    sides = summarize(old), summarize(new)
+    is_added = old.engine.added_ids.keys() | new.engine.added_ids.keys()
+    added = _changes(_entries(old.engine, is_added), _entries(new.engine, is_added))
+    vocabulary = [
+        change for change in _changes(_pieces(old.engine), _pieces(new.engine)) if change.text not in is_added
+    ]
+    markers = [*(change.text for change in added), *probes.added_in_use(new.engine)]
+    tried = [*_probed_texts(old, new, markers), *_probed_conversations(old, new)]
+    changed = [probe for probe in tried if probe.ids[0] != probe.ids[1]]
+    alike = _alike_as_written(old, new, changed)
+    return Diff(sides, vocabulary, added, _settings(*sides), _templates(*sides), changed, len(tried), alike)
+
+
+def _alike_as_written(old: LaneTokenizer, new: LaneTokenizer, changed: list[ProbeChange]) -> int:
+    if not changed:
+        return 0
+    before, after = map(_as_written, (old, new))
+    texts = (probe.texts for probe in changed)
+    return sum(before.codec.encode(one or "").ids == after.codec.encode(other or "").ids for one, other in texts)
+
+
+def _as_written(tokenizer: LaneTokenizer) -> Engine:
+    written = other_reading(tokenizer.lane, tokenizer.access) if tokenizer.engine.loader == "auto" else None
+    return written or tokenizer.engine
+
+
+def _entries(engine: Engine, texts: Iterable[str]) -> set[tuple[str, Entry]]:
+    """An ordinary piece counts too: one that becomes an added token is not new."""
+
+    def flags(token: int) -> tuple[str, ...]:
+        return ("added", *flags_of(engine.added[token])) if token in engine.added else ()
+
+    ids = {text: engine.token_id(text) for text in texts}
+    return {(text, Entry(i, flags(i))) for text, i in ids.items() if i is not None and engine.text(i) == text}
+
+
+def _pieces(engine: Engine) -> set[tuple[str, Entry]]:
+    """By the text that they stand for, since libraries spell it differently. `<0x41>` is still not `A`."""
+    spelt = ((token, engine.piece(token)) for token in range(engine.codec.size))
+    return {(piece if BYTE_PIECE.fullmatch(piece) else engine.text(i), Entry(i)) for i, piece in spelt if piece}
+
+
+def _changes(old: set[tuple[str, Entry]], new: set[tuple[str, Entry]]) -> list[TokenChange]:
+    before, after = dict(old - new), dict(new - old)
+    changes = [TokenChange(text, before.get(text), after.get(text)) for text in before.keys() | after.keys()]
+    return sorted(changes, key=lambda change: (change.after or change.before or Entry(0), change.text))
+
+
+def _settings(old: Summary, new: Summary) -> list[SettingChange]:
+    before, after = old.facts | _configured(old.engine), new.facts | _configured(new.engine)
+    # Two libraries describe one pipeline in different terms, and a term that one lacks is no change.
+    inner = old.engine.codec.settings(), new.engine.codec.settings()
+    for name in (name for name in inner[0] if name in inner[1]):
+        before[name], after[name] = (quote(side[name], 2000) for side in inner)
+    return [
+        SettingChange(name, before.get(name, "not set"), after.get(name, "not set"))
+        for name in before | after
+        if before.get(name) != after.get(name)
+    ]
+
+
+def _configured(engine: Engine) -> dict[str, str]:
+    return {
+        key: quote(json.dumps(value, ensure_ascii=False), 2000)
+        for key, value in engine.config.items()
+        if isinstance(value, bool | int | float | str) and not _NO_SETTING.fullmatch(key)
+    }
+
+
+def _templates(old: Summary, new: Summary) -> list[TemplateChange]:
+    def named(side: Summary) -> Mapping[str, str]:
+        return {**side.engine.templates, "default": side.template or ""}
+
+    before, after = named(old), named(new)
+    pairs = {name: (before.get(name, ""), after.get(name, "")) for name in {**before, **after}}
+    return [TemplateChange(name, _stretches(*pair)) for name, pair in pairs.items() if pair[0] != pair[1]]
+
+
+def _stretches(before: str, after: str) -> list[Stretch]:
+    """By words, and by single characters between them, so that one space stands out."""
+    old, new = _WORD_OR_CHARACTER.findall(before), _WORD_OR_CHARACTER.findall(after)
+    # Two unrelated templates share only punctuation, which would read as noise.
+    if len(before + after) > _LONGEST_TEMPLATE_TO_ALIGN or Indel.normalized_similarity(old, new) < 0.5:
+        return [stretch for stretch in (Stretch("removed", before), Stretch("inserted", after)) if stretch.text]
+    return [
+        Stretch("inserted", "".join(new[block.dest_start : block.dest_end]))
+        if block.tag == "insert"
+        else Stretch("same" if block.tag == "equal" else "removed", "".join(old[block.src_start : block.src_end]))
+        for block in Indel.opcodes(old, new)
+    ]
+
+
+def _probed_texts(old: LaneTokenizer, new: LaneTokenizer, markers: list[str]) -> Iterator[ProbeChange]:
+    for name, text in (probes.TEXTS | probes.around(markers)).items():
+        yield ProbeChange(name, (text, text), (old.encode(text).ids, new.encode(text).ids))
+
+
+def _probed_conversations(old: LaneTokenizer, new: LaneTokenizer) -> Iterator[ProbeChange]:
+    for conversation in probes.CONVERSATIONS:
+        (chat,) = read_example(conversation.spellings[0], old.access.limits).variants
+        assert isinstance(chat, Chat)
+        texts = _rendered(old, chat), _rendered(new, chat)
+        if any(texts):
+            ids = old.encode(texts[0] or "").ids, new.encode(texts[1] or "").ids
+            yield ProbeChange(f"chat: {conversation.name}", texts, ids)
+
+
+def _rendered(tokenizer: LaneTokenizer, chat: Chat) -> str | None:
+    try:
+        return tokenizer.renderer(chat).text(whole(chat))
+    except RenderError:
+        return None
+
+
+def _token_json(change: TokenChange) -> dict[str, Any]:
+    sides = {"before": change.before, "after": change.after}
+    return {
+        "text": change.text.encode(errors="surrogateescape").decode(errors="backslashreplace"),
+        "change": change.kind,
+        **{side: entry and {"id": entry.id, "flags": list(entry.flags)} for side, entry in sides.items()},
+    }

@@ -1,0 +1,101 @@
+"""The words of a check and a diff, which the terminal and the page share. Tokens are quoted as in a finding."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from inspector.core.printable import count, listing, quote
+from inspector.rules import SEVERITIES
+from inspector.rules.subject import spelt
+from inspector.tokenizer.check import Check, Observation
+from inspector.tokenizer.diff import Diff, Entry, ProbeChange, Stretch, TokenChange
+from inspector.tokenizer.summary import Summary, flags_of
+from inspector.views.wording import Verdict
+
+_CONTEXT = 40
+_KINDS = {"new": "new", "removed": "removed", "renumbered": "renumbered", "flags": "reflagged"}
+
+
+class Table(NamedTuple):
+    title: str
+    heads: tuple[str, ...]
+    rows: list[tuple[str, ...]]
+    left_out: int = 0
+
+
+def check_verdict(check: Check) -> Verdict:
+    probes, findings = count(check.probe_count, "probe"), check.findings
+    if not findings or findings[0].severity == "note":
+        return Verdict("ok", count(len(findings), "note") if findings else "clean", f"No fault found on {probes}.")
+    counts = Counter(finding.severity for finding in findings)
+    badge = ", ".join(count(counts[severity], severity) for severity in SEVERITIES[:2] if counts[severity])
+    return Verdict(findings[0].severity, badge, f"On {probes}: {findings[0].headline}.")
+
+
+def probe_names(observation: Observation) -> str:
+    names = list(observation.probes)
+    return f"probe{'s' * (len(names) > 1)}: {listing(names, 4)}" if names else ""
+
+
+def added_tokens(summary: Summary, limit: int) -> Table:
+    added = sorted(summary.engine.added.items())
+    rows = [(str(token), quote(flags.content), ", ".join(flags_of(flags))) for token, flags in added[:limit]]
+    return Table("Added tokens", ("Id", "Token", "Flags"), [*rows], len(added) - len(rows))
+
+
+def diff_verdict(diff: Diff) -> Verdict:
+    tokens = Counter[str](change.kind for change in (*diff.added_tokens, *diff.vocabulary))
+    changed = [count(tokens[kind], f"{word} token") for kind, word in _KINDS.items() if tokens[kind]]
+    others = {"changed setting": len(diff.settings), "changed template": len(diff.templates)}
+    changed += [count(number, noun) for noun, number in others.items() if number]
+    effect = f"{len(diff.probes)} of {diff.probe_count}" if diff.probes else f"None of the {diff.probe_count}"
+    sentence = f"{effect} probes give{'s' * (len(diff.probes) <= 1)} other ids."
+    if alike := diff.probes_alike_as_written:
+        which = f"{alike} of those" if alike < len(diff.probes) else "that"
+        sentence += f" AutoTokenizer causes {which}: with the loader `files`, the ids agree."
+    if changed:
+        sentence += f" In all: {listing(changed)}."
+    if diff.changes_ids:
+        return Verdict("warning", "ids differ", sentence)
+    return (
+        Verdict("note", "changed", sentence) if changed else Verdict("ok", "same", f"No difference found. {sentence}")
+    )
+
+
+def diff_tables(diff: Diff, limit: int) -> Iterator[Table]:
+    """Those that have rows."""
+    for title, changes in (("Added tokens", diff.added_tokens), ("Vocabulary", diff.vocabulary)):
+        if changes:
+            rows = list(map(_token_row, changes[:limit]))
+            yield Table(title, ("Token", "Change", "Before", "After"), rows, len(changes) - len(rows))
+    if diff.settings:
+        yield Table("Settings", ("Setting", "Before", "After"), [tuple(change) for change in diff.settings])
+
+
+def probe_table(diff: Diff) -> Table:
+    rows = [_probe_row(diff, probe) for probe in diff.probes]
+    return Table("Probes whose ids differ, from the first difference", ("Probe", "Before", "After"), rows)
+
+
+def condensed(stretches: list[Stretch]) -> Iterator[Stretch]:
+    """Of what is the same, only the text beside a change."""
+    for at, (kind, text) in enumerate(stretches):
+        head, tail = text[:_CONTEXT] * (at > 0), text[-_CONTEXT:] * (at < len(stretches) - 1)
+        is_long = kind == "same" and len(text) > len(head + tail) + 1
+        yield Stretch(kind, f"{head}…{tail}" if is_long else text)
+
+
+def _token_row(change: TokenChange) -> tuple[str, ...]:
+    def side(entry: Entry | None) -> str:
+        return "absent" if entry is None else ", ".join([f"id {entry.id}", *entry.flags])
+
+    return quote(change.text), _KINDS[change.kind], side(change.before), side(change.after)
+
+
+def _probe_row(diff: Diff, probe: ProbeChange) -> tuple[str, ...]:
+    readings = (
+        "not rendered" if text is None else spelt(side.engine, ids[probe.first_difference :][:4])
+        for side, text, ids in zip(diff.sides, probe.texts, probe.ids, strict=True)
+    )
+    totals = (f"; {count(len(ids), 'token')} in all" * bool(ids) for ids in probe.ids)
+    return probe.name, *map(str.__add__, readings, totals)
