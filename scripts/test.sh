@@ -17,4 +17,6 @@ if ! command -v chromium >/dev/null; then
   fi
 fi
 
+.venv/bin/python -m scripts.trainer_environments
+
 exec .venv/bin/python -m pytest --numprocesses auto "$@"
