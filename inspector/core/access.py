@@ -18,6 +18,8 @@ class Limits:
     lanes: int = 8
     render_seconds: float = 5
     render_bytes: int = 1000 * MB
+    visitor_renders: int = 8
+    """How many of the template workers one visitor may use at once."""
     upload_bytes: int | None = None
     json_depth: int = 100
     dataset_bytes: int | None = None
@@ -43,6 +45,7 @@ PUBLIC_LIMITS = Limits(
     lanes=4,
     render_seconds=2,
     render_bytes=512 * MB,
+    visitor_renders=4,
     upload_bytes=100 * MB,
     dataset_bytes=200 * MB,
     dataset_rows=100_000,
@@ -87,6 +90,8 @@ class Access:
     limits: Limits = Limits()
     downloads: Path | None = None
     """A public server's own Hub cache, which it may trim. None is the machine's."""
+    visitor: str = field(default="", compare=False, repr=False)
+    """Any text that tells one visitor from another, for sharing the template workers. Caches ignore it."""
 
     @property
     def apart_from_visit(self) -> "Access":

@@ -18,6 +18,7 @@ from cachetools import TTLCache
 
 from inspector.core.access import Limits
 from inspector.core.errors import InspectorError
+from inspector.core.slots import FairSlots
 
 _MOST_AT_ONCE = 8
 _MOST_IDLE = 4
@@ -83,7 +84,7 @@ class _Worker:
         return 0
 
 
-_slots = threading.BoundedSemaphore(_MOST_AT_ONCE)
+_slots = FairSlots(_MOST_AT_ONCE)
 _idle: defaultdict[int, list[_Worker]] = defaultdict(list)
 shortcut = ContextVar[Callable[[dict[str, Any]], list[dict[str, Any]] | None] | None]("shortcut", default=None)
 """Answers in a worker's place, or gives None: see `in_process`."""
@@ -92,7 +93,7 @@ _runaways: TTLCache[object, str] = TTLCache(maxsize=256, ttl=10)
 _runaways_lock = threading.Lock()
 
 
-def ask(request: dict[str, Any], limits: Limits) -> list[dict[str, Any]]:
+def ask(request: dict[str, Any], limits: Limits, visitor: str) -> list[dict[str, Any]]:
     """Sends `request` to `sandbox.answer` in a worker."""
     if (render := shortcut.get()) and (answers := render(request)) is not None:
         return answers
@@ -100,30 +101,30 @@ def ask(request: dict[str, Any], limits: Limits) -> list[dict[str, Any]]:
     def key() -> object:
         return hash(json.dumps({**request, "clock": None})), limits
 
-    with _runaways_lock:
-        if _runaways and (reason := _runaways.get(key())):
-            raise LimitExceeded(reason)
-    try:
-        return _ask(json.dumps(request).encode(), limits)
-    except LimitExceeded as error:
+    with _slots.held_by(visitor, limits.visitor_renders):
         with _runaways_lock:
-            _runaways[key()] = str(error)
-        raise
+            if _runaways and (reason := _runaways.get(key())):
+                raise LimitExceeded(reason)
+        try:
+            return _ask(json.dumps(request).encode(), limits)
+        except LimitExceeded as error:
+            with _runaways_lock:
+                _runaways[key()] = str(error)
+            raise
 
 
 def _ask(message: bytes, limits: Limits) -> list[dict[str, Any]]:
     idle = _idle[limits.render_bytes]
-    with _slots:
-        worker = _take(idle) or _Worker(limits.render_bytes)
-        try:
-            results: list[dict[str, Any]] = json.loads(worker.ask(message, limits))
-        except BaseException:
-            worker.stop()
-            raise
-        if len(idle) < _MOST_IDLE:
-            idle.append(worker)
-        else:
-            worker.stop()
+    worker = _take(idle) or _Worker(limits.render_bytes)
+    try:
+        results: list[dict[str, Any]] = json.loads(worker.ask(message, limits))
+    except BaseException:
+        worker.stop()
+        raise
+    if len(idle) < _MOST_IDLE:
+        idle.append(worker)
+    else:
+        worker.stop()
     return results
 
 

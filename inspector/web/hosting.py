@@ -49,7 +49,7 @@ class Hosting:
             os.utime(own)  # The visit is not idle.
         downloads = self.folder / "hub" if self.public else None
         is_trusted = self.trust_remote_code and not withholds_code
-        return Access(self.public, is_trusted, hub_token or None, own, self.limits, downloads)
+        return Access(self.public, is_trusted, hub_token or None, own, self.limits, downloads, visitor=own.name)
 
     def sweep(self) -> None:
         room = self.limits.disk_bytes or math.inf
