@@ -107,7 +107,16 @@ class Engine:
     """The vocabulary file that `files` chose."""
     stop_ids: tuple[int, ...] | None = None
     embedding_rows: int | None = None
+    is_encoder: bool = False
     is_encoder_decoder: bool = False
+    max_positions: int | None = None
+    """The longest row that the model is declared to take. None for relative positions, or ones scaled past it."""
+    has_absolute_positions: bool = False
+    """The positions are rows of a table, so a longer row stops the run."""
+    saved_truncation: int | None = None
+    """The length at which `tokenizer.json` cuts every text. This engine never does."""
+    saved_padding: int | Literal["longest"] | None = None
+    """The length to which `tokenizer.json` pads every text, or that it pads to the longest of a batch."""
     new_ids: frozenset[int] = frozenset()
     """Ids that overrides created: the source has no such tokens."""
     approximations: tuple[str, ...] = ()

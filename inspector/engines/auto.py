@@ -1,5 +1,6 @@
 """The `auto` loader: what `AutoTokenizer` gives, because that is what trainers get."""
 
+from contextlib import suppress
 from copy import deepcopy
 from dataclasses import replace
 from pathlib import Path
@@ -12,9 +13,10 @@ from inspector.core.case import Overrides
 from inspector.core.engine import Engine
 from inspector.core.errors import LoadError
 from inspector.core.printable import shorten
+from inspector.engines.architecture import from_configs
 from inspector.engines.class_pipeline import import_transformers
 from inspector.engines.configure import with_facts
-from inspector.engines.declared import named_templates, read_declared
+from inspector.engines.declared import named_templates, read_declared, read_model_config
 from inspector.engines.formats import GGUF, NoVocabulary, find_vocabulary
 from inspector.engines.python_backend import from_python
 from inspector.engines.sources import Files
@@ -57,7 +59,25 @@ def load_generic(source: Files, access: Access) -> Engine:
 def load_live(tokenizer: Any) -> Engine:
     """Works on a copy, so that the caller's object never changes."""
     note = "This lane holds a tokenizer object. A saved case names only its source, without changes made in code."
-    return _from_transformers(tokenizer, is_borrowed=True).noting(note)
+    folder = _origin(tokenizer)
+    model = read_model_config(folder) if folder else {}
+    architecture = from_configs(model, type(tokenizer).__name__, tokenizer.model_max_length)
+    engine = architecture.laid_over(_from_transformers(tokenizer, is_borrowed=True))
+    # Each call of the object sets these two anew, so they say nothing of its files.
+    return replace(engine, saved_truncation=None, saved_padding=None).noting(note)
+
+
+def _origin(tokenizer: Any) -> Path | None:
+    """The folder that the object was loaded from, as far as this machine has it."""
+    from huggingface_hub import try_to_load_from_cache
+
+    name = str(tokenizer.name_or_path)
+    if name and Path(name).is_dir():
+        return Path(name)
+    with suppress(ValueError):  # It is no Hub id.
+        if isinstance(config := try_to_load_from_cache(name, "config.json"), str):
+            return Path(config).parent
+    return None
 
 
 def live_state(tokenizer: Any) -> str:
@@ -65,7 +85,7 @@ def live_state(tokenizer: Any) -> str:
     backend = getattr(tokenizer, "backend_tokenizer", None)
     stages = [getattr(backend, stage, None) for stage in ("normalizer", "pre_tokenizer", "post_processor")]
     switches = {name: value for name, value in vars(tokenizer).items() if isinstance(value, bool)}
-    settings = [tokenizer.special_tokens_map, tokenizer.chat_template, switches]
+    settings = [tokenizer.special_tokens_map, tokenizer.chat_template, tokenizer.model_max_length, switches]
     return repr([tokenizer.added_tokens_decoder, settings, [stage and stage.__getstate__() for stage in stages]])
 
 

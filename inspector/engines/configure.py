@@ -42,6 +42,8 @@ def with_facts(engine: Engine, declared: Declared) -> Engine:
     if declared.templates and not engine.templates:
         note = "AutoTokenizer does not read this chat template: it is the processor's."
         engine = replace(engine, templates=declared.templates).noting(note)
+    if declared.architecture:
+        engine = declared.architecture.laid_over(engine)
     in_use = engine.templates.get("default")
     return replace(
         engine,
@@ -50,7 +52,6 @@ def with_facts(engine: Engine, declared: Declared) -> Engine:
         declared_ids={token.content: token_id for token_id, token in declared.added.items()},
         stop_ids=declared.stop_ids or engine.stop_ids,
         embedding_rows=declared.embedding_rows or engine.embedding_rows,
-        is_encoder_decoder=declared.is_encoder_decoder,
     )
 
 

@@ -10,6 +10,7 @@ from inspector.core.case import AddedToken, validate
 from inspector.core.engine import MOST_IDS
 from inspector.core.errors import LoadError
 from inspector.core.files import parse_json, read_bytes, read_text
+from inspector.engines.architecture import Architecture, from_configs
 from inspector.engines.formats import TEMPLATE_FOLDER, check_whole, could_be_vocabulary
 from inspector.engines.gguf_header import chat_templates, read_metadata
 
@@ -32,18 +33,17 @@ class Declared:
     embedding_rows: int | None = None
     model_token_ids: Mapping[str, int] = field(default_factory=dict)
     """`bos_token` and its kin, as the model's config numbers them."""
-    is_encoder_decoder: bool = False
+    architecture: Architecture | None = None
 
 
 def read_declared(folder: Path | None) -> Declared:
     if folder is None:
         return Declared()
-    config, model = read_object(folder / "tokenizer_config.json"), read_object(folder / "config.json")
+    config, model = read_object(folder / "tokenizer_config.json"), read_model_config(folder)
     # The two older files count only where the config has no table of its own, as in transformers.
     is_old_layout = "added_tokens_decoder" not in config
     names = config | read_object(folder / "special_tokens_map.json") if is_old_layout else config
     try:
-        model = model | (model.get("text_config") or {})
         templates = _templates(folder, config)
         copies = templates | _exported_templates(folder)
         special, other_special = _special_tokens(names)
@@ -56,6 +56,7 @@ def read_declared(folder: Path | None) -> Declared:
         if not all(0 <= token < MOST_IDS for token in added):
             raise LoadError(f"The configuration gives an added token an id outside 0 to {MOST_IDS:,}. Mend it.")
         stop = read_object(folder / "generation_config.json").get("eos_token_id", model.get("eos_token_id"))
+        tokenizer_class = str(config.get("tokenizer_class") or model.get("tokenizer_class") or "") or None
         return Declared(
             config,
             added,
@@ -64,16 +65,22 @@ def read_declared(folder: Path | None) -> Declared:
             templates=next(iter(templates.values()), {}),
             template_copies={file: named["default"] for file, named in copies.items() if "default" in named},
             model_type=str(model.get("model_type") or "") or None,
-            tokenizer_class=str(config.get("tokenizer_class") or model.get("tokenizer_class") or "") or None,
+            tokenizer_class=tokenizer_class,
             stop_ids=None if stop is None else tuple(map(int, stop if isinstance(stop, list) else [stop])),
             embedding_rows=int(model.get("padded_vocab_size") or model.get("vocab_size") or 0) or None,
             model_token_ids={name: model[f"{name}_id"] for name in _NUMBERED if type(model.get(f"{name}_id")) is int},
-            is_encoder_decoder=model.get("is_encoder_decoder") is True,
+            architecture=from_configs(model, tokenizer_class, config.get("model_max_length")),
         )
     except (TypeError, ValueError, OverflowError, KeyError, AttributeError) as error:
         raise LoadError(
             f"A configuration file beside the vocabulary has a value of the wrong type: {error}."
         ) from error
+
+
+def read_model_config(folder: Path) -> dict[str, Any]:
+    """Of a model that also sees or hears, the part for text."""
+    model = read_object(folder / "config.json")
+    return model | text if isinstance(text := model.get("text_config"), dict) else model
 
 
 def added_token(flags: Mapping[str, Any]) -> AddedToken:

@@ -12,6 +12,7 @@ from inspector.core.case import AddedToken, Overrides
 from inspector.core.engine import BYTE_PIECE, Engine, Wrapping
 from inspector.core.errors import LoadError
 from inspector.core.printable import quote
+from inspector.engines.architecture import from_gguf
 from inspector.engines.declared import Declared
 from inspector.engines.gguf_header import chat_templates, read_metadata
 from inspector.engines.spelling import WORD_START
@@ -73,7 +74,7 @@ def read(path: Path, declared: Declared, overrides: Overrides) -> Engine:
     except Exception as error:  # A value of any type can stand under any key, and the libraries raise nothing narrow.
         raise LoadError(f"The vocabulary in {path.name} is damaged ({error}). Convert the model again.") from error
     return replace(
-        engine,
+        from_gguf(metadata).laid_over(engine),
         codec=codec,
         algorithm=f"GGUF, {engine.algorithm}",
         added=added,

@@ -151,6 +151,7 @@ class TokenizersCodec:
 
 def from_backend(backend: tokenizers.Tokenizer) -> Engine:
     """Takes `backend` over: the caller must hold no other use for it."""
+    truncation, padding = backend.truncation, backend.padding
     backend.no_truncation()
     backend.no_padding()
     wrapping = _wrapping(backend)
@@ -167,6 +168,8 @@ def from_backend(backend: tokenizers.Tokenizer) -> Engine:
         emits_unk=bool(unk) or not _is_byte_level(backend),
         wrapping=wrapping,
         split_special=backend.encode_special_tokens,
+        saved_truncation=truncation["max_length"] if truncation else None,
+        saved_padding=(padding["length"] or "longest") if padding else None,
     )
 
 
