@@ -2,10 +2,12 @@
 
 import argparse
 import atexit
+import errno
 import gc
 import io
 import os
 import sys
+from contextlib import suppress
 
 from inspector.cli import audit, check, diff, explain, serve, show
 from inspector.cli.output import INTERRUPTED, UNUSABLE, print_json
@@ -16,11 +18,35 @@ from inspector.pipeline.report_json import versions
 
 _COMMANDS = [serve, show, check, diff, audit, explain]
 _PIPE_CLOSED = 141
+_NOT_WRITABLE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO, errno.EBADF)
 
 
 def main(arguments: list[str] | None = None) -> int:
     atexit.register(gc.freeze)  # Spares a short run the last collection, which walks every library.
-    arguments = sys.argv[1:] if arguments is None else arguments
+    if sys.stdout is None:
+        sys.stdout = open(os.devnull, "w")  # noqa: PTH123, SIM115 (the caller closed it, and wants only the status)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
+    try:
+        try:
+            return _run(sys.argv[1:] if arguments is None else arguments)
+        finally:
+            sys.stdout.flush()
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    except BrokenPipeError:
+        _discard_output()
+        return _PIPE_CLOSED
+    except OSError as error:
+        if error.errno not in _NOT_WRITABLE:
+            raise
+        with suppress(OSError):
+            print(f"inspector: Cannot write {error.filename or 'the output'}: {error.strerror}.", file=sys.stderr)
+        _discard_output()
+        return UNUSABLE
+
+
+def _run(arguments: list[str]) -> int:
     parser = argparse.ArgumentParser(
         prog="inspector",
         description="Shows exactly what a language model will read and be trained on. With no command, opens the page.",
@@ -33,20 +59,20 @@ def main(arguments: list[str] | None = None) -> int:
     if not arguments or (arguments[0].startswith("-") and arguments[0] not in ("-h", "--help", "--version")):
         arguments = ["serve", *arguments]
     flags = parser.parse_args(arguments)
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
         status: int = flags.run(flags)
-        sys.stdout.flush()
     except InspectorError as error:
         print(f"inspector: {harmless(str(error))}", file=sys.stderr)
         if getattr(flags, "json", False):
             print_json({"schema": SCHEMA, "error": str(error)})
         return UNUSABLE
-    except KeyboardInterrupt:
-        return INTERRUPTED
-    except BrokenPipeError:
-        # Python would complain again when it flushes at exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return _PIPE_CLOSED
     return status
+
+
+def _discard_output() -> None:
+    """Python would complain again when it flushes at exit, and change the exit status."""
+    for stream in (sys.stdout, sys.stderr):
+        try:
+            stream.flush()
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())

@@ -1,6 +1,5 @@
 """`inspector audit`: a fate and a cause for every row of a dataset."""
 
-import os
 import signal
 import sys
 import threading
@@ -8,17 +7,18 @@ from argparse import Namespace
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
 from inspector.cli.flags import access_of, add_shared_flags, add_tokenizer_flag, ignored_rules, key_values, lanes_of
-from inspector.cli.output import INTERRUPTED, exit_status, print_json, terminal
+from inspector.cli.output import INTERRUPTED, exit_status, named_inputs, print_json, say_written, terminal, write_file
 from inspector.core.errors import InspectorError
-from inspector.core.printable import harmless, listing
+from inspector.core.printable import listing
+from inspector.core.writing import check_target, whole_or_absent
 
 if TYPE_CHECKING:
     from inspector.dataset.results import Outcome
     from inspector.dataset.run import Progress
+    from inspector.dataset.sources import Data
 
 _ROWS_SUFFIXES, _REPORT_SUFFIXES = (".csv", ".jsonl", ".parquet"), (".html", ".htm")
 _SECONDS_BETWEEN_LOG_LINES = 15
@@ -49,9 +49,8 @@ def audit(flags: Namespace) -> int:
 
     access = access_of(flags)
     data = open_files([Path(flags.data), *flags.shards]) if flags.shards else open_data(flags.data, access)
-    inputs = [shard.path for shard in data.shards]
-    _check_target("--rows", flags.rows, _ROWS_SUFFIXES, inputs)
-    _check_target("-o", flags.output, _REPORT_SUFFIXES, inputs)
+    _check_target("--rows", flags.rows, _ROWS_SUFFIXES, data, flags)
+    _check_target("-o", flags.output, _REPORT_SUFFIXES, data, flags)
     request = Request(
         lanes_of(flags, flags.tokenizer),
         key_values(flags.column, "--column"),
@@ -75,16 +74,14 @@ def audit(flags: Namespace) -> int:
     return exit_status((finding.severity for lane in outcome.lanes for finding in lane.findings), flags.fail_on)
 
 
-def _check_target(flag: str, path: Path | None, suffixes: tuple[str, ...], inputs: list[Path]) -> None:
+def _check_target(flag: str, path: Path | None, suffixes: tuple[str, ...], data: "Data", flags: Namespace) -> None:
     """Before the run, which may be long."""
     if path is None:
         return
     if path.suffix.lower() not in suffixes:
         raise InspectorError(f"{flag} writes {listing([*suffixes]).replace(' and ', ' or ')}, not {path.name}.")
-    if not os.access(path.parent, os.W_OK) or path.is_dir():
-        raise InspectorError(f"Cannot write {path}. Check that its folder exists and may be written to.")
-    if path.exists() and any(map(path.samefile, inputs)):
-        raise InspectorError(f"{flag} would overwrite {path.name}, which is part of the data. Choose another name.")
+    check_target(path, [shard.path for shard in data.shards], "a part of the data")
+    check_target(path, [flags.dataset_info, *named_inputs(flags)])
 
 
 @contextmanager
@@ -140,21 +137,10 @@ def _write_files(outcome: "Outcome", flags: Namespace) -> None:
     if flags.rows:
         from inspector.dataset.table import write_rows
 
-        with _whole_or_absent(flags.rows) as draft:
+        with whole_or_absent(flags.rows) as draft:
             write_rows(outcome, draft, flags.rows.suffix.lower())
+        say_written(flags.rows)
     if flags.output:
         from inspector.views.audit_html import audit_file
 
-        with _whole_or_absent(flags.output) as draft:
-            draft.write_text(audit_file(outcome), encoding="utf-8")
-
-
-@contextmanager
-def _whole_or_absent(path: Path) -> Iterator[Path]:
-    try:
-        with TemporaryDirectory(prefix=".inspector-", dir=path.parent) as folder:
-            yield (draft := Path(folder) / path.name)
-            draft.replace(path)
-    except OSError as error:
-        raise InspectorError(f"Cannot write {path}: {error.strerror}.") from error
-    print(f"Wrote {harmless(str(path))}", file=sys.stderr)
+        write_file(flags.output, audit_file(outcome).encode())

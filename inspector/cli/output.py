@@ -2,11 +2,14 @@
 
 import json
 import shutil
+import sys
+from argparse import Namespace
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from inspector.core.errors import InspectorError
+from inspector.core.printable import harmless
+from inspector.core.writing import whole_or_absent
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -27,11 +30,24 @@ def print_json(document: Any) -> None:
 def terminal() -> "Console":
     from rich.console import Console
 
-    return Console(highlight=False, markup=False, emoji=False, width=shutil.get_terminal_size((120, 24)).columns)
+    class Terminal(Console):
+        def on_broken_pipe(self) -> None:
+            """Rich would exit with status 1, which means that a fault was found."""
+            raise BrokenPipeError
+
+    return Terminal(highlight=False, markup=False, emoji=False, width=shutil.get_terminal_size((120, 24)).columns)
 
 
 def write_file(path: Path, data: bytes) -> None:
-    try:
-        path.write_bytes(data)
-    except OSError as error:
-        raise InspectorError(f"Cannot write {path}: {error.strerror}.") from error
+    with whole_or_absent(path) as draft:
+        draft.write_bytes(data)
+    say_written(path)
+
+
+def say_written(path: Path) -> None:
+    print(f"Wrote {harmless(str(path))}", file=sys.stderr)
+
+
+def named_inputs(flags: Namespace) -> list[str | Path | None]:
+    """The files that the lanes' flags may name, which no output may replace."""
+    return [flags.template, flags.config, *flags.tokenizer]

@@ -8,18 +8,20 @@ from typing import Any
 
 from inspector.api.report import Report, run
 from inspector.cli.flags import access_of, add_shared_flags, add_tokenizer_flag, ignored_rules, lanes_of
-from inspector.cli.output import UNUSABLE, exit_status, print_json, terminal, write_file
+from inspector.cli.output import UNUSABLE, exit_status, named_inputs, print_json, terminal, write_file
 from inspector.core.access import Access
 from inspector.core.case import BUILTIN, Case, Lane, parse_case
 from inspector.core.errors import InspectorError
 from inspector.core.files import decode_text, read_bytes
 from inspector.core.printable import harmless
+from inspector.core.writing import check_target
 from inspector.inputs.pasted import read_pasted
 from inspector.sharing import link, png
 from inspector.sharing.portable import case_text, portable, with_supplied
 
 # A saved report lists every token, so it is far larger than its example.
 _REPORT_GROWTH = 20
+_STANDARD_INPUT = 0
 
 
 def add_parser(commands: Any) -> None:
@@ -41,6 +43,8 @@ def add_parser(commands: Any) -> None:
 def show(flags: Namespace) -> int:
     if flags.output and flags.output.suffix.lower() not in (".html", ".htm", ".png"):
         raise InspectorError(f"-o writes an .html file or a .png, not {flags.output.name}. For JSON, use --json.")
+    if flags.output:
+        check_target(flags.output, [_STANDARD_INPUT if flags.case == "-" else flags.case, *named_inputs(flags)])
     access = access_of(flags)
     case = _case(flags, access)
     supplied = with_supplied(case.lanes, flags.tokenizer)
@@ -63,7 +67,6 @@ def _write(report: Report, path: Path) -> None:
         write_file(path, png.with_case(screenshot(picture_html(report.lanes)), case_text(report)))
     else:
         write_file(path, standalone(report_html(report.lanes, View())).encode())
-    print(f"Wrote {path}", file=sys.stderr)
 
 
 def _emit(report: Report, flags: Namespace) -> None:
@@ -92,18 +95,31 @@ def _case(flags: Namespace, access: Access) -> Case:
         return Case({"prompt": flags.prompt, "completion": flags.completion}, ())
     limit = access.limits.example_bytes * _REPORT_GROWTH
     if flags.case == "-":
-        return _parsed(sys.stdin.buffer.read(limit), "The input")
+        return _parsed(sys.stdin.buffer.read(limit), "The input", access)
     if link.MARK in flags.case:
-        if flags.trust_remote_code:
-            raise InspectorError("A link never runs a repo's code. Save its case with --json, read it, and open that.")
-        return _parsed(link.case_in_link(flags.case, access.limits.case_bytes), "The case in this link")
+        return _linked(flags.case, access)
     path = Path(flags.case)
-    case = _parsed(read_bytes(path, limit), path.name)
+    case = _parsed(read_bytes(path, limit), path.name, access)
     return Case(case.example, tuple(_beside(path.parent, lane) for lane in case.lanes))
 
 
-def _parsed(data: bytes, what: str) -> Case:
-    return parse_case(read_pasted(decode_text(png.case_in_png(data) if data.startswith(png.SIGNATURE) else data, what)))
+def _parsed(data: bytes, what: str, access: Access) -> Case:
+    text = decode_text(png.case_in_png(data) if data.startswith(png.SIGNATURE) else data, what)
+    try:
+        pasted = read_pasted(text)
+    except InspectorError:
+        # A row may quote a link, so a link counts only where there is no row: in a note, or a browser's shortcut.
+        if link.MARK not in text or text.lstrip().startswith("{"):
+            raise
+        return _linked(text, access)
+    return parse_case(pasted)
+
+
+def _linked(address: str, access: Access) -> Case:
+    if access.trust_remote_code:
+        raise InspectorError("A link never runs a repo's code. Save its case with --json, read it, and open that.")
+    packed = link.case_in_link(address, access.limits.case_bytes)
+    return parse_case(read_pasted(decode_text(packed, "The case in this link")))
 
 
 def _beside(folder: Path, lane: Lane) -> Lane:

@@ -1,0 +1,88 @@
+"""What the commands do with the files that they are given and asked to write."""
+
+import json
+import os
+import resource
+import subprocess
+import sys
+
+import pytest
+
+from inspector.cli import main
+from inspector.sharing import link
+
+COMMAND = [sys.executable, "-m", "inspector"]
+CASE = {"schema": 1, "example": {"text": "hi"}, "lanes": [{"tokenizer": "builtin", "name": "linked"}]}
+LINK = "http://127.0.0.1:7860/" + link.fragment(json.dumps(CASE))
+
+
+@pytest.mark.parametrize("arguments", [["show", "--text", "hi"], ["show", "--json"], ["explain", "--markdown"]])
+def test_a_full_disk_on_standard_output_is_one_line_and_status_2(arguments):
+    with open("/dev/full", "w") as full:  # noqa: PTH123
+        ended = subprocess.run([*COMMAND, *arguments], stdout=full, stderr=subprocess.PIPE, text=True)
+    assert ended.returncode == 2
+    assert ended.stderr.endswith("inspector: Cannot write the output: No space left on device.\n")
+    assert "Traceback" not in ended.stderr
+
+
+def test_a_reader_that_leaves_early_does_not_look_like_a_fault():
+    reader, writer = os.pipe()
+    os.close(reader)
+    ended = subprocess.run([*COMMAND, "show", "--text", "hi"], stdout=writer, stderr=subprocess.PIPE)
+    os.close(writer)
+    assert (ended.returncode, ended.stderr) == (141, b"")
+
+
+def test_a_report_that_cannot_be_written_whole_leaves_the_old_file(tmp_path):
+    (report := tmp_path / "report.html").write_text("old")
+    ended = subprocess.run(
+        [*COMMAND, "show", "--text", "hi", "-o", report],
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000)),
+        env={**os.environ, "PYTHONDONTWRITEBYTECODE": "1"},
+        capture_output=True,
+        text=True,
+    )
+    assert (ended.returncode, ended.stderr) == (2, f"inspector: Cannot write {report}: File too large.\n")
+    assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("report.html", "old")]
+
+
+def test_a_replaced_file_keeps_its_mode_and_the_link_that_leads_to_it(tmp_path):
+    (real := tmp_path / "real.html").touch(0o600)
+    (tmp_path / "latest.html").symlink_to(real)
+    assert main(["show", "--text", "hi", "-o", str(tmp_path / "latest.html")]) == 0
+    assert (tmp_path / "latest.html").is_symlink()
+    assert (real.stat().st_mode & 0o777, "No fault found" in real.read_text()) == (0o600, True)
+
+
+@pytest.mark.parametrize("arguments", [["a.html"], ["other.html"], ["--text", "hi", "--template", "a.html"]])
+def test_show_never_writes_over_what_it_reads(tmp_path, monkeypatch, capsys, arguments):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "a.html").write_text(json.dumps(CASE))
+    (tmp_path / "other.html").symlink_to("a.html")
+    assert main(["show", *arguments, "-o", str(tmp_path / "a.html")]) == 2
+    assert "would overwrite" in capsys.readouterr().err
+    assert json.loads((tmp_path / "a.html").read_text()) == CASE
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        f"{LINK}\n".encode(),
+        f"{LINK}\r\n".encode("utf-16"),
+        f"[InternetShortcut]\r\nURL={LINK}\r\n".encode(),
+        f"See [the case]({LINK}).".encode(),
+        f"<plist><dict><key>URL</key><string>{LINK}</string></dict></plist>".encode(),
+    ],
+    ids=range(5),
+)
+def test_a_link_opens_from_a_file_and_still_runs_no_repo_code(tmp_path, capsys, saved):
+    (path := tmp_path / "link.txt").write_bytes(saved)
+    assert main(["show", str(path), "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["lanes"][0]["name"] == "linked"
+    assert main(["show", str(path), "--trust-remote-code"]) == 2
+
+
+def test_a_row_that_quotes_a_link_stays_a_row(tmp_path, capsys):
+    (path := tmp_path / "row.json").write_text(json.dumps({"text": LINK}))
+    main(["show", str(path), "--json"])
+    assert json.loads(capsys.readouterr().out)["case"]["example"] == {"text": LINK}
