@@ -110,8 +110,8 @@ def load_lane(data: Mapping[str, Any], access: Access) -> dict[str, Any]:
 def show(data: Mapping[str, Any], access: Access) -> dict[str, Any]:
     page = page_case(data)
     document = read_pasted(page.example)
-    if (case := parse_case(document)).example is not document:
-        return {"opened": for_page({**case.to_dict(), "lanes": case.to_dict()["lanes"] or page.lanes})}
+    if parse_case(document).example is not document:
+        return {"is_case": True}
     example, lanes = run_page(page, document, access)
     return {
         "html": report_html(lanes, View(is_live=True, lanes_apart=page.lanes_apart, pages=page.pages)),

@@ -126,7 +126,8 @@ def test_a_saved_case_opens_again_and_undo_takes_that_back(page, tmp_path, encod
     expect(example_text(page)).to_have_value("mine")
 
 
-def test_a_link_runs_no_repo_code_even_on_a_server_that_trusts_it(browser, tmp_path):
+@pytest.mark.parametrize("way", ["link", "paste"])
+def test_an_opened_case_runs_no_repo_code_even_on_a_server_that_trusts_it(browser, tmp_path, way):
     ran, repo = tmp_path / "ran", tmp_path / "repo"
     repo.mkdir()
     (repo / "tokenizer.json").write_text(tiny_json())
@@ -135,10 +136,12 @@ def test_a_link_runs_no_repo_code_even_on_a_server_that_trusts_it(browser, tmp_p
         f"from transformers import PreTrainedTokenizerFast\nopen({str(ran)!r}, 'w').close()\n"
         "class Own(PreTrainedTokenizerFast): pass\n"
     )
-    link = fragment(json.dumps({"example": SEAM, "lanes": [{"tokenizer": str(repo)}]}))
+    case = json.dumps({"example": SEAM, "lanes": [{"tokenizer": str(repo)}]})
     server = served("--trust-remote-code", HF_HUB_OFFLINE="1", HF_HOME=str(tmp_path / "hub"))
-    with server as url, opened(browser, f"{url}/{link}") as page:
-        expect(page.locator("#ti-report [data-at]").first).to_be_attached()
+    with server as url, opened(browser, f"{url}/{fragment(case) * (way == 'link')}") as page:
+        if way == "paste":
+            paste_example(page, case)
+        expect(page.locator(".ti-sources")).to_contain_text("code was not run")
         assert not ran.exists()
         page.get_by_role("button", name="Allow repo code again").click()
         expect(page.locator(".ti-sources")).to_contain_text("Own")

@@ -44,7 +44,7 @@ export async function mount(root, server, upload) {
     if (problem.textContent !== (answer.error ?? "")) problem.textContent = answer.error ?? "";
     report.element.classList.toggle("ti-stale", Boolean(answer.error));
     example.showReading(answer.shape);
-    if (answer.opened && asked === edits) replace(answer.opened, "Opened the pasted case");
+    if (answer.is_case && asked === edits) await share.openPasted(request.example);
     if (!answer.html) return answer;
     report.paint(answer.html);
     const verdict = report.element.querySelector(".ti-verdict").textContent;

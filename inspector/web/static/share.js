@@ -148,7 +148,7 @@ export function sharing({ server }, view, root) {
     menu("More", button("Copy image", reporting(copyImage)), button("Save case", reporting(saveCase)), button("Open a case or PNG…", () => picker.click())),
     picker,
   ];
-  return { controls, message, openLink };
+  return { controls, message, openLink, openPasted: reporting((text) => open({ text }, "Opened the pasted case")) };
 }
 
 export function download(blob, name) {
