@@ -19,6 +19,33 @@ def test_ids_come_in_the_order_typed():
     assert search(engine_of("builtin"), "[9, 3, 5-7, 99999999]", "id").ids == [9, 3, 5, 6, 7]
 
 
+@pytest.mark.parametrize("mode", ["text", "id"])
+@pytest.mark.parametrize(
+    "printed",
+    [
+        "[995 13 -100]",
+        "[-100, -100, 995, 13]",
+        "tensor([[995,  13]], device='cuda:0')",
+        "array([995, ..., 13], dtype=int64)",
+        "{'input_ids': [995, 13], 'attention_mask': [1, 1]}",
+        str([-100] * 500 + [995, 13]),
+    ],
+    ids=lambda printed: printed[:12],
+)
+def test_a_printed_list_gives_its_tokens(printed, mode):
+    assert search(engine_of("builtin"), printed, mode).ids == [995, 13]
+
+
+@pytest.mark.parametrize("typed", ["5-7", "5 - 7", "5..7", "7–5"])
+def test_a_range_holds_both_ends(typed):
+    assert search(engine_of("builtin"), typed, "id").ids == [5, 6, 7]
+
+
+@pytest.mark.parametrize(("drawn", "token"), [("·world", 995), ("↵↵", 628), ("⇥", 197), ("‹U+00A0›", 1849)])
+def test_a_token_is_found_as_the_lanes_draw_it(hub, drawn, token):
+    assert search(engine_of(GPT2), drawn).ids[0] == token
+
+
 def test_a_pattern_finds_what_pythons_re_finds():
     engine = engine_of("builtin")
     expected = [token for token in range(engine.codec.size) if re.search(r"^ [A-Z][a-z]+ing\Z", engine.text(token))]
