@@ -157,6 +157,15 @@ def test_columns_and_roles_are_mapped_without_changing_the_data(is_swapped):
     assert json.dumps(rows) == before
 
 
+def test_a_role_may_be_spelt_in_several_ways(tmp_path, capsys):
+    rows = [{"messages": [{"role": "user", "content": "Hi"}, {"role": own, "content": "Yo"}]} for own in ("bot", "ai")]
+    expected = inspector.audit([chat("Hi", "Yo")] * 2).to_dict()["tokens"]
+    assert inspector.audit(rows, roles={"assistant": ["bot", "ai"]}).to_dict()["tokens"] == expected
+    flags = ["--role", "assistant=bot", "--role", "assistant=ai", "--json"]
+    main(["audit", saved_lines(tmp_path / "a.jsonl", rows), *flags])
+    assert json.loads(capsys.readouterr().out)["tokens"] == expected
+
+
 def test_dataset_info_applies_the_files_own_entry_even_to_unknown_columns(tmp_path):
     info = {"other": {"file_name": "x.json"}, "a": {"file_name": "a.csv", "columns": {"prompt": "Q", "response": "A"}}}
     (tmp_path / "dataset_info.json").write_text(json.dumps(info))

@@ -1,6 +1,6 @@
 """`inspector.audit` and what it returns."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from os import PathLike, fspath
 from typing import TYPE_CHECKING, Any
@@ -46,7 +46,7 @@ def audit(
     data: Any,
     *lanes: Any,
     columns: Mapping[str, str] | None = None,
-    roles: Mapping[str, str] | None = None,
+    roles: Mapping[str, str | Sequence[str]] | None = None,
     dataset_info: str | PathLike[str] | dict[str, Any] | None = None,
     encoding: str | None = None,
     sample: int | None = None,
@@ -57,7 +57,8 @@ def audit(
     """Gives every row of a dataset a fate and a cause, in each lane.
 
     `data` is a file, a folder, a glob, a Hub dataset id, a pandas table or any iterable of rows. Lanes are as for
-    `inspect`. `columns` and `roles` lead from the usual name to the data's own: `{"prompt": "question"}`.
+    `inspect`. `columns` and `roles` lead from the usual name to the data's own: `{"prompt": "question"}`. A role
+    may have several: `{"assistant": ["bot", "ai"]}`.
     """
     from inspector.dataset.run import Request, Run
 

@@ -54,7 +54,7 @@ def audit(flags: Namespace) -> int:
     request = Request(
         lanes_of(flags, flags.tokenizer),
         key_values(flags.column, "--column"),
-        key_values(flags.role, "--role"),
+        _roles(flags.role),
         flags.dataset_info,
         flags.encoding,
         flags.sample,
@@ -72,6 +72,14 @@ def audit(flags: Namespace) -> int:
         return INTERRUPTED
     _write_files(outcome, flags)
     return exit_status((finding.severity for lane in outcome.lanes for finding in lane.findings), flags.fail_on)
+
+
+def _roles(pairs: list[str]) -> dict[str, list[str]]:
+    roles: dict[str, list[str]] = {}
+    for pair in pairs:
+        ((usual, own),) = key_values([pair], "--role").items()
+        roles.setdefault(usual, []).append(own)
+    return roles
 
 
 def _check_target(flag: str, path: Path | None, suffixes: tuple[str, ...], data: "Data", flags: Namespace) -> None:

@@ -16,6 +16,8 @@ from inspector.dataset.columns import KNOWN_COLUMNS, LIST_COLUMNS, TEXT_OR_CHAT_
 from inspector.dataset.records import LOADER_STOPS, Record, not_json
 
 Row = dict[str, Any]
+Roles = Mapping[str, str | Sequence[str]]
+"""By its usual name, each role as the data spells it, in one way or in several."""
 _MESSAGE_KEYS = ("role", "content", "from", "value")
 _ROLE_KEYS = ("role", "from")
 _USUAL_ROLES = ("system", "user", "assistant", "tool", "human", "gpt", "function_call", "observation")
@@ -59,7 +61,7 @@ class Renaming:
         }
 
 
-def renaming_for(head: Sequence[Record], columns: Mapping[str, str], roles: Mapping[str, str]) -> Renaming:
+def renaming_for(head: Sequence[Record], columns: Mapping[str, str], roles: Roles) -> Renaming:
     """Both take USUAL=OWN. A pair that is typed the other way round is plain from the first rows, and works too."""
     present = dict.fromkeys(name for row in readable_rows(head, Renaming()) for name in row)
     spelling = {name.strip().lower(): name for name in present} | {name: name for name in present}
@@ -80,7 +82,8 @@ def renaming_for(head: Sequence[Record], columns: Mapping[str, str], roles: Mapp
             raise InspectorError(f"The data has no column {quote(own)}. It has {listing([*map(quote, present)])}.")
     rows = readable_rows(head, Renaming(own_columns, message_keys)) if roles else ()
     met = {str(item.get(key)) for row in rows for item in _objects(row) for key in _ROLE_KEYS}
-    pairs = [sorted((own, usual), key=lambda r: (r not in met, r in _USUAL_ROLES)) for usual, own in roles.items()]
+    typed = [(own, usual) for usual, owns in roles.items() for own in ([owns] if isinstance(owns, str) else owns)]
+    pairs = [sorted(pair, key=lambda role: (role not in met, role in _USUAL_ROLES)) for pair in typed]
     return Renaming(own_columns, message_keys, {pair[0]: pair[1] for pair in pairs})
 
 

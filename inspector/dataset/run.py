@@ -18,7 +18,7 @@ from inspector.core.errors import InspectorError
 from inspector.core.printable import count
 from inspector.dataset.conclusions import Conclusions
 from inspector.dataset.judging import chunks, judge_chunk
-from inspector.dataset.mapping import renaming_for
+from inspector.dataset.mapping import Roles, renaming_for
 from inspector.dataset.plan import Plan, make_plan, trainer_columns, with_dataset_info
 from inspector.dataset.processes import Processes, usable_cores
 from inspector.dataset.readers import wrong_encoding
@@ -48,7 +48,7 @@ class Progress(NamedTuple):
 class Request:
     lanes: Sequence[Lane] = ()
     columns: Mapping[str, str] = field(default_factory=dict)
-    roles: Mapping[str, str] = field(default_factory=dict)
+    roles: Roles = field(default_factory=dict)
     dataset_info: Any = None
     encoding: str | None = None
     sample: int | None = None
