@@ -33,6 +33,14 @@ def test_only_the_first_rows_are_read_and_the_page_and_the_result_say_so(ann):
     assert "error" in ann.call("read_row", row=300)
 
 
+def test_the_search_reads_whole_rows(ann):
+    late = json.dumps({"prompt": "word " * 200 + "Zürich", "completion": " b"}) + "\n"
+    ann.upload_dataset({"a.jsonl": ROW + late + ROW})
+    ann.audit()
+    found = ann.call("list_rows", search="zürich")["html"]
+    assert (found.count("data-row="), 'data-row="1"' in found) == (1, True)
+
+
 @pytest.mark.parametrize("pack", [bytes, gzip.compress])
 def test_data_over_the_limit_is_refused_packed_or_not(ann, pack):
     ann.upload_dataset({"a.jsonl": pack((json.dumps({"text": "a" * 20_000}) + "\n").encode() * 60)})

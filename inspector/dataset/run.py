@@ -15,10 +15,11 @@ from typing import Any, NamedTuple, Protocol
 from inspector.core.access import LOCAL, Access
 from inspector.core.case import Lane
 from inspector.core.errors import InspectorError
+from inspector.core.fields import strings
 from inspector.core.printable import count
 from inspector.dataset.conclusions import Conclusions
 from inspector.dataset.judging import chunks, judge_chunk
-from inspector.dataset.mapping import Roles, renaming_for
+from inspector.dataset.mapping import Roles, Unreadable, renaming_for
 from inspector.dataset.plan import Plan, make_plan, trainer_columns, with_dataset_info
 from inspector.dataset.processes import Processes, usable_cores
 from inspector.dataset.readers import wrong_encoding
@@ -112,8 +113,23 @@ class Run:
 
     def row(self, number: int) -> dict[str, Any] | None:
         """Reads one row again, as the lanes saw it. Raises `Unreadable`."""
-        record = next(islice(self.data.records(replace(self._reading, notes={}, unpacked=0)), number, None), None)
+        record = next(islice(self._again(), number, None), None)
         return None if record is None else self.plan.renaming.row(record)
+
+    def rows_holding(self, text: str, stop: int) -> list[int]:
+        """The numbers below `stop` of the rows that have `text` in any value, in any letter case."""
+        wanted = text.casefold()
+
+        def holds(record: Record) -> bool:
+            try:
+                return any(wanted in value.casefold() for _, value in strings(self.plan.renaming.row(record)))
+            except (Unreadable, RecursionError):
+                return wanted in record.text.casefold()
+
+        return [number for number, record in enumerate(islice(self._again(), stop)) if holds(record)]
+
+    def _again(self) -> Iterator[Record]:
+        return self.data.records(replace(self._reading, notes={}, unpacked=0))
 
     def _summaries(self, head: Sequence[Record], rest: Iterator[Record]) -> Generator[Summary | None, None, None]:
         """In the rows' order, with None in between while nothing is ready. The head is judged while workers start."""

@@ -1,5 +1,6 @@
 """One page of an audit's table of rows, filtered and sorted."""
 
+from collections.abc import Collection
 from html import escape
 from typing import TYPE_CHECKING, Literal
 
@@ -29,8 +30,9 @@ class RowsQuery(Settings):
     page: int = 0
 
 
-def rows_html(table: "pd.DataFrame", query: RowsQuery, outcome: Outcome) -> str:
-    rows = _selected(table, query, len(outcome.lanes))
+def rows_html(table: "pd.DataFrame", query: RowsQuery, outcome: Outcome, found: Collection[int]) -> str:
+    """`found` are the rows whose text holds the search. The table has only their first words."""
+    rows = _selected(table, query, len(outcome.lanes), found)
     last = max(len(rows) - 1, 0) // _PAGE_ROWS
     page = max(min(query.page, last), 0)
     order: dict[str, str] = {query.sort: f' aria-sort="{"descending" if query.descending else "ascending"}"'}
@@ -56,7 +58,7 @@ def rows_html(table: "pd.DataFrame", query: RowsQuery, outcome: Outcome) -> str:
     )
 
 
-def _selected(table: "pd.DataFrame", query: RowsQuery, lanes: int) -> "pd.DataFrame":
+def _selected(table: "pd.DataFrame", query: RowsQuery, lanes: int, found: Collection[int]) -> "pd.DataFrame":
     suffix = f"_{chr(ord('a') + query.lane)}" if 0 < query.lane < lanes else ""
     rows = table.assign(**{name: table[name + suffix] for name in _LANE_COLUMNS})
     if query.only == "differs":
@@ -66,7 +68,6 @@ def _selected(table: "pd.DataFrame", query: RowsQuery, lanes: int) -> "pd.DataFr
             (rows["fate"] == query.only) | (" " + rows["rules"] + " ").str.contains(f" {query.only} ", regex=False)
         ]
     if query.search:
-        rows = rows[
-            (rows["text"].astype("string") + "\n" + rows["cause"]).str.contains(query.search, case=False, regex=False)
-        ]
+        shown = (rows["text"].astype("string") + "\n" + rows["cause"]).str
+        rows = rows[rows["row"].isin(found) | shown.contains(query.search, case=False, regex=False)]
     return rows.sort_values(query.sort, ascending=not query.descending, kind="stable")

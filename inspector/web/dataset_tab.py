@@ -107,8 +107,9 @@ def follow_audit(data: Mapping[str, Any], access: Access) -> dict[str, Any]:
 
 def list_rows(data: Mapping[str, Any], access: Access) -> dict[str, Any]:
     query = validate_known(RowsQuery, data, "field")
-    _, outcome = _finished(data, access)
-    return {"html": rows_html(_job(data, access).table, query, outcome)}
+    run, outcome = _finished(data, access)
+    found = run.rows_holding(query.search, max(outcome.coverage.numbers, default=-1) + 1) if query.search else []
+    return {"html": rows_html(_job(data, access).table, query, outcome, found)}
 
 
 def read_row(data: Mapping[str, Any], access: Access) -> dict[str, Any]:
