@@ -2,6 +2,7 @@ import csv
 import gzip
 import io
 import json
+import tracemalloc
 from dataclasses import replace
 
 import pandas as pd
@@ -15,7 +16,7 @@ from hypothesis import strategies as st
 import inspector
 from inspector.core.access import LOCAL, PUBLIC_LIMITS, Access, Limits
 from inspector.dataset.mapping import Renaming, Unreadable
-from inspector.dataset.readers import json_rows
+from inspector.dataset.readers import csv_split, json_rows
 from inspector.dataset.records import Reading
 from inspector.dataset.run import Request, Run
 from inspector.dataset.sources import SAMPLES, files_as_data, open_data
@@ -179,6 +180,60 @@ def test_a_row_over_the_size_limit_costs_only_itself(tmp_path, indent):
     path = saved(tmp_path, "a.json", json.dumps(rows, indent=1) if indent else as_lines(rows))
     line = 5 if indent else 2
     assert read(path, limits=Limits(example_bytes=1000)) == [rows[0], (line, "it is too large to inspect"), rows[2]]
+
+
+def test_a_quoted_cell_over_the_size_limit_is_one_row_however_many_lines_it_has(tmp_path):
+    rows = [ROWS[0], {"prompt": 'a line, with "quotes"\n' * 500_000, "completion": "x"}, ROWS[1]]
+    path = saved(tmp_path, "a.csv", as_table(rows=rows))
+    assert read(path) == [rows[0], (3, "it is too large to inspect"), rows[2]]
+
+
+def test_a_quote_that_never_closes_hides_no_row_even_beyond_the_size_limit(tmp_path):
+    path = saved(tmp_path, "a.csv", 'text\n"open\n' + "row\n" * 1000)
+    assert read(path, limits=Limits(example_bytes=100)) == [(2, "its quotes do not match"), *[{"text": "row"}] * 1000]
+
+
+@pytest.mark.parametrize("filling", [b"a", b",", b'"'])
+def test_an_endless_line_of_a_table_is_read_in_bounded_memory(tmp_path, filling):
+    path = saved(tmp_path, "a.csv.gz", gzip.compress(b"text\na\n" + filling * 20_000_000 + b"\nc\n", 1))
+    tracemalloc.start()
+    rows, peak = read(path, limits=Limits(example_bytes=100_000)), tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert rows == [{"text": "a"}, (3, "it is too large to inspect"), {"text": "c"}]
+    assert peak < 5_000_000
+
+
+def rows_by_starting_again(lines, limit):
+    """The slow way: each row is parsed from its first line, and a broken one is that line alone."""
+    at = 0
+    while at < len(lines):
+        reader = csv.reader(lines[at:], strict=True)
+        try:
+            cells, taken = next(reader), reader.line_num
+            cells = csv_split.Broken.SIZE if len("".join(lines[at : at + taken])) > limit else cells
+        except csv.Error:
+            cells, taken = csv_split.Broken.QUOTES, 1
+        if cells != []:
+            yield cells, at + 1, (len("".join(lines[:at])), len("".join(lines[: at + taken])))
+        at += taken
+
+
+@settings(max_examples=500, derandomize=True, deadline=None)
+@given(st.text('a,"\n', max_size=40), st.integers(3, 20), st.integers(1, 5))
+def test_a_table_is_cut_into_the_rows_that_the_csv_module_finds_whatever_the_limit(text, limit, size):
+    source = io.StringIO(text)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(csv_split, "_SLICE", size)
+        rows = [*csv_split.Splitter(iter(lambda: source.readline(limit + 1), ""), ",", limit, 1, 0).rows()]
+    assert rows == [*rows_by_starting_again(text.splitlines(keepends=True), limit)]
+
+
+def test_a_skipped_line_of_a_table_is_named_and_no_value_is_taken_for_one(tmp_path):
+    found = inspector.audit(saved(tmp_path, "a.csv", "prompt,completion\na,b\n,\n\ufeffprompt,completion\n , \n"))
+    empty, repeated = found.to_dict()["notes"]
+    assert ("Line 3 of a.csv has only empty" in empty, "Line 4 of a.csv repeats the" in repeated) == (True, True)
+    assert found.to_pandas().line.tolist() == [2, 5]
+    assert read(saved(tmp_path, "b.csv", 'text\ntext\n \n" "\n')) == [{"text": "text"}, {"text": " "}]
 
 
 VALUES = st.recursive(st.none() | st.integers() | st.text(max_size=300), lambda inner: st.lists(inner, max_size=3))

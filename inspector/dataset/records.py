@@ -1,8 +1,10 @@
 """A row as a reader hands it over, and what readers need to know."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from enum import Enum, auto
+from typing import Any, Literal, NamedTuple
 
 from inspector.core.access import Limits
 from inspector.core.errors import InspectorError
@@ -10,6 +12,43 @@ from inspector.inputs.rows import as_json
 
 NOT_DECODED = "it is not in the file's encoding"
 LOADER_STOPS = "A trainer's loader would stop with an error here."
+
+
+class Header(NamedTuple):
+    names: tuple[str, ...]
+    """With the usual spelling, where a name is a known one."""
+    written: tuple[str, ...]
+    separator: str
+    span: tuple[int, int]
+    flaw: "Flaw | None"
+
+    def row(self, cells: Sequence[str]) -> dict[str, str | None]:
+        row = dict.fromkeys(self.names) | dict(zip(self.names, cells, strict=False))
+        return {name: cell for name, cell in row.items() if name}
+
+    def is_repeated_by(self, cells: Sequence[str | None]) -> bool:
+        """As in files that were joined. In a table of one column, the column's name is a value like any other."""
+        if len(self.written) < 2 or len(cells) != len(self.written) or cells[1] != self.written[1]:
+            return False
+        return ((cells[0] or "").removeprefix("\ufeff"), *cells[1:]) == self.written
+
+
+Form = Header | Literal["lines", "array", "objects", "columnar"]
+"""How a file holds its rows. `objects` are JSON objects that are spread over lines, with no array around them."""
+
+
+class Flaw(Enum):
+    """Of a file, at a row that the inspector reads all the same. A trainer's loader does not."""
+
+    ENCODING = auto()
+    INNER_MARK = auto()
+    COMMA = auto()
+    UNCLOSED = auto()
+    SECOND_ARRAY = auto()
+    SEPARATOR = auto()
+    TITLE = auto()
+    EXTRA_SEPARATOR = auto()
+    REPEATED_HEADER = auto()
 
 
 class Record(NamedTuple):
@@ -23,6 +62,10 @@ class Record(NamedTuple):
     file: str | None = None
     done: float | None = None
     """The share of the data that has been read."""
+    form: Form | None = None
+    span: tuple[int, int] | None = None
+    """Where a text file has the row, in characters. That of a line includes its end."""
+    flaw: Flaw | None = None
 
 
 @dataclass
@@ -31,6 +74,8 @@ class Reading:
     encoding: str | None = None
     named_columns: frozenset[str] = frozenset()
     """Those that the user's mapping or a trainer's settings name."""
+    has_loader: bool = False
+    """A lane's trainer reads the file by itself, so that what it takes for a row is one."""
     notes: dict[str, None] = field(default_factory=dict)
     unpacked: int = 0
 

@@ -1,17 +1,19 @@
 """A file → records. Its first bytes say what it is, because names such as `.json` often mislead."""
 
+import codecs
 import gzip
 import io
 import json
 import zlib
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any, cast
 
 from inspector.core.errors import InspectorError
 from inspector.dataset.readers.csv_rows import read_csv
 from inspector.dataset.readers.json_rows import read_json
-from inspector.dataset.records import Reading, Record
+from inspector.dataset.records import Flaw, Reading, Record
 
 SUFFIXES = (".json", ".jsonl", ".ndjson", ".csv", ".tsv", ".parquet", ".arrow", ".feather")
 _COLUMNAR = (b"PAR1", b"ARROW1", b"\xff\xff\xff\xff")
@@ -25,21 +27,36 @@ def data_suffix(path: Path) -> str:
 
 
 def read_file(path: Path, reading: Reading) -> Iterator[Record]:
+    with opened(path, reading) as (raw, plain):
+        size = path.stat().st_size
+        if plain.peek(8).startswith(_COLUMNAR):
+            from inspector.dataset.readers.arrow_rows import read_columnar
+
+            yield from read_columnar(plain, path, reading, is_packed=plain is not raw)
+            return
+        encoding = encoding_of(plain, reading)
+        is_utf8 = codecs.lookup(encoding).name in ("utf-8", "utf-8-sig")
+        for record in _read_text(io.BufferedReader(_Metered(plain, reading)), encoding, path, reading):
+            is_foreign = not is_utf8 and record.text.encode(encoding, "ignore") != record.text.encode(errors="ignore")
+            yield record._replace(
+                done=raw.tell() / size if size else None, flaw=Flaw.ENCODING if is_foreign else record.flaw
+            )
+
+
+@contextmanager
+def opened(path: Path, reading: Reading) -> Iterator[tuple[io.BufferedReader, io.BufferedReader]]:
+    """The file, and its content, which is the same unless it is gzipped."""
     try:
         with path.open("rb") as raw:
-            size = path.stat().st_size
-            plain = cast(io.BufferedReader, gzip.open(raw) if raw.peek(2).startswith(b"\x1f\x8b") else raw)  # noqa: SIM115
-            if plain.peek(8).startswith(_COLUMNAR):
-                from inspector.dataset.readers.arrow_rows import read_columnar
-
-                yield from read_columnar(plain, path, reading, is_packed=plain is not raw)
-                return
-            for record in _read_text(io.BufferedReader(_Metered(plain, reading)), path, reading):
-                yield record._replace(done=raw.tell() / size if size else None)
+            yield raw, cast(io.BufferedReader, gzip.open(raw)) if raw.peek(2).startswith(b"\x1f\x8b") else raw  # noqa: SIM115
     except UnicodeError as error:
         raise wrong_encoding(path.name, reading) from error
     except (OSError, EOFError, zlib.error) as error:
         raise InspectorError(f"Cannot read {path.name}: {getattr(error, 'strerror', None) or error}.") from error
+
+
+def encoding_of(data: io.BufferedReader, reading: Reading) -> str:
+    return reading.encoding or json.detect_encoding(data.peek(_GLANCE)[:_GLANCE])
 
 
 def wrong_encoding(name: str, reading: Reading) -> InspectorError:
@@ -49,16 +66,16 @@ def wrong_encoding(name: str, reading: Reading) -> InspectorError:
     )
 
 
-def _read_text(data: io.BufferedReader, path: Path, reading: Reading) -> Iterator[Record]:
+def _read_text(data: io.BufferedReader, encoding: str, path: Path, reading: Reading) -> Iterator[Record]:
     start = data.peek(_GLANCE)[:_GLANCE]
     if start.startswith(_OTHER_ARCHIVES):
         raise InspectorError(f"{path.name} is a workbook or an archive. Save it as CSV, or unpack it. gzip is read.")
     if start.startswith(b"version https://git-lfs"):
         raise InspectorError(f"{path.name} is a Git LFS pointer, not the data. Fetch it with `git lfs pull`.")
-    encoding, suffix = reading.encoding or json.detect_encoding(start), data_suffix(path)
+    suffix = data_suffix(path)
     opens_as_json = start.decode(encoding, "ignore").lstrip("\ufeff \t\r\n").startswith(("{", "["))
     if suffix in (".json", ".jsonl", ".ndjson") or (opens_as_json and suffix not in (".csv", ".tsv")):
-        return read_json(io.TextIOWrapper(data, encoding, "surrogateescape"), reading)
+        return read_json(io.TextIOWrapper(data, encoding, "surrogateescape", newline=""), reading)
     return read_csv(io.TextIOWrapper(data, encoding, newline=""), path.name, "\t" if suffix == ".tsv" else ",", reading)
 
 

@@ -30,7 +30,7 @@ def read_columnar(data: BufferedReader, path: Path, reading: Reading, *, is_pack
             for start in range(0, len(batch), _BATCH_ROWS):
                 share = min(done + (through - done) * min((start + _BATCH_ROWS) / len(batch), 1), 1)
                 for row in plain_rows(batch.slice(start, _BATCH_ROWS)):
-                    yield record_of(row, has_cells=True)._replace(done=share)
+                    yield record_of(row, has_cells=True)._replace(done=share, form="columnar")
             done = through
     except (pa.ArrowException, ValueError, OverflowError) as error:
         kind = "Parquet" if is_parquet else "Arrow"

@@ -1,58 +1,100 @@
 """CSV and TSV. Every cell stays the text that it is."""
 
 import csv
-from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import islice
+from itertools import chain, islice
 from typing import TextIO
 
 from inspector.core.errors import InspectorError
 from inspector.core.printable import count, listing, quote
 from inspector.dataset.columns import KNOWN_COLUMNS
-from inspector.dataset.records import Reading, Record, record_of
+from inspector.dataset.readers.csv_split import Broken, Splitter, TableRow
+from inspector.dataset.records import Flaw, Header, Reading, Record, record_of
 
 _SEPARATORS = ",;\t|"
-_HEADER_WITHIN = 20
+_HEADER_WITHIN, _HEADER_CHARACTERS = 20, 1 << 20
+_KEPT = "Such lines count as rows, because the trainer's loader keeps them."
+_SKIPPED = "Such lines were skipped, but a trainer's loader would keep them as rows."
+_QUOTING = 'A cell that opens with " must close with it, and a quote inside it is written twice.'
 
 
 def read_csv(text: TextIO, name: str, usual_separator: str, reading: Reading) -> Iterator[Record]:
     limit = reading.limits.example_bytes
     csv.field_size_limit(max(csv.field_size_limit(), limit))
-    lines = iter(text)
-    top = [line.removeprefix("\ufeff") if not at else line for at, line in enumerate(islice(lines, _HEADER_WITHIN))]
-    if not top:
+    pieces = iter(lambda: text.readline(limit + 1), "")
+    if not (top := [*_top(pieces, limit)]):
         return
+    header, line = _header(top, name, usual_separator, reading)
+    splitter = Splitter(chain(top[line:], pieces), header.separator, limit, line + 1, header.span[1])
+    noted = set()
+    for row in splitter.rows():
+        if oddity := _oddity(row, header):
+            if oddity not in noted:
+                noted.add(oddity)
+                reading.note(f"Line {row.line:,} of {name} {oddity}. {_KEPT if reading.has_loader else _SKIPPED}")
+            if not reading.has_loader:
+                continue
+        yield _record(row, header, reading)._replace(span=row.span, form=header)
+
+
+def _top(pieces: Iterator[str], limit: int) -> Iterator[str]:
+    for piece in islice(pieces, _HEADER_WITHIN):
+        yield piece
+        if len(piece) > min(limit, _HEADER_CHARACTERS):
+            return
+
+
+def _oddity(row: TableRow, header: Header) -> str | None:
+    if isinstance(row.cells, Broken):
+        return None
+    if not any(row.cells):
+        return "has only empty cells"
+    return "repeats the header" if header.is_repeated_by(row.cells) else None
+
+
+def _record(row: TableRow, header: Header, reading: Reading) -> Record:
+    cells, line, _ = row
+    if isinstance(cells, Broken):
+        return reading.too_large(line) if cells is Broken.SIZE else Record(_QUOTING, line, "its quotes do not match")
+    if any(cells[len(header.names) :]):
+        sizes = f"The row has {count(len(cells), 'cell')} and the header has {len(header.names)}."
+        advice = f"Put quotes around a cell that holds {quote(header.separator)}."
+        return Record(f"{sizes} {advice}", line, "it has extra cells")
+    flaw = Flaw.REPEATED_HEADER if header.is_repeated_by(cells) else None
+    flaw = header.flaw or (Flaw.EXTRA_SEPARATOR if len(cells) > len(header.names) else flaw)
+    return record_of(header.row(cells), line, has_cells=True)._replace(flaw=flaw)
+
+
+def _header(top: list[str], name: str, usual: str, reading: Reading) -> tuple[Header, int]:
+    """With its line."""
+    lines = [line for line in top if len(line) <= min(reading.limits.example_bytes, _HEADER_CHARACTERS)]
+    if not lines:
+        raise InspectorError(f"The first line of {name} is too long to be a header. A table starts with its columns.")
+    lines[0] = lines[0].removeprefix("\ufeff")
     spellings = {column.strip().lower(): column for column in (*KNOWN_COLUMNS, *reading.named_columns)}
-    at, separator, written = _header(top, usual_separator, spellings)
-    header = [spellings.get(cell.strip().lower(), cell.strip()) for cell in written]
-    for column in {*header} & {*spellings.values()}:
-        if header.count(column) > 1:
+    at, separator, written = _likeliest(lines, usual, spellings)
+    names = [spellings.get(cell.strip().lower(), cell.strip()) for cell in written]
+    for column in {*names} & {*spellings.values()}:
+        if names.count(column) > 1:
             raise InspectorError(f"The header of {name} has {quote(column)} twice. Rename one of the two columns.")
-    if any(line.strip(f"{separator} \r\n") for line in top[:at]):
+    if any(line.strip(f"{separator} \r\n") for line in lines[:at]):
         reading.note("What stands above the header was skipped. A trainer's loader would take it for the header.")
-    if changed := [quote(old) for old, new in zip(written, header, strict=True) if old != new and new in spellings]:
+    if changed := [quote(old) for old, new in zip(written, names, strict=True) if old != new and new in spellings]:
         reading.note(f"Letter case and spaces in the header were ignored ({listing(changed)}). A trainer minds them.")
-    for line, cells in _rows(deque(top[at + 1 :]), lines, at + 2, separator):
-        if isinstance(cells, csv.Error):
-            advice = 'A cell that opens with " must close with it, and a quote inside it is written twice.'
-            is_large = "field limit" in str(cells)
-            yield reading.too_large(line) if is_large else Record(advice, line, "its quotes do not match")
-        elif any(cells[len(header) :]):
-            sizes = f"The row has {count(len(cells), 'cell')} and the header has {len(header)}."
-            yield Record(f"{sizes} Put quotes around a cell that holds {quote(separator)}.", line, "it has extra cells")
-        elif any(map(str.strip, cells)) and cells != written:
-            row = dict.fromkeys(header) | dict(zip(header, cells, strict=False))
-            yield record_of({column: cell for column, cell in row.items() if column}, line, has_cells=True)
+    start = sum(map(len, top[:at]))
+    flaw = Flaw.SEPARATOR if separator != usual else Flaw.TITLE if "".join(lines[:at]).strip() else None
+    return Header(tuple(names), tuple(written), separator, (start, start + len(top[at])), flaw), at + 1
 
 
-def _header(top: list[str], usual: str, spellings: dict[str, str]) -> tuple[int, str, list[str]]:
+def _likeliest(top: list[str], usual: str, spellings: dict[str, str]) -> tuple[int, str, list[str]]:
     """The line and separator that give the most known names; without any, the first line that has most cells."""
-    readings = []
-    for at, line in enumerate(top):
-        for separator in dict.fromkeys(usual + _SEPARATORS):
-            with suppress(csv.Error):
-                readings.append((at, separator, next(csv.reader([line], delimiter=separator), [])))
+
+    def readings() -> Iterator[tuple[int, str, list[str]]]:
+        for at, line in enumerate(top):
+            for separator in dict.fromkeys(usual + _SEPARATORS):
+                with suppress(csv.Error):
+                    yield at, separator, next(csv.reader([line], delimiter=separator), [])
 
     def merit(reading: tuple[int, str, list[str]]) -> tuple[int, int, int]:
         at, _, cells = reading
@@ -60,29 +102,4 @@ def _header(top: list[str], usual: str, spellings: dict[str, str]) -> tuple[int,
         known = len(names & spellings.keys())
         return (known, -at, len(names)) if known else (0, -at if len(names) > 1 else -len(top), bool(names))
 
-    return max(readings, key=merit, default=(0, usual, []))
-
-
-def _rows(
-    waiting: deque[str], rest: Iterator[str], line: int, separator: str
-) -> Iterator[tuple[int, list[str] | csv.Error]]:
-    taken: list[str] = []
-
-    def feed() -> Iterator[str]:
-        while text := waiting.popleft() if waiting else next(rest, ""):
-            taken.append(text)
-            yield text
-
-    while True:
-        try:
-            for cells in csv.reader(feed(), delimiter=separator, strict=True):
-                yield line, cells
-                line += len(taken)
-                taken.clear()
-            return
-        except csv.Error as error:
-            yield line, error
-            # An open quote has swallowed the rows after it.
-            waiting.extendleft(reversed(taken[1:]))
-            line += 1
-            taken.clear()
+    return max(readings(), key=merit, default=(0, usual, []))

@@ -4,16 +4,17 @@ import json
 import re
 from collections.abc import Iterator
 from io import StringIO
+from itertools import chain
 from typing import TextIO
 
-from inspector.dataset.records import LOADER_STOPS, NOT_DECODED, Reading, Record, not_json
+from inspector.dataset.records import LOADER_STOPS, NOT_DECODED, Flaw, Form, Reading, Record, not_json
 
 _BLOCK = 1 << 17
 _OVERLAP = 256
 _BAD_BYTE = re.compile("[\udc80-\udcff]")
 _CONTENT = re.compile(r"[^ \t\r\n\ufeff]")
 _FIRST_KEY = re.compile(r'\{\s*("[^"\\\n]{1,100}")')
-_SPREAD_OVER_LINES = re.compile(r'[\s\ufeff]*(\[|\{[ \t]*\n\s*")')
+_SPREAD_OVER_LINES = re.compile(r'[\s\ufeff]*(\[|\{[ \t]*[\r\n]\s*")')
 _DECODER = json.JSONDecoder()
 
 
@@ -24,24 +25,22 @@ def read_json(text: TextIO, reading: Reading) -> Iterator[Record]:
         if not record.text.isascii() and (bad := _BAD_BYTE.search(record.text)):
             evidence = f"The byte {ord(bad[0]) - 0xDC00:02X} is not {reading.encoding or 'UTF-8'} text."
             advice = "If the whole file is in another encoding, name it with --encoding."
-            record = Record(f"{evidence} {LOADER_STOPS} {advice}", record.line, NOT_DECODED)
+            record = record._replace(text=f"{evidence} {LOADER_STOPS} {advice}", problem=NOT_DECODED)
         yield record
 
 
 def _lines(start: str, rest: TextIO, reading: Reading) -> Iterator[Record]:
-    limit, head = reading.limits.example_bytes, StringIO(start)
-
-    def next_line() -> str:
-        line = head.readline()
-        return line if line.endswith("\n") else line + rest.readline(limit + 1)
-
-    for number, line in enumerate(iter(next_line, ""), 1):
+    limit, end = reading.limits.example_bytes, 0
+    pieces = chain(StringIO(start + rest.readline(limit + 1), newline=""), iter(lambda: rest.readline(limit + 1), ""))
+    for number, line in enumerate(pieces, 1):
+        at, end = end, end + len(line)
         if len(line) > limit:
-            while line and not line.endswith("\n"):
-                line = next_line()
-            yield reading.too_large(number)
-        elif row := line.strip(" \t\n\ufeff\x1a"):
-            yield Record(row, number)
+            while line and not line.endswith(("\n", "\r")):
+                end += len(line := next(pieces, ""))
+            yield reading.too_large(number)._replace(form="lines", span=(at, end))
+        elif row := line.strip(" \t\r\n\ufeff\x1a"):
+            flaw = Flaw.INNER_MARK if at and line.startswith("\ufeff") else None
+            yield Record(row, number, form="lines", span=(at, end), flaw=flaw)
 
 
 class _Scanner:
@@ -50,23 +49,36 @@ class _Scanner:
     def __init__(self, start: str, rest: TextIO, reading: Reading) -> None:
         self._text, self._rest, self._reading = start, rest, reading
         self._at, self._line = 0, 1
+        self._passed = 0
+        """How much of the file lies before the window."""
 
     def records(self) -> Iterator[Record]:
-        in_array, last = False, ""
+        """Each row waits for the next, since what stands after it may be a flaw."""
+        in_array, last, waiting = False, "", list[Record]()
+
+        def blame(flaw: Flaw, evidence: str) -> None:
+            self._reading.note(f"{evidence} {LOADER_STOPS}")
+            waiting[:] = [record._replace(flaw=flaw) for record in waiting]
+
         while found := self._skip_to(_CONTENT):
             mark = found if found in (",]" if in_array else ",[") else "row"
             if in_array and (last, mark) in ((",", "]"), (",", ","), ("row", "row")):
-                self._reading.note(f"The array has a missing or a stray comma. {LOADER_STOPS}")
+                blame(Flaw.COMMA, "The array has a missing or a stray comma.")
+            elif (last, mark) == ("]", "["):
+                blame(Flaw.SECOND_ARRAY, "A second array follows the first.")
             if mark == "row":
-                record = self._value()
+                yield from waiting
+                start, record = self._passed + self._at, self._value()
                 mark = "broken" if record.problem else mark
-                yield record
+                form: Form = "array" if in_array else "objects"
+                waiting[:] = [record._replace(form=form, span=(start, self._passed + self._at))]
             else:
                 in_array = mark == "[" or (in_array and mark == ",")
                 self._move(self._at + 1)
             last = mark
         if in_array and last != "broken":
-            self._reading.note(f"The array is never closed, so the file may be cut off. {LOADER_STOPS}")
+            blame(Flaw.UNCLOSED, "The array is never closed, so the file may be cut off.")
+        yield from waiting
 
     def _value(self) -> Record:
         line = self._line
@@ -116,5 +128,5 @@ class _Scanner:
     def _more(self) -> bool:
         block = self._rest.read(max(_BLOCK, len(self._text) - self._at))
         kept = max(self._at - _OVERLAP, 0)
-        self._text, self._at = self._text[kept:] + block, self._at - kept
+        self._text, self._at, self._passed = self._text[kept:] + block, self._at - kept, self._passed + kept
         return bool(block)
