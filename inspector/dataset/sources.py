@@ -4,7 +4,7 @@ import glob
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,15 +12,16 @@ from typing import Any, NamedTuple
 from inspector.core.access import Access
 from inspector.core.errors import InspectorError
 from inspector.core.files import parse_json, read_bytes
-from inspector.core.printable import listing, shorten
+from inspector.core.printable import listing, quote, shorten
 from inspector.dataset.readers import SUFFIXES, data_suffix, read_file
 from inspector.dataset.records import Reading, Record, record_of
+from inspector.dataset.splits import TRAIN, splits_of
 
 # The wheel has a copy of assets/datasets here. A checkout, and so a Space, has only the original.
 _PACKAGED_SAMPLES = Path(__file__).with_name("samples")
 SAMPLES = _PACKAGED_SAMPLES if _PACKAGED_SAMPLES.is_dir() else Path(__file__).parents[2] / "assets" / "datasets"
 _HUB_ID = re.compile(r"(?:https://huggingface\.co/datasets/)?(\w[\w.-]*/\w[\w.-]*)(?::([\w.-]+))??(?::([\w.-]+))?")
-_NOT_DATA = {"dataset_info.json", "dataset_infos.json", "dataset_dict.json", "state.json"}
+_NOT_DATA = {"dataset_info.json", "dataset_infos.json", "dataset_dict.json", "state.json", "config.json"}
 
 
 class Shard(NamedTuple):
@@ -36,6 +37,30 @@ class Data:
     name: str | None
     shards: tuple[Shard, ...] = ()
     rows: Iterable[Any] = ()
+    folder: Path | None = None
+    """Where the shards are all the data files of a folder, which may be of several splits."""
+
+    def training_split(self) -> tuple["Data", str | None]:
+        """With a sentence on what that leaves out."""
+        if self.folder is None:
+            return self, None
+        shards = {shard.path.relative_to(self.folder).as_posix(): shard for shard in self.shards}
+        splits = splits_of([*shards])
+        if TRAIN not in splits and [*splits.values()] != [[*shards]]:
+            raise InspectorError(
+                f"By its files' names, {self.name} has no split `train`, only {listing([*map(quote, splits)])}. "
+                "A trainer's loader would find nothing to train on. Give the files that you train on."
+            )
+        if TRAIN not in splits:
+            return (
+                self,
+                f"By its files' names, this is the split {quote(min(splits))}, which a trainer does not train on.",
+            )
+        others = [quote(name) for name in sorted(shards.keys() - splits[TRAIN])]
+        said = f"Only the split `train` was read, as `datasets` names it. Left out: {listing(others, 6)}."
+        return replace(
+            self, shards=tuple(shards[name] for name in splits[TRAIN]), folder=None
+        ), said if others else None
 
     @property
     def is_finite(self) -> bool:
@@ -97,7 +122,9 @@ def _named(typed: str, access: Access) -> Data:
     text = os.path.expanduser(typed.strip().strip("\"'"))  # noqa: PTH111 (these never raise)
     path = Path(text)
     if os.path.isdir(text):  # noqa: PTH112
-        return files_as_data(path.resolve().name, _in_folder(path))
+        saved = _saved_shards(path)
+        data = files_as_data(path.resolve().name, saved or _in_folder(path))
+        return data if saved else replace(data, folder=path.absolute())
     if os.path.isfile(text):  # noqa: PTH113
         return files_as_data(path.name, [path])
     if os.path.exists(text):  # noqa: PTH110
@@ -111,7 +138,8 @@ def _named(typed: str, access: Access) -> Data:
     raise InspectorError(f"There is no file or folder {shorten(text, 200)}, and it is no Hub dataset id.")
 
 
-def _in_folder(folder: Path) -> list[Path]:
+def _saved_shards(folder: Path) -> list[Path]:
+    """Of a folder from `save_to_disk`."""
     if (folder / "dataset_dict.json").is_file():
         splits = [path.name for path in sorted(folder.iterdir()) if path.is_dir()]
         if "train" not in splits and len(splits) != 1:
@@ -121,13 +149,17 @@ def _in_folder(folder: Path) -> list[Path]:
         saved = parse_json(read_bytes(state), state.name)
         # `map` leaves cache files beside the shards.
         names = {file.get("filename") for file in saved.get("_data_files", [])} if isinstance(saved, dict) else set()
-        if shards := [path for path in folder.iterdir() if path.name in names]:
-            return shards
+        return [path for path in folder.iterdir() if path.name in names]
+    return []
+
+
+def _in_folder(folder: Path) -> list[Path]:
     shards = [
         path
         for path in folder.rglob("*")
         if data_suffix(path) in SUFFIXES and path.name not in _NOT_DATA and path.is_file()
         if not any(part.startswith(".") for part in path.relative_to(folder).parts)
+        if not any(part.startswith("__") for part in path.relative_to(folder).parts[:-1])
     ]
     if not shards:
         raise InspectorError(f"{folder} holds no data file. The inspector looks for {listing([*SUFFIXES])}.")
