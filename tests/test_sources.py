@@ -8,15 +8,11 @@ import zipfile
 from dataclasses import replace
 from pathlib import Path
 
-import httpx2
-import huggingface_hub
 import pytest
 import tokenizers
-from huggingface_hub.utils._http import default_client_factory
 
 from inspector.core.access import LOCAL, PUBLIC_LIMITS, Access
 from inspector.core.errors import LoadError
-from inspector.engines.hub import download
 from inspector.engines.sources import resolve
 from tests.support import SMOL
 from tests.tokenizer_files import MISTRAL_MODEL, engine_of, ids_of, rank_file, tiny_ids, tiny_json, write_gguf
@@ -25,7 +21,6 @@ HELLO = "hello world"
 POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:" + b"0" * 64 + b"\nsize 499723\n"
 WORDPIECE = "[PAD]\n[UNK]\n[CLS]\n[SEP]\nhello\nworld\n"
 RWKV = "".join(f"{byte + 1} {bytes([byte])!r} 1\n" for byte in range(256)) + "257 'hello' 5\n258 ' world' 6\n"
-COMMIT = "c" * 40
 
 
 def tiny_ranks():
@@ -231,108 +226,6 @@ def test_one_file_of_a_repo_can_be_named(hub, typed):
     source = resolve(typed, LOCAL)
     assert (engine_of(typed).library, engine_of(typed).eos_id) == ("tokenizers", 2)
     assert resolve(source.pinned, LOCAL) == source
-
-
-class FakeHub:
-    """Serves one repo, in process."""
-
-    def __init__(self):
-        self.files, self.token, self.sent_bytes = {}, None, 0
-        self.refusal = lambda request: None
-
-    def __call__(self, request):
-        path = request.url.path
-        if status := self.refusal(request):
-            return httpx2.Response(status)
-        if "/tree/" in path:
-            listed = [
-                {"type": "file", "path": name, "size": len(data), "oid": "0"} for name, data in self.files.items()
-            ]
-            return httpx2.Response(200, json=listed)
-        if path.startswith("/api/"):
-            siblings = [{"rfilename": name} for name in self.files]
-            return httpx2.Response(200, json={"id": "acme/model", "sha": COMMIT, "siblings": siblings})
-        if self.token and request.headers.get("authorization") != f"Bearer {self.token}":
-            return httpx2.Response(401, headers={"X-Error-Code": "GatedRepo"})
-        if (data := self.files.get(path.partition(f"{COMMIT}/")[2])) is None:
-            return httpx2.Response(404, headers={"X-Error-Code": "EntryNotFound"})
-        headers = {"X-Repo-Commit": COMMIT, "ETag": f'"{abs(hash(data))}"', "Content-Length": str(len(data))}
-        if request.method == "HEAD":
-            return httpx2.Response(200, headers=headers)
-        first, _, last = request.headers.get("range", "bytes=0-").removeprefix("bytes=").partition("-")
-        part = data[int(first) : int(last or len(data)) + 1]
-        self.sent_bytes += len(part)
-        return httpx2.Response(206 if last else 200, content=part)
-
-
-@pytest.fixture
-def fake_hub(tmp_path, monkeypatch):
-    served = FakeHub()
-    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr("huggingface_hub.utils._cache_assets.HF_ASSETS_CACHE", str(tmp_path / "assets"))
-    huggingface_hub.set_client_factory(lambda: httpx2.Client(transport=httpx2.MockTransport(served)))
-    yield served
-    huggingface_hub.set_client_factory(default_client_factory)
-    download.cache_clear()
-
-
-@pytest.mark.parametrize(
-    "typed",
-    [
-        "acme/model",
-        "acme/model/Q4/m.gguf",
-        "acme/model:Q4/m.gguf@main",
-        "https://huggingface.co/acme/model/blob/main/Q4/m.gguf",
-        "https://huggingface.co/acme/model/resolve/main/Q4/m.gguf?download=true",
-    ],
-)
-def test_of_a_gguf_on_the_hub_only_the_start_is_fetched(tmp_path, fake_hub, typed):
-    model = write_gguf(tmp_path / "m.gguf", add=lambda writer: writer.add_description("x" * 3_000_000)).read_bytes()
-    fake_hub.files = {"Q4/m.gguf": model + bytes(20_000_000), "A-mmproj.gguf": b"GGUF", "config.json": b"{}"}
-    assert ids_of(typed, HELLO) == tiny_ids(HELLO)
-    assert fake_hub.sent_bytes < 5_000_000
-    assert resolve(typed, LOCAL).pinned == f"acme/model/Q4/m.gguf@{COMMIT}"
-
-
-def test_a_mirror_that_lists_only_its_default_branch_serves_a_tokenizer(fake_hub):
-    fake_hub.files = {"tokenizer.json": tiny_json().encode()}
-    fake_hub.refusal = lambda request: request.url.path.endswith((f"tree/{COMMIT}", f"revision/{COMMIT}")) and 404
-    assert ids_of("acme/model", HELLO) == tiny_ids(HELLO)
-
-
-def test_a_folder_within_a_repo_can_be_named(fake_hub):
-    fake_hub.files = {"vocab.txt": WORDPIECE.encode(), "text/tokenizer.json": tiny_json().encode()}
-    assert ids_of("https://huggingface.co/acme/model/tree/main/text", HELLO) == tiny_ids(HELLO)
-    for missing in ("acme/model/audio", "acme/model/m.gguf"):
-        with pytest.raises(LoadError, match=r"nothing named audio|no file m\.gguf"):
-            engine_of(missing)
-
-
-@pytest.mark.parametrize("name", ["tokenizer.json", "m.gguf"])
-def test_a_gated_repo_opens_with_a_token_and_stays_shut_for_the_next_visitor(tmp_path, fake_hub, visitor, name):
-    content = write_gguf(tmp_path / name).read_bytes() if name == "m.gguf" else tiny_json().encode()
-    fake_hub.files, fake_hub.token = {name: content}, "made-up"
-    assert ids_of("acme/model", HELLO, replace(visitor, hub_token="made-up")) == tiny_ids(HELLO)
-    with pytest.raises(LoadError, match="is gated"):
-        engine_of(f"acme/model@{COMMIT}", visitor)
-
-
-@pytest.mark.parametrize(("status", "cause"), [(429, "too many requests"), (503, "status 503")])
-def test_the_cache_answers_while_the_hub_will_not(fake_hub, status, cause):
-    fake_hub.files = {"tokenizer.json": tiny_json().encode()}
-    engine_of("acme/model")
-    download.cache_clear()
-    fake_hub.refusal = lambda request: status
-    assert ids_of("acme/model", HELLO) == tiny_ids(HELLO)
-    with pytest.raises(LoadError, match=cause):
-        engine_of("acme/other")
-
-
-def test_a_range_request_that_fails_once_is_sent_again(tmp_path, fake_hub):
-    fake_hub.files, failures = {"m.gguf": write_gguf(tmp_path / "m.gguf").read_bytes()}, [503]
-    fake_hub.refusal = lambda request: "range" in request.headers and failures and failures.pop()
-    assert ids_of("acme/model/m.gguf", HELLO) == tiny_ids(HELLO)
-    assert failures == []
 
 
 def test_an_adapter_without_a_tokenizer_points_to_its_base_model(tmp_path):

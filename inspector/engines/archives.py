@@ -12,7 +12,7 @@ from cachetools import LRUCache, cached
 from inspector.core.access import MB, Access
 from inspector.core.errors import LoadError
 from inspector.core.printable import listing
-from inspector.engines.formats import TEMPLATE_FOLDER, TOKENIZER_FILES, could_be_vocabulary
+from inspector.engines.formats import TEMPLATE_FOLDER, TOKENIZER_FILES, best_gguf, could_be_vocabulary
 from inspector.engines.gguf_header import copy_header
 
 _LOCAL_LIMIT = 2000 * MB
@@ -64,8 +64,7 @@ def _tokenizer_members(archive: zipfile.ZipFile, name: str, access: Access) -> d
     folder, *rivals = sorted(folder for folder in folders if len(folder.parts) == depth)
     if rivals:
         raise LoadError(f"{name} holds several tokenizers: {listing([*map(str, (folder, *rivals))], 4)}. Zip just one.")
-    headers = sorted(path for path in wanted if path.parent == folder and path.suffix == ".gguf")
-    headers = [path for path in headers if could_be_vocabulary(path.name)][:1]
+    export = best_gguf(path for path in wanted if path.parent == folder)
     members = {path.name: paths[path] for path in wanted if path.parent == folder and path.suffix != ".gguf"}
     templates = (path for path in paths if path.parent == folder / TEMPLATE_FOLDER and path.suffix == ".jinja")
     members |= {f"{TEMPLATE_FOLDER}/{path.name}": paths[path] for path in templates}
@@ -73,7 +72,8 @@ def _tokenizer_members(archive: zipfile.ZipFile, name: str, access: Access) -> d
     limit = access.limits.upload_bytes or _LOCAL_LIMIT
     if len(members) > _MOST_FILES or sum(member.file_size for member in members.values()) > limit:
         raise LoadError(f"Unpacked, {name} is over the limit of {limit / 1e6:g} MB or {_MOST_FILES} files.")
-    members |= {path.name: paths[path] for path in headers}
+    if export:
+        members[export.name] = paths[export]
     if any(member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for member in members.values()):
         raise LoadError(f"{name} uses an unusual compression method. Zip it again with the default one.")
     if any(member.flag_bits & 1 for member in members.values()):

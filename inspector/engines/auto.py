@@ -95,19 +95,18 @@ def _pretrained(
     if access.public and (setting := possible_path(source.path)):
         raise AutoCannotLoad(f"on a public server, because {shorten(setting, 80)} could name a path")
     arguments |= overrides.model_dump(include={"legacy", "add_bos_token", "add_eos_token"}, exclude_none=True)
-    # transformers picks the class of some repos by their id, but it takes a folder of that name before the repo.
-    by_id = source.repo is not None and not Path(source.repo).exists()
+    # A repo's code may lie in another repo.
+    loading: dict[str, Any] = {"local_files_only": not access.runs_repo_code, "token": access.hub_credentials}
+    loading |= {"cache_dir": access.downloads, "trust_remote_code": access.runs_repo_code}
+    transformers = import_transformers()
     try:
-        return getattr(import_transformers(), tokenizer_class).from_pretrained(
-            source.repo if by_id else source.path,
-            revision=source.commit if by_id else None,
-            # A repo's code may lie in another repo.
-            local_files_only=not access.runs_repo_code,
-            token=access.hub_credentials,
-            cache_dir=access.downloads,
-            trust_remote_code=access.runs_repo_code,
-            **arguments,
-        )
+        # From the cache, an id would lose what only the Hub can tell: which files are absent, and the named templates.
+        # So the folder is loaded, and the id, by which some repos get another class, goes along in the config.
+        if source.repo and tokenizer_class == "AutoTokenizer":
+            with suppress(ValueError, OSError):
+                arguments["config"] = transformers.AutoConfig.from_pretrained(source.path, **loading)
+                arguments["config"].name_or_path = source.repo
+        return getattr(transformers, tokenizer_class).from_pretrained(source.path, **loading, **arguments)
     except Exception as error:  # Each tokenizer class fails in its own way.
         if "trust_remote_code" in str(error):
             way_out = "" if access.public else "; --trust-remote-code runs it"

@@ -11,7 +11,7 @@ from inspector.core.engine import MOST_IDS
 from inspector.core.errors import LoadError
 from inspector.core.files import parse_json, read_bytes, read_text
 from inspector.engines.architecture import Architecture, from_configs
-from inspector.engines.formats import TEMPLATE_FOLDER, check_whole, could_be_vocabulary
+from inspector.engines.formats import TEMPLATE_FOLDER, best_gguf, check_whole
 from inspector.engines.gguf_header import chat_templates, read_metadata
 
 _NUMBERED = ("bos_token", "eos_token", "pad_token")
@@ -130,10 +130,9 @@ def _templates(folder: Path, config: Mapping[str, Any]) -> dict[str, dict[str, s
 
 def _exported_templates(folder: Path) -> dict[str, dict[str, str]]:
     """Quantisations of one model share their template, so one GGUF stands for all."""
-    for path in sorted(folder.glob("*.gguf")):
-        if could_be_vocabulary(path.name):
-            with suppress(LoadError, OSError):  # An export that is under way must not fail the tokenizer beside it.
-                return {path.name: chat_templates(read_metadata(path))}
+    if path := best_gguf(folder.glob("*.gguf")):
+        with suppress(LoadError, OSError):  # An export that is under way must not fail the tokenizer beside it.
+            return {path.name: chat_templates(read_metadata(path))}
     return {}
 
 

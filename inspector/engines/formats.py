@@ -1,11 +1,15 @@
 """The kinds of vocabulary file, and how to tell them apart: by content first, because names mislead."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from fnmatch import fnmatch
-from pathlib import Path
+from pathlib import Path, PurePath
+from typing import TypeVar
 
 from inspector.core.errors import LoadError
+
+P = TypeVar("P", bound=PurePath)
 
 
 class NoVocabulary(LoadError):
@@ -63,6 +67,8 @@ _KNOWN = (
     "tokenizer.json, a SentencePiece model, vocab.json with merges.txt, vocab.txt, a GGUF, a tiktoken rank file, "
     "tekken.json, an RWKV vocabulary and vocabs.txt"
 )
+# An importance matrix or a draft head. Some publishers put `imatrix` in a model's name too, so these come last.
+_NO_MODEL = re.compile(r"imatrix|(mtp|eagle3|dflash|dspark)-")
 _HEAD_BYTES = 16_384
 _MOST_FILES_TO_TRY = 32
 _DAMAGE = {
@@ -80,6 +86,7 @@ def find_vocabulary(path: Path, name: str) -> tuple[Path, Format]:
     for file_format in FORMATS:
         for pattern in (*file_format.standard_names, *file_format.other_names):
             if named := next((file for file in paths if fnmatch(file.name.lower(), pattern)), None):
+                named = best_gguf(paths) or named if file_format is GGUF else named
                 check_whole(named)
                 return named, _by_content(named) or file_format
     for file in paths[:_MOST_FILES_TO_TRY]:
@@ -95,6 +102,19 @@ def could_be_vocabulary(file_name: str) -> bool:
     """A vision projector is a GGUF too, and only the first shard of a split one has the metadata."""
     is_side_file = re.search(r"^\.|mmproj|-(?!00001)\d{5}-of-\d{5}\.gguf$", file_name)
     return file_name not in CONFIGURATION_FILES and not is_side_file
+
+
+def best_gguf(paths: Iterable[P], tag: str | None = None) -> P | None:
+    """The one that llama.cpp would take, where it would take any."""
+    usable = sorted(path for path in paths if path.suffix.lower() == ".gguf" and could_be_vocabulary(path.name))
+
+    def has(path: P, part: str) -> bool:
+        return re.search(re.escape(part) + "[.-]", str(path), re.IGNORECASE) is not None
+
+    def rank(path: P) -> tuple[bool, ...]:
+        return bool(_NO_MODEL.search(path.name)), *(not has(path, usual) for usual in ("Q4_K_M", "Q8_0"))
+
+    return min((path for path in usable if tag is None or has(path, tag)), key=rank, default=None)
 
 
 def has_standard_name(path: Path) -> bool:

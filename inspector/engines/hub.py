@@ -1,31 +1,32 @@
-"""Fetches a repo's tokenizer files from the Hugging Face Hub. Never its weights."""
+"""Chooses a repo's tokenizer files, and finds them in the Hub's cache or fetches them. Never its weights.
 
+`hub_client` is imported only where the cache lacks something, since that import would double a command's time.
+"""
+
+import json
+import re
 import threading
 from contextlib import suppress
-from http import HTTPStatus
+from dataclasses import dataclass
+from http.client import HTTPException
 from pathlib import Path, PurePosixPath
-from tempfile import TemporaryDirectory
-from typing import Any, NamedTuple
+from typing import NamedTuple
+from urllib.parse import quote
+from urllib.request import urlopen
 
-import huggingface_hub as hub
 from cachetools import TTLCache, cached
-from huggingface_hub import errors
-from huggingface_hub.file_download import repo_folder_name
-from huggingface_hub.utils import (  # type: ignore[attr-defined]
-    build_hf_headers,
-    filter_repo_objects,
-    hf_raise_for_status,
-    http_stream_backoff,
-)
-from huggingface_hub.utils.tqdm import tqdm
+from huggingface_hub import constants
 
 from inspector.core.access import Access
 from inspector.core.disk import trim
-from inspector.core.errors import LoadError
-from inspector.engines.formats import TEMPLATE_FOLDER, TOKENIZER_FILES, could_be_vocabulary
+from inspector.core.errors import InspectorError, LoadError
+from inspector.core.writing import whole_or_absent
+from inspector.engines.formats import TEMPLATE_FOLDER, TOKENIZER_FILES, best_gguf, could_be_vocabulary
 from inspector.engines.gguf_header import copy_header
 
-_MOST_FILES = 50
+_COMMIT = re.compile(r"[0-9a-f]{40}")
+_BRANCH = re.compile(r"[\w-]+([./][\w-]+)*")
+_QUICK_SECONDS = 3
 
 
 class Download(NamedTuple):
@@ -35,11 +36,81 @@ class Download(NamedTuple):
     """The file or folder within the repo; empty for its top."""
 
 
-class _NoProgressBar(tqdm):
-    """The library would draw bars even when every file is in its cache."""
+@dataclass(frozen=True)
+class Repo:
+    """At one commit."""
 
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, **{**kwargs, "disable": True})  # type: ignore[no-untyped-call]
+    name: str
+    commit: str
+    access: Access
+
+    @property
+    def snapshot(self) -> Path:
+        return _cache(self.name, self.access) / "snapshots" / self.commit
+
+    @property
+    def own_folder(self) -> Path:
+        """What we keep besides the library's files. It goes when the repo is deleted from the cache."""
+        return _cache(self.name, self.access) / "tokenization-inspector" / self.commit
+
+    def file_names(self) -> list[str]:
+        # A public server's cache may hold what another visitor's token fetched.
+        kept, is_own = self.own_folder / "file-names.json", not self.access.public
+        if is_own:
+            with suppress(OSError, ValueError):
+                return list(json.loads(kept.read_bytes()))
+        from inspector.engines import hub_client
+
+        try:
+            names = hub_client.listing(self.name, self.commit, self.access)
+        except LoadError:
+            if not is_own or not self.snapshot.is_dir():
+                raise
+            # Another program fetched these.
+            return [path.relative_to(self.snapshot).as_posix() for path in self.snapshot.rglob("*") if path.is_file()]
+        with suppress(OSError, InspectorError):  # The cache may be read-only.
+            kept.parent.mkdir(parents=True, exist_ok=True)
+            with whole_or_absent(kept) as draft:
+                draft.write_text(json.dumps(names))
+        return names
+
+    def fetch(self, names: list[str]) -> None:
+        self._check_visitor_may_fetch(names)
+        for name in names:
+            if not (self.snapshot / name).is_file():
+                from inspector.engines import hub_client
+
+                hub_client.fetch(self.name, name, self.commit, self.access)
+
+    def read(self, name: str, start: int, size: int) -> bytes:
+        from inspector.engines import hub_client
+
+        return hub_client.read_range(self.name, name, self.commit, self.access, start, size)
+
+    def gguf_header(self, name: str) -> Download:
+        """Keeps the metadata alone, fetched by range requests."""
+        self._check_visitor_may_fetch([name])
+        path, done = self.own_folder / "headers" / name, 0
+        if ".." in PurePosixPath(name).parts or not path.is_relative_to(self.own_folder):
+            raise LoadError(f"{name} is no file name within {self.name}.")
+
+        def read(size: int) -> bytes:
+            nonlocal done
+            data = self.read(name, done, size)
+            done += len(data)
+            return data
+
+        if not path.is_file():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with whole_or_absent(path) as draft, draft.open("wb") as file:
+                copy_header(read, file, path.name)
+        return Download(path, self.commit, name)
+
+    def _check_visitor_may_fetch(self, names: list[str]) -> None:
+        if self.access.public:
+            from inspector.engines import hub_client
+
+            hub_client.check_visitor_may_fetch(self.name, names, self.commit, self.access)
 
 
 # A branch can move, but asking the Hub at each keystroke would stall typing.
@@ -48,145 +119,51 @@ def download(repo: str, inside: str, revision: str | None, access: Access) -> Do
     """Offline, the Hub's own cache answers."""
     if access.downloads and access.limits.disk_bytes and trim(access.downloads, access.limits.disk_bytes):
         download.cache_clear()
-    try:
-        fetch = _gguf_header if inside.endswith(".gguf") else _snapshot
-        return fetch(repo, inside, _commit(repo, revision, access), access)
-    except LoadError:
-        raise
-    except Exception as error:  # The HTTP client's errors have no root in common with the Hub's.
-        raise LoadError(_explain(error, repo, inside, revision, access)) from error
+    if (commit := _cached_commit(repo, revision or "main", access)) is None:
+        from inspector.engines import hub_client
+
+        commit = hub_client.commit_of(repo, revision, access)
+    found = Repo(repo, commit, access)
+    return found.gguf_header(inside) if inside.endswith(".gguf") else _tokenizer_files(found, inside)
 
 
-def _commit(repo: str, revision: str | None, access: Access) -> str:
-    """The library turns to its cache when the Hub is down, but not when the Hub asks it to slow down."""
-    named: dict[str, Any] = {"revision": revision, "token": access.hub_credentials, "cache_dir": access.downloads}
-    try:
-        return hub.resolve_revision(repo, **named).resolved
-    except errors.HfHubHTTPError as error:
-        if error.response.status_code == HTTPStatus.TOO_MANY_REQUESTS:
-            with suppress(errors.RevisionResolutionError):
-                return hub.resolve_revision(repo, local_files_only=True, **named).resolved
-        raise
+def _cache(repo: str, access: Access) -> Path:
+    return Path(access.downloads or constants.HF_HUB_CACHE) / f"models--{repo.replace('/', '--')}"
 
 
-def _snapshot(repo: str, inside: str, commit: str, access: Access) -> Download:
-    named = PurePosixPath(inside)
+def _cached_commit(repo: str, revision: str, access: Access) -> str | None:
+    """If one plain request shows that the branch has not moved. It carries no token, so a private repo fails it."""
+    if _COMMIT.fullmatch(revision):
+        return revision
+    if access.public or not _BRANCH.fullmatch(revision):
+        return None
+    with suppress(OSError, ValueError, LookupError, TypeError, HTTPException):
+        commit = (_cache(repo, access) / "refs" / revision).read_text().strip()
+        if constants.is_offline_mode():
+            return commit
+        branch = "" if revision == "main" else f"/revision/{quote(revision, safe='')}"
+        with urlopen(f"{constants.ENDPOINT}/api/models/{repo}{branch}?expand=sha", timeout=_QUICK_SECONDS) as answer:
+            return commit if json.load(answer)["sha"] == commit else None
+    return None
+
+
+def _tokenizer_files(repo: Repo, inside: str) -> Download:
+    named, paths = PurePosixPath(inside), [*map(PurePosixPath, repo.file_names())]
     is_file = any(map(named.match, TOKENIZER_FILES))
     folder = named.parent if is_file else named
-    patterns = [*TOKENIZER_FILES, f"{TEMPLATE_FOLDER}/*.jinja", *(["*.py"] * access.runs_repo_code)]
-    wanted: dict[str, Any] = {
-        "allow_patterns": [str(folder / pattern) for pattern in patterns],
-        # A star matches slashes too.
-        "ignore_patterns": [str(folder / pattern) for pattern in (f"[!{TEMPLATE_FOLDER[0]}]*/*", "a[!d]*/*")],
-    }
-    top = _fetched(repo, commit, wanted, access)
-    present = [path.name for path in (top / folder).glob("*") if path.is_file() and path.suffix != ".py"]
-    if not is_file and not any(map(could_be_vocabulary, present)):
-        exports = (name for name in _listing(repo, commit, access) if PurePosixPath(name).is_relative_to(folder))
-        usable = [name for name in exports if name.endswith(".gguf") and could_be_vocabulary(name)]
-        if usable:
-            return _gguf_header(repo, min(usable), commit, access)
-    if not present or not (top / inside).exists():
+    within = [path for path in paths if path.is_relative_to(folder)]
+    present = [path for path in within if path.parent == folder and any(map(path.match, TOKENIZER_FILES))]
+    if not is_file and not any(could_be_vocabulary(path.name) for path in present):
+        # As in llama.cpp, OWNER/REPO:Q4_K_M picks a file by that part of its name.
+        export = best_gguf(within) if within or not inside else best_gguf(paths, tag=inside)
+        if export:
+            return repo.gguf_header(str(export))
+    if not present or (is_file and named not in present):
         where = f"nothing named {inside} that holds a tokenizer" if inside else "no tokenizer files"
-        raise LoadError(f"{repo} has {where}. Check the name, or name the model that it was made from.")
+        raise LoadError(f"{repo.name} has {where}. Check the name, or name the model that it was made from.")
+    templates = [path for path in within if path.parent == folder / TEMPLATE_FOLDER and path.suffix == ".jinja"]
+    code = [path for path in within if path.parent == folder and path.suffix == ".py" and repo.access.runs_repo_code]
+    repo.fetch([*map(str, (*present, *templates, *code))])
     # A link to a configuration file means the tokenizer that it configures.
     inside = "/".join(folder.parts) if is_file and not could_be_vocabulary(named.name) else inside
-    return Download(top / inside, commit, inside)
-
-
-def _fetched(repo: str, commit: str, wanted: dict[str, Any], access: Access) -> Path:
-    """File by file, as transformers does: `snapshot_download` needs a tree listing, which some mirrors lack."""
-    named: dict[str, Any] = {"revision": commit, "token": access.hub_credentials, "cache_dir": access.downloads}
-    try:
-        names = list(filter_repo_objects(_listing(repo, commit, access), **wanted))
-    except Exception:
-        # A public server's cache may hold what another visitor's token fetched.
-        if not access.public:
-            with suppress(errors.LocalEntryNotFoundError):
-                return Path(hub.snapshot_download(repo, local_files_only=True, **named, **wanted))
-        raise
-    if access.public:
-        _check_visitor_may_fetch(repo, names, commit, access)
-    for name in names:
-        hub.hf_hub_download(repo, name, tqdm_class=_NoProgressBar, **named)
-    cache = Path(access.downloads or hub.constants.HF_HUB_CACHE)
-    return cache / repo_folder_name(repo_id=repo, repo_type="model") / "snapshots" / commit
-
-
-def _gguf_header(repo: str, name: str, commit: str, access: Access) -> Download:
-    """Keeps the metadata alone, fetched by range requests."""
-    if access.public:
-        _check_visitor_may_fetch(repo, [name], commit, access)
-    url, done = hub.hf_hub_url(repo, name, revision=commit), 0
-
-    def read(size: int) -> bytes:
-        nonlocal done
-        headers = build_hf_headers(token=access.hub_credentials, headers={"Range": f"bytes={done}-{done + size - 1}"})
-        timeout = hub.constants.HF_HUB_DOWNLOAD_TIMEOUT
-        with http_stream_backoff("GET", url, headers=headers, follow_redirects=True, timeout=timeout) as response:
-            if response.status_code == 416:
-                return b""
-            hf_raise_for_status(response)
-            if response.status_code != 206:
-                raise LoadError(f"The Hub would send all of {name}, not just its start. Download it and give the file.")
-            data: bytes = response.read()
-        done += len(data)
-        return data
-
-    own = access.downloads and access.downloads / f"headers--{commit}"
-    cache = hub.cached_assets_path(
-        "tokenization-inspector", repo, f"{commit}/{PurePosixPath(name).parent}", assets_dir=own
-    )
-    path = cache / PurePosixPath(name).name
-    if not path.is_file():
-        with TemporaryDirectory(dir=cache) as scratch:
-            with (partial := Path(scratch, path.name)).open("wb") as file:
-                copy_header(read, file, path.name)
-            partial.replace(path)
-    return Download(path, commit, name)
-
-
-def _listing(repo: str, commit: str, access: Access) -> list[str]:
-    """The default branch is asked first, since some mirrors list no other revision."""
-    info = hub.model_info(repo, token=access.hub_credentials)
-    if info.sha != commit:
-        info = hub.model_info(repo, revision=commit, token=access.hub_credentials)
-    return [file.rfilename for file in info.siblings or ()]
-
-
-def _check_visitor_may_fetch(repo: str, names: list[str], commit: str, access: Access) -> None:
-    """Asks the Hub even for cached files, or one visitor's token would open a private repo to the next."""
-    total, limit = 0, access.limits.upload_bytes
-    for number, name in enumerate(names):
-        file = hub.get_hf_file_metadata(hub.hf_hub_url(repo, name, revision=commit), token=access.hub_credentials)
-        total += 0 if name.endswith(".gguf") else file.size or 0
-        if limit is not None and (total > limit or number > _MOST_FILES):
-            raise LoadError(
-                f"The tokenizer files of {repo} are over the limit of {limit / 1e6:g} MB or {_MOST_FILES} files."
-            )
-
-
-def _explain(error: Exception, repo: str, inside: str, revision: str | None, access: Access) -> str:
-    sign_in = "enter your Hub token" if access.public else "run `hf auth login` or set HF_TOKEN"
-    local = "" if access.public else " No such file or folder exists here either."
-    # The library wraps what the Hub answered when its cache cannot stand in.
-    answer = error.__cause__ if isinstance(error.__cause__, errors.HfHubHTTPError) else error
-    if isinstance(answer, errors.GatedRepoError):
-        return f"{repo} is gated. Accept its terms at huggingface.co/{repo}, then {sign_in}."
-    if isinstance(answer, errors.RevisionNotFoundError):
-        return f"{repo} has no branch, tag or commit {revision!r}."
-    if isinstance(answer, errors.RemoteEntryNotFoundError):
-        return f"{repo} has no file {inside}. Copy the address of the file's page."
-    if isinstance(answer, errors.RepositoryNotFoundError | errors.HFValidationError):
-        return f"The Hub has no model {repo}.{local} Check the spelling; if it is private, {sign_in}."
-    if isinstance(answer, errors.HfHubHTTPError):
-        status = answer.response.status_code
-        if status in (401, 403):
-            advice = f"Check the spelling; if it is private or gated, {sign_in}."
-            return f"The Hub refused access to {repo} ({status}).{local} {advice}"
-        if status == HTTPStatus.TOO_MANY_REQUESTS:
-            return f"The Hub has had too many requests from here. Wait a few minutes, or {sign_in} for a higher limit."
-        return f"The Hub could not serve {repo} (status {status}). Try again later."
-    if isinstance(error, OSError) and error.errno and error.filename:
-        return f"Cannot store {repo} in the Hub's cache: {error.strerror}. Free some space, or set HF_HOME."
-    return f"The Hub cannot be reached, and {repo} is not in the cache. Offline, use builtin or files of your own."
+    return Download(repo.snapshot / inside, repo.commit, inside)

@@ -25,9 +25,10 @@ _LPE_PREFIXES = re.compile(rf"""(?i)({LPE_PREFIX}[\s"']*)+""")
 _HUB_ID = re.compile(
     r"(?P<repo>\w[\w.-]*(?:/\w[\w.-]*)?)(?:[/:](?P<inside>\w[\w.+/-]*))?/?(?:@(?P<revision>\S+))?", re.ASCII
 )
+_VIEWS = "tree|blob|raw|blame|resolve|commit"
 _HUB_URL = re.compile(
-    r"(?:https?://)?(?:www\.)?(?:huggingface\.co|hf\.co)/(?P<repo>[\w.-]+(?:/(?!(?:tree|blob|resolve)/)[\w.-]+)?)"
-    r"(?:/(?:tree|blob|resolve|commit)/(?P<revision>[^/?#]+)(?:/(?P<inside>[^?#]*))?)?(?:[/?#].*)?",
+    rf"(?:https?://)?(?:www\.)?(?:huggingface\.co|hf\.co)/(?P<repo>[\w.-]+(?:/(?!(?:{_VIEWS})/)[\w.-]+)?)"
+    rf"(?:(?:/(?:{_VIEWS})/(?P<revision>[^/?#]+)|(?=:))(?:[/:](?P<inside>[^?#]*))?)?(?:[/?#].*)?",
     re.ASCII | re.IGNORECASE,
 )
 
