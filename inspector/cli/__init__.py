@@ -9,7 +9,7 @@ import os
 import sys
 from contextlib import suppress
 
-from inspector.cli import audit, check, diff, explain, serve, show
+from inspector.cli import audit, check, diff, explain, project, serve, show
 from inspector.cli.output import INTERRUPTED, UNUSABLE, print_json
 from inspector.core.case import SCHEMA
 from inspector.core.errors import InspectorError
@@ -56,10 +56,12 @@ def _run(arguments: list[str]) -> int:
     commands = parser.add_subparsers(title="commands", required=True, metavar="COMMAND")
     for command in _COMMANDS:
         command.add_parser(commands)
+    project.add_flag(commands.choices.values())
     if not arguments or (arguments[0].startswith("-") and arguments[0] not in ("-h", "--help", "--version")):
         arguments = ["serve", *arguments]
     flags = parser.parse_args(arguments)
     try:
+        project.fill_in(flags, commands.choices[arguments[0]], arguments)
         status: int = flags.run(flags)
     except InspectorError as error:
         print(f"inspector: {harmless(str(error))}", file=sys.stderr)

@@ -9,6 +9,7 @@ from typing import Any
 from inspector.api.report import Report, run
 from inspector.cli.flags import access_of, add_shared_flags, add_tokenizer_flag, ignored_rules, lanes_of
 from inspector.cli.output import UNUSABLE, exit_status, named_inputs, print_json, terminal, write_file
+from inspector.cli.project import fill_in_set_up
 from inspector.core.access import Access
 from inspector.core.case import BUILTIN, Case, Lane, parse_case
 from inspector.core.errors import InspectorError
@@ -47,6 +48,8 @@ def show(flags: Namespace) -> int:
         check_target(flags.output, [_STANDARD_INPUT if flags.case == "-" else flags.case, *named_inputs(flags)])
     access = access_of(flags)
     case = _case(flags, access)
+    if not case.lanes:
+        fill_in_set_up(flags)
     supplied = with_supplied(case.lanes, flags.tokenizer)
     lanes = lanes_of(flags, [], supplied) if supplied else lanes_of(flags, flags.tokenizer, case.lanes)
     report = run(Case(case.example, lanes), access, ignored_rules(flags))
