@@ -18,5 +18,6 @@ if ! command -v chromium >/dev/null; then
 fi
 
 .venv/bin/python -m scripts.trainer_environments
+.venv/bin/python -m scripts.servers
 
 exec .venv/bin/python -m pytest --numprocesses auto "$@"

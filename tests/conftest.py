@@ -42,3 +42,24 @@ def pytest_runtest_makereport():
     if report.skipped and os.environ.get("CI") and not hasattr(report, "wasxfail"):
         report.outcome, report.longrepr = "failed", f"No test may skip in CI: {report.longrepr[2]}"
     return report
+
+
+@pytest.fixture(scope="session")
+def ollama(tmp_path_factory):
+    """A real server with the model `tiny`, whose file is `ollama.gguf`."""
+    from tests.servers import ollama_server
+
+    if problem := _hub_problem():
+        pytest.skip(problem)
+    with ollama_server(tmp_path_factory.mktemp("ollama")) as server:
+        server.gguf = server.convert("tiny")
+        yield server
+
+
+@pytest.fixture(scope="session")
+def llama_cpp(ollama):
+    """The URL of a real server with the same model."""
+    from tests.servers import llama_server
+
+    with llama_server(ollama.gguf, ollama.folder) as url:
+        yield url

@@ -3,6 +3,7 @@
 It imports nothing of the package, so that a killed worker comes back in a tenth of a second.
 """
 
+import importlib.util
 import json
 import sys
 from collections.abc import Callable, Iterator, MutableMapping
@@ -10,6 +11,7 @@ from contextlib import suppress
 from contextvars import ContextVar
 from datetime import datetime
 from functools import lru_cache
+from types import ModuleType
 from typing import Any, ClassVar, NoReturn
 
 import jinja2
@@ -145,8 +147,23 @@ def _render(source: str, variables: dict[str, Any], clock: float) -> dict[str, A
         return {"error": f"{type(error).__name__}: {error}"[:500], "kind": "crashed"}
 
 
+@lru_cache(maxsize=1)
+def _language(init_file: str) -> ModuleType:
+    """Imports a folder of ours without the package around it."""
+    specification: Any = importlib.util.spec_from_file_location("template_language", init_file)
+    module = sys.modules[specification.name] = importlib.util.module_from_spec(specification)
+    specification.loader.exec_module(module)
+    return module
+
+
 def answer(request: dict[str, Any]) -> Iterator[dict[str, Any]]:
-    """One result for each job. A job names a conversation, how many of its messages, and the generation prompt."""
+    """One result for each job. A job names a conversation, how many of its messages, and the generation prompt.
+
+    A request in another language than Jinja names the folder that answers it.
+    """
+    if "language" in request:
+        yield from _language(request["language"]).answer(request)
+        return
     chats = [{**chat, "messages": [*map(_as_templates_see, chat["messages"])]} for chat in request["conversations"]]
     for index, stop, add_generation_prompt in request["jobs"]:
         variables = {**chats[index], "messages": chats[index]["messages"][:stop]}

@@ -1,0 +1,1 @@
+"""What a server would send to the model."""

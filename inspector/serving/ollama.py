@@ -1,0 +1,91 @@
+"""The prompt that Ollama would make from a Modelfile, with no server."""
+
+import re
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from inspector.core.access import Access
+from inspector.core.errors import InspectorError
+from inspector.core.printable import quote
+from inspector.core.rendering import RenderError
+from inspector.serving.modelfile import Modelfile
+from inspector.serving.question import Question
+from inspector.templates import worker
+
+MODELLED_RELEASE = "0.24"
+_GO = str(Path(__file__).with_name("go") / "__init__.py")
+_ASK_THE_SERVER = "Run `ollama create`, and give the server's URL in place of the Modelfile."
+_THINKING = re.compile(r"\s*<think>(?:.*?</think>\s*|.*)", re.DOTALL)
+
+
+class OllamaPrompt(NamedTuple):
+    text: str
+    dropped: int = 0
+    """How many of the oldest messages did not fit into `num_ctx`."""
+
+
+def check_modelled(modelfile: Modelfile) -> None:
+    for keyword in ("RENDERER", "PARSER"):
+        if name := modelfile.value(keyword):
+            raise InspectorError(
+                f"The Modelfile has {keyword} {quote(name)}, which is code inside Ollama and cannot be modelled. "
+                + _ASK_THE_SERVER
+            )
+    if not modelfile.value("TEMPLATE"):
+        raise InspectorError(
+            f"The Modelfile has no TEMPLATE, so Ollama chooses one by {quote(modelfile.value('FROM'))}, which cannot "
+            f"be modelled. {_ASK_THE_SERVER}"
+        )
+
+
+def render(
+    modelfile: Modelfile,
+    question: Question,
+    access: Access,
+    *,
+    architecture: str | None = None,
+    count_tokens: Callable[[str], int] | None = None,
+) -> OllamaPrompt:
+    """Raises `RenderError`. Without `count_tokens`, every message is taken to fit."""
+    request = question.for_ollama()
+    messages = [*modelfile.messages, *request["messages"]]
+    if (system := modelfile.value("SYSTEM")) and request["messages"][0]["role"] != "system":
+        messages.insert(0, {"role": "system", "content": system})
+    if architecture == "qwen3":
+        messages = _without_past_thinking(messages)
+    limit = modelfile.context_length
+    for start in range(len(messages)):
+        kept = [message for at, message in enumerate(messages) if at >= start or message["role"] == "system"]
+        text = _rendered(modelfile.value("TEMPLATE"), {**request, "messages": kept}, access)
+        if not (limit and count_tokens) or count_tokens(text) <= limit:
+            break
+    return OllamaPrompt(text, len(messages) - len(kept))
+
+
+def has_past_thinking(question: Question) -> bool:
+    """Whether the prompt depends on the model's architecture."""
+    messages = question.for_ollama()["messages"]
+    return bool(_without_past_thinking(messages) != messages)
+
+
+def _without_past_thinking(messages: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
+    last_question = max((at for at, message in enumerate(messages) if message["role"] == "user"), default=0)
+    return [
+        {**message, "content": message["content"][found.end() :]}
+        if at < last_question and message["role"] == "assistant" and (found := _THINKING.match(message["content"]))
+        else message
+        for at, message in enumerate(messages)
+    ]
+
+
+def _rendered(template: str, chat: dict[str, Any], access: Access) -> str:
+    request = {"language": _GO, "template": template, "chats": [chat], "clock": time.time()}
+    try:
+        (answer,) = worker.ask(request, access.limits, access.visitor)
+    except worker.LimitExceeded as error:
+        raise RenderError(str(error), "limit") from None
+    if "error" in answer:
+        raise RenderError(answer["error"], answer["kind"])
+    return str(answer["text"])
