@@ -1,6 +1,7 @@
 import json
 import random
 import struct
+from pathlib import Path
 
 import gguf
 import pytest
@@ -11,9 +12,10 @@ from inspector.core.access import LOCAL
 from inspector.core.errors import LoadError
 from inspector.engines.gguf_header import read_metadata
 from inspector.engines.sources import resolve
-from inspector.engines.split_rules import GGUF_RULES
-from tests.support import AWKWARD_TEXTS, SMOL
-from tests.tokenizer_files import GGUFS, TEKKEN, engine_of, ids_of, published_cases, tiny_ids, tiny_json, write_gguf
+from inspector.engines.split_rules import GGUF_RULES, GPT4O, LLAMA3
+from tests.command_cases import run_case
+from tests.support import AWKWARD_TEXTS, SMOL, shared_cases
+from tests.tokenizer_files import GGUFS, engine_of, ids_of, published_cases, tiny_ids, tiny_json, write_gguf
 
 
 @pytest.mark.parametrize("name", ["bert-bge", "deepseek-coder", "gpt-2", "llama-spm", "phi-3"])
@@ -37,22 +39,54 @@ def test_an_export_of_smollm2_gives_the_ids_of_its_tokenizer_json(hub, tmp_path)
         assert codec.encode(text).ids == real.encode(text).ids
 
 
-def test_the_tekken_and_llama3_split_rules_are_those_of_their_makers():
+def test_the_patterns_for_rank_files_are_those_of_their_makers(monkeypatch):
+    from tiktoken_ext import openai_public
     from transformers.convert_slow_tokenizer import TikTokenConverter
 
-    with open(TEKKEN, encoding="utf-8") as file:  # noqa: PTH123
-        assert GGUF_RULES["tekken"].patterns == (json.load(file)["config"]["pattern"],)
-    assert GGUF_RULES["llama-bpe"].patterns == (TikTokenConverter().pattern,)
-
-
-def test_the_gpt_4o_split_rule_is_tiktokens(monkeypatch):
-    from tiktoken_ext import openai_public
-
     monkeypatch.setattr(openai_public, "load_tiktoken_bpe", lambda *args, **kwargs: {})
-    assert GGUF_RULES["gpt-4o"].patterns == (openai_public.o200k_base()["pat_str"],)
+    assert openai_public.o200k_base()["pat_str"] == GPT4O
+    assert TikTokenConverter().pattern == LLAMA3
 
 
-@pytest.mark.parametrize("pre", GGUF_RULES)
+def test_every_split_rule_that_llama_cpp_knows_cuts_where_it_does():
+    golden = json.loads((Path(__file__).with_name("golden") / "split-rules.json").read_text())
+    expected = {name: lengths for names, lengths in golden["lengths"].items() for name in names.split()}
+
+    def lengths(rule):
+        stages = [tokenizers.pre_tokenizers.Split(tokenizers.Regex(pattern), "isolated") for pattern in rule.patterns]
+        words = tokenizers.pre_tokenizers.Sequence(stages).pre_tokenize_str(golden["text"])
+        return " ".join(str(len(word.encode())) for word, _ in words)
+
+    assert {name: lengths(rule) for name, rule in GGUF_RULES.items()} == expected
+
+
+@pytest.mark.parametrize(
+    "case", [case for case in shared_cases("sources.jsonl") if case.id.startswith(("gguf-", "no-data"))]
+)
+def test_a_shared_case(shared, case, tmp_path, monkeypatch, capsys):
+    run_case(case, tmp_path, monkeypatch, capsys)
+
+
+@pytest.mark.parametrize(
+    ("pieces", "stops"),
+    [
+        ("<|eot|> <|flush|> _<EOT>", "<|flush|> _<EOT>"),
+        ("<|end|> <|calls|> <|flush|>", "<|calls|> <|flush|>"),
+        ("<|end|> <|return|> <|call|>", "<|return|> <|call|>"),
+        ("<|end|> <|call|>", "<|end|> <|call|>"),
+        ("<|fim_pad|> <|repo_name|> <|file_sep|> <|fim_prefix|>", "<|fim_pad|> <|repo_name|> <|file_sep|>"),
+        ("</s> <|tool_response>", "<|tool_response>"),
+        ("</s>", "</s>"),
+    ],
+)
+def test_the_stops_are_those_that_llama_tokenize_lists(tmp_path, pieces, stops):
+    backend = tokenizers.Tokenizer.from_str(tiny_json())
+    backend.add_tokens(pieces.split())
+    engine = engine_of(write_gguf(tmp_path / "m.gguf", backend.to_str(), add=lambda writer: writer.add_eos_token_id(0)))
+    assert [*map(engine.piece, engine.stop_ids)] == ["<|endoftext|>", *stops.split()]
+
+
+@pytest.mark.parametrize("pre", [name for name, rule in GGUF_RULES.items() if rule.spelling == "bytes"])
 def test_every_split_rule_keeps_the_whole_text(tmp_path, pre):
     codec = engine_of(write_gguf(tmp_path / "model.gguf", pre=pre)).codec
     assert [codec.decode(codec.encode(text).ids) for text in AWKWARD_TEXTS] == AWKWARD_TEXTS

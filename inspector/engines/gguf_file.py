@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import tokenizers
 from tokenizers import decoders, models, normalizers, pre_tokenizers
@@ -15,6 +15,7 @@ from inspector.core.printable import quote
 from inspector.engines.architecture import from_gguf
 from inspector.engines.declared import Declared
 from inspector.engines.gguf_header import chat_templates, read_metadata
+from inspector.engines.gguf_markers import markers
 from inspector.engines.spelling import WORD_START
 from inspector.engines.split_rules import GGUF_RULES
 from inspector.engines.tokenizers_backend import from_backend
@@ -35,11 +36,8 @@ _DEFAULT_IDS = {
     "t5": {"pad_token": 0, "eos_token": 1, "unk_token": 2},
     "bert": {"pad_token": 0, "unk_token": 100, "cls_token": 101, "sep_token": 102, "mask_token": 103},
 }
-# llama.cpp treats these as control tokens and stops at them, whatever the file declares.
-_STOPS_BY_SPELLING = frozenset(
-    {"<|eot_id|>", "<|eom_id|>", "<|eot|>", "<|im_end|>", "<|end|>", "<|return|>", "<|call|>", "<|endoftext|>", "</s>"}
-    | {"<|end_of_text|>", "<end_of_turn>", "<turn|>", "<eos>", "<EOT>", "[EOT]", "[EOS]", "<｜end▁of▁sentence｜>"}
-)
+# The start and end token of a byte-level vocabulary that declares none. No template means it, so it gets no name.
+_BYTE_LEVEL_DEFAULT_ID = 11
 
 
 @dataclass(frozen=True)
@@ -49,6 +47,7 @@ class _Vocabulary:
     named: Mapping[str, int]
     settings: Mapping[str, Any]
     """The keys under `tokenizer.ggml.`."""
+    stops: tuple[int, ...]
 
     @property
     def ids(self) -> dict[str, int]:
@@ -66,10 +65,12 @@ def read(path: Path, declared: Declared, overrides: Overrides) -> Engine:
             f"{path.name} has a vocabulary of the type {quote(model)}, which cannot be read from a GGUF. "
             "Give the model's original tokenizer files."
         )
+    if model in ("gpt2", "gemma4") and "merges" not in settings and (model, settings.get("pre")) != ("gpt2", "kimi-k2"):
+        raise LoadError(f"{path.name} has no merges, so llama.cpp refuses it too. Convert the model again.")
     try:
         vocabulary = _vocabulary(model, settings)
         engine = _BUILDERS[model](vocabulary)
-        added = _added_tokens(vocabulary, str(metadata.get("general.name", "")))
+        added = _added_tokens(vocabulary, metadata)
         codec = engine.codec.with_added(added, split_special=False)
     except Exception as error:  # A value of any type can stand under any key, and the libraries raise nothing narrow.
         raise LoadError(f"The vocabulary in {path.name} is damaged ({error}). Convert the model again.") from error
@@ -80,7 +81,7 @@ def read(path: Path, declared: Declared, overrides: Overrides) -> Engine:
         added=added,
         special={name: vocabulary.pieces[token] for name, token in vocabulary.named.items()},
         templates=chat_templates(metadata),
-        stop_ids=_stop_ids(vocabulary) or None,
+        stop_ids=vocabulary.stops or None,
         embedding_rows=len(vocabulary.pieces),
     )
 
@@ -91,36 +92,44 @@ def _vocabulary(model: str, settings: Mapping[str, Any]) -> _Vocabulary:
     pieces = [piece if piece and last[piece] == i else f"[EMPTY_{i}]" for i, piece in enumerate(settings["tokens"])]
     declared = {name: settings[key] for name, key in _ID_KEYS.items() if key in settings}
     named = {name: i for name, i in (_DEFAULT_IDS.get(model, {}) | declared).items() if 0 <= i < len(pieces)}
-    return _Vocabulary(pieces, settings.get("token_type") or [_NORMAL] * len(pieces), named, settings)
+    ids = {piece: token for token, piece in enumerate(pieces)}
+    found = markers(ids, settings, _used_id("eos_token", named, settings))
+    types = list(settings.get("token_type") or [_NORMAL] * len(pieces))
+    for token in found.controls | found.plain:
+        types[token] = _NORMAL if token in found.plain else _CONTROL
+    return _Vocabulary(pieces, types, named, settings, found.stops)
 
 
-def _added_tokens(vocabulary: _Vocabulary, model_name: str) -> dict[int, AddedToken]:
-    # The file has no place for strip flags, so llama.cpp knows Phi-3's by the model's name.
-    strips = "phi-3" in model_name.lower() or "phi3" in model_name.lower()
+def _used_id(name: str, named: Mapping[str, int], settings: Mapping[str, Any]) -> int | None:
+    has_default = settings["model"] == "gpt2" and len(settings["tokens"]) > _BYTE_LEVEL_DEFAULT_ID
+    return named.get(name, _BYTE_LEVEL_DEFAULT_ID if has_default else None)
+
+
+def _added_tokens(vocabulary: _Vocabulary, metadata: Mapping[str, Any]) -> dict[int, AddedToken]:
+    # The file has no place for strip flags, so llama.cpp knows them by names.
+    name = str(metadata.get("general.name", "")).lower()
+    is_jina = vocabulary.settings.get("pre") in ("jina-v2-de", "jina-v2-es", "jina-v2-code")
+    is_jina |= metadata.get("general.architecture") in ("nomic-bert-moe", "jina-bert-v3")
+    is_phi3 = not is_jina and ("phi-3" in name or "phi3" in name)
+    mask = "<mask>" if is_jina else "[MASK]" if "modern-bert" in name else None
     return {
         token: AddedToken(
             content=piece,
-            special=kind != _USER_DEFINED or piece in _STOPS_BY_SPELLING,
+            special=kind != _USER_DEFINED,
             normalized=False,
-            rstrip=strips and piece not in ("<unk>", "<s>", "<|endoftext|>"),
+            lstrip=piece == mask,
+            rstrip=is_phi3 and piece not in ("<unk>", "<s>", "<|endoftext|>"),
         )
         for token, (piece, kind) in enumerate(zip(vocabulary.pieces, vocabulary.types, strict=True))
-        if kind in (_UNKNOWN, _CONTROL, _USER_DEFINED) or piece in _STOPS_BY_SPELLING
+        if kind in (_UNKNOWN, _CONTROL, _USER_DEFINED)
     }
 
 
-def _stop_ids(vocabulary: _Vocabulary) -> tuple[int, ...]:
-    spelt = {piece: token for token, piece in enumerate(vocabulary.pieces) if piece in _STOPS_BY_SPELLING}
-    if {"<|return|>", "<|call|>"} <= spelt.keys():
-        spelt.pop("<|end|>", None)  # In gpt-oss it ends one message of a reply that goes on.
-    declared = [vocabulary.named.get("eos_token"), *map(vocabulary.settings.get, ("eot_token_id", "eom_token_id"))]
-    return tuple(dict.fromkeys(token for token in (*declared, *spelt.values()) if isinstance(token, int)))
-
-
-def _wrapping(vocabulary: _Vocabulary, *, bos: bool, eos: bool = False) -> Wrapping:
-    def side(name: str, default: bool) -> tuple[int, ...]:
-        is_added = vocabulary.settings.get(f"add_{name}", default) and name in vocabulary.named
-        return (vocabulary.named[name],) if is_added else ()
+def _wrapping(vocabulary: _Vocabulary, *, bos: bool | Literal["always"], eos: bool = False) -> Wrapping:
+    def side(name: str, default: bool | Literal["always"]) -> tuple[int, ...]:
+        token = _used_id(name, vocabulary.named, vocabulary.settings)
+        is_added = default == "always" or vocabulary.settings.get(f"add_{name}", default)
+        return (token,) if is_added and token is not None else ()
 
     return Wrapping(side("bos_token", bos), side("eos_token", eos))
 
@@ -157,17 +166,27 @@ def _sentencepiece(vocabulary: _Vocabulary) -> Engine:
     )
 
 
-def _byte_level(vocabulary: _Vocabulary) -> Engine:
-    name = vocabulary.settings.get("pre") or "default"
-    rule = GGUF_RULES.get(name, GGUF_RULES["gpt-2"])
-    ids = vocabulary.ids
-    backend = tokenizers.Tokenizer(models.BPE(ids, _merges(vocabulary, ids), ignore_merges=rule.takes_whole_words))
-    splits = [pre_tokenizers.Split(tokenizers.Regex(pattern), "isolated") for pattern in rule.patterns]
-    to_bytes = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)
-    backend.pre_tokenizer = pre_tokenizers.Sequence([*splits, to_bytes])
-    backend.decoder = decoders.ByteLevel()
+def _bpe(vocabulary: _Vocabulary) -> Engine:
+    name = "gemma4" if vocabulary.settings["model"] == "gemma4" else vocabulary.settings.get("pre") or "default"
+    rule, ids = GGUF_RULES.get(name, GGUF_RULES["gpt-2"]), vocabulary.ids
+    options = {"ignore_merges": rule.takes_whole_words, "byte_fallback": rule.spelling != "bytes"}
+    backend = tokenizers.Tokenizer(models.BPE(ids, _merges(vocabulary, ids), **options))
+    stages: list[Any] = [pre_tokenizers.Split(tokenizers.Regex(pattern), "isolated") for pattern in rule.patterns]
+    if rule.spelling == "bytes":
+        stages.append(pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False))
+        backend.decoder = decoders.ByteLevel()
+    else:
+        spaces = decoders.Replace(WORD_START, " ")
+        backend.decoder = decoders.Sequence([spaces, decoders.ByteFallback(), decoders.Fuse()])
+    if rule.spelling == "word starts":
+        backend.normalizer = normalizers.Replace(" ", WORD_START)
+    backend.pre_tokenizer = pre_tokenizers.Sequence(stages)
     wrapping = _wrapping(vocabulary, bos=rule.adds_bos)
     engine = replace(from_backend(backend), algorithm=f"BPE, split as {name}", wrapping=wrapping)
+    # Under Gemma 4's rule, llama.cpp looks a run of line breaks up before it merges.
+    runs = (piece for piece in ids if not piece.strip("\n")) if rule is GGUF_RULES["gemma4"] else ()
+    if any(engine.codec.encode(run).ids != [ids[run]] for run in runs):
+        return engine.noting("The ids are approximate: llama.cpp cuts some runs of line breaks otherwise.")
     if name not in GGUF_RULES:
         return replace(engine, algorithm="BPE").noting(
             f"The ids are approximate: the split rule {quote(name)} is unknown, and GPT-2's stands in."
@@ -180,18 +199,10 @@ def _byte_level(vocabulary: _Vocabulary) -> Engine:
     return engine
 
 
-def _gemma4(vocabulary: _Vocabulary) -> Engine:
-    ids = vocabulary.ids
-    backend = tokenizers.Tokenizer(models.BPE(ids, _merges(vocabulary, ids), byte_fallback=True))
-    backend.normalizer = normalizers.Replace(" ", WORD_START)
-    backend.pre_tokenizer = pre_tokenizers.Split(tokenizers.Regex(r"\n+"), "isolated")
-    backend.decoder = decoders.Sequence([decoders.Replace(WORD_START, " "), decoders.ByteFallback(), decoders.Fuse()])
-    engine = replace(from_backend(backend), wrapping=_wrapping(vocabulary, bos=True))
-    return engine.noting("The ids are approximate: llama.cpp may cut long runs of line breaks otherwise.")
-
-
 def _merges(vocabulary: _Vocabulary, ids: Mapping[str, int]) -> list[tuple[str, str]]:
-    merges = (merge.partition(" ")[::2] for merge in vocabulary.settings["merges"])
+    """Of equal merges the first counts, and a merge's left part can be a space."""
+    cuts = ((merge, merge.find(" ", 1)) for merge in dict.fromkeys(vocabulary.settings.get("merges", ())))
+    merges = ((merge[:at], merge[at + 1 :]) for merge, at in cuts if at > 0)
     return [(left, right) for left, right in merges if left in ids and right in ids and left + right in ids]
 
 
@@ -217,4 +228,4 @@ def _wordpiece(vocabulary: _Vocabulary) -> Engine:
     return engine.noting("Hangul and combining marks are normalised as in BERT; llama.cpp gives other ids for them.")
 
 
-_BUILDERS = {"llama": _sentencepiece, "t5": _sentencepiece, "gpt2": _byte_level, "gemma4": _gemma4, "bert": _wordpiece}
+_BUILDERS = {"llama": _sentencepiece, "t5": _sentencepiece, "gpt2": _bpe, "gemma4": _bpe, "bert": _wordpiece}
