@@ -1,11 +1,15 @@
 import json
 
+import pytest
+import tokenizers
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from inspector.core.case import parse_lane
 from inspector.tokenizer.diff import diff
-from tests.support import SMOL
+from inspector.views.tokenizer_wording import diff_verdict
+from tests.command_cases import run_case
+from tests.support import GPT2, SMOL, real, shared_cases
 from tests.tokenizer_files import GGUFS, tiny_json, write_gguf
 
 
@@ -33,7 +37,8 @@ def test_two_loaders_differ_in_the_pre_tokenizer_and_on_the_digit_probe(hub):
     report = compared(SMOL, {"tokenizer": SMOL, "loader": "files"})
     (stage,) = [change for change in report["settings"] if change["name"] == "pre_tokenizer"]
     assert "Digits" in stage["after"] and "Digits" not in stage["before"]
-    assert [probe["name"] for probe in report["probes"]] == ["a blank line before a digit"]
+    changed = ["a blank line before a digit", "long numbers", "compatibility letters"]
+    assert [probe["name"] for probe in report["probes"]] == changed
 
 
 def test_one_vocabulary_in_two_formats_has_no_changed_piece(tmp_path):
@@ -51,12 +56,14 @@ def test_new_removed_and_renumbered_pieces_are_told_apart(tmp_path):
     assert changes == {"a": "removed", "b": "renumbered", "d": "new", "<0x63>": "removed", "c": "new"}
 
 
-def test_changed_merges_show_even_when_no_probe_meets_them(tmp_path):
+def test_one_lost_merge_changes_the_ids(tmp_path):
     document = json.loads(tiny_json())
     (tmp_path / "a.json").write_text(json.dumps(document))
     document["model"]["merges"].pop()
     (tmp_path / "b.json").write_text(json.dumps(document))
-    assert "merges" in [change["name"] for change in compared(tmp_path / "a.json", tmp_path / "b.json")["settings"]]
+    report = compared(tmp_path / "a.json", tmp_path / "b.json")
+    assert "merges" in [change["name"] for change in report["settings"]]
+    assert report["changes_ids"] and report["probes"][-1]["before"]["text"] == " world"
 
 
 def test_automatic_tokens_alone_change_the_ids():
@@ -81,3 +88,68 @@ def test_a_difference_that_auto_tokenizer_causes_is_told_from_one_in_the_files(s
     loaded, written = compared("auto"), compared("files")
     assert loaded.probes_alike_as_written == len(loaded.probes) - len(written.probes) > 0
     assert written.probes_alike_as_written == 0
+
+
+@pytest.mark.parametrize(
+    "case", [case for case in shared_cases("serving.jsonl") if case.id in ("gguf-faithful", "no-data")]
+)
+def test_a_faithful_export_passes(shared, hub, case, tmp_path, monkeypatch, capsys):
+    run_case(case, tmp_path, monkeypatch, capsys)
+
+
+def test_chats_that_only_one_side_renders_are_no_differences(shared):
+    lanes = ({"tokenizer": "data/tokenizers/llama2", "loader": "files"}, f"{GGUFS}/ggml-vocab-llama-spm.gguf")
+    found = diff(*map(parse_lane, lanes))
+    assert not found.changes_ids and "chat: one turn" in found.not_compared
+    assert "only one side can render" in diff_verdict(found).sentence
+
+
+def exported(tmp_path, *, added=(), edit=lambda document: None, **settings):
+    """The first 3,000 pieces of GPT-2, against a GGUF of them."""
+    document = json.loads(real(GPT2).backend_tokenizer.to_str())
+    model = document["model"]
+    model["vocab"] = {piece: token for piece, token in model["vocab"].items() if token < 3000}
+    model["merges"], document["added_tokens"] = model["merges"][: 3000 - 256], []
+    source = tokenizers.Tokenizer.from_str(json.dumps(document))
+    source.add_special_tokens([tokenizers.AddedToken("<|end|>", normalized=True), *added])
+    source.save(str(tmp_path / "source.json"))
+    edit(document := json.loads(source.to_str()))
+    export = write_gguf(tmp_path / "export.gguf", json.dumps(document), **settings)
+    return diff(parse_lane(tmp_path / "source.json"), parse_lane(export))
+
+
+def pad(document):
+    document["added_tokens"].append({"content": "[PAD3001]", "id": 3001})
+
+
+def test_a_flag_with_no_effect_and_the_converters_filler_change_no_ids(hub, tmp_path):
+    found = exported(tmp_path, edit=pad)
+    assert [change.kind for change in found.added_tokens] == ["flags"]
+    assert diff_verdict(found).badge == "same ids"
+
+
+def make_ordinary(document):
+    token = document["added_tokens"].pop()
+    document["model"]["vocab"][token["content"]] = token["id"]
+
+
+def add_bos(writer):
+    writer.add_bos_token_id(3000)
+    writer.add_add_bos_token(True)
+
+
+MANY = [tokenizers.AddedToken(f"<{number}>", normalized=True) for number in range(20)]
+UNFAITHFUL = {
+    **{pre: {"pre": pre} for pre in ("default", "llama-bpe", "qwen2", "smollm", "gpt-4o", "falcon")},
+    "a lost merge": {"edit": lambda document: document["model"]["merges"].pop()},
+    "a lost token": {"added": ["<new>"], "edit": lambda document: document["added_tokens"].pop()},
+    "a marker as text": {"added": [*MANY, "<new>"], "edit": make_ordinary},
+    "a lost strip flag": {"added": [*MANY, tokenizers.AddedToken("<new>", rstrip=True)]},
+    "a start token": {"add": add_bos},
+}
+
+
+@pytest.mark.parametrize("fault", UNFAITHFUL)
+def test_an_unfaithful_export_is_caught(hub, tmp_path, fault):
+    verdict = diff_verdict(exported(tmp_path, **UNFAITHFUL[fault]))
+    assert verdict.badge == "ids differ" and not verdict.sentence.startswith("All")

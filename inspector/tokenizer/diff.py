@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
@@ -11,13 +11,11 @@ from rapidfuzz.distance import Indel
 from inspector.core.access import LOCAL, Access
 from inspector.core.case import SCHEMA, Lane
 from inspector.core.engine import BYTE_PIECE
-from inspector.core.example import Chat
 from inspector.core.printable import quote
-from inspector.core.rendering import RenderError, whole
-from inspector.engines import Engine, other_reading
-from inspector.inputs.rows import read_example
+from inspector.engines import Engine
 from inspector.templates.lane_tokenizer import LaneTokenizer
-from inspector.tokenizer import probes
+from inspector.tokenizer.probing import ProbeChange as ProbeChange
+from inspector.tokenizer.probing import probe
 from inspector.tokenizer.summary import Summary, flags_of, summarize
 
 # Shown under other headings, or different for any two copies of one tokenizer.
@@ -62,18 +60,6 @@ class TemplateChange(NamedTuple):
     stretches: list[Stretch]
 
 
-class ProbeChange(NamedTuple):
-    name: str
-    texts: tuple[str | None, str | None]
-    """None where that side's template does not render the conversation."""
-    ids: tuple[list[int], list[int]]
-
-    @property
-    def first_difference(self) -> int:
-        pairs = enumerate(zip(*self.ids, strict=False))
-        return next((at for at, (before, after) in pairs if before != after), min(map(len, self.ids)))
-
-
 @dataclass(frozen=True)
 class Diff:
     sides: tuple[Summary, Summary]
@@ -85,12 +71,21 @@ class Diff:
     probe_count: int
     probes_alike_as_written: int
     """Of those that differ, how many do so only because of what `AutoTokenizer` makes of the files."""
+    not_compared: list[str]
+    """The chats that only one side renders."""
+
+    @property
+    def changes_automatic_tokens(self) -> bool:
+        return len({(side.engine.wrapping.prefix, side.engine.wrapping.suffix) for side in self.sides}) > 1
 
     @property
     def changes_ids(self) -> bool:
-        """Whether text that one side encodes can reach the model as other ids from the other."""
-        is_wrapped_alike = len({(side.engine.wrapping.prefix, side.engine.wrapping.suffix) for side in self.sides}) == 1
-        return bool(self.probes or self.vocabulary or self.added_tokens) or not is_wrapped_alike
+        """Whether text that one side encodes can reach the model as other ids from the other.
+
+        A token whose flags alone changed has been probed, so its effect, if any, is among the probes.
+        """
+        moves_tokens = any(change.kind != "flags" for change in (*self.vocabulary, *self.added_tokens))
+        return bool(self.probes) or moves_tokens or self.changes_automatic_tokens
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -108,6 +103,7 @@ class Diff:
                 {"name": name, **{side: {"text": texts[at], "input_ids": ids[at]} for at, side in _SIDES}}
                 for name, texts, ids in self.probes
             ],
+            "not_compared": self.not_compared,
         }
 
 
@@ -119,24 +115,11 @@ def diff(before: Lane, after: Lane, access: Access = LOCAL) -> Diff:
     vocabulary = [
         change for change in _changes(_pieces(old.engine), _pieces(new.engine)) if change.text not in is_added
     ]
-    markers = [*(change.text for change in added), *probes.added_in_use(new.engine)]
-    tried = [*_probed_texts(old, new, markers), *_probed_conversations(old, new)]
-    changed = [probe for probe in tried if probe.ids[0] != probe.ids[1]]
-    alike = _alike_as_written(old, new, changed)
-    return Diff(sides, vocabulary, added, _settings(*sides), _templates(*sides), changed, len(tried), alike)
-
-
-def _alike_as_written(old: LaneTokenizer, new: LaneTokenizer, changed: list[ProbeChange]) -> int:
-    if not changed:
-        return 0
-    before, after = map(_as_written, (old, new))
-    texts = (probe.texts for probe in changed)
-    return sum(before.codec.encode(one or "").ids == after.codec.encode(other or "").ids for one, other in texts)
-
-
-def _as_written(tokenizer: LaneTokenizer) -> Engine:
-    written = other_reading(tokenizer.lane, tokenizer.access) if tokenizer.engine.loader == "auto" else None
-    return written or tokenizer.engine
+    inner = old.engine.codec.settings(), new.engine.codec.settings()
+    is_one_pipeline = inner[0] == inner[1] and old.engine.algorithm == new.engine.algorithm and not vocabulary
+    found = probe(old, new, [change.text for change in added], sweeps=not is_one_pipeline)
+    changes = vocabulary, added, _settings(*sides, inner), _templates(*sides)
+    return Diff(sides, *changes, found.changed, found.count, found.alike_as_written, found.not_compared)
 
 
 def _entries(engine: Engine, texts: Iterable[str]) -> set[tuple[str, Entry]]:
@@ -158,13 +141,21 @@ def _pieces(engine: Engine) -> set[tuple[str, Entry]]:
 def _changes(old: set[tuple[str, Entry]], new: set[tuple[str, Entry]]) -> list[TokenChange]:
     before, after = dict(old - new), dict(new - old)
     changes = [TokenChange(text, before.get(text), after.get(text)) for text in before.keys() | after.keys()]
+    changes = [change for change in changes if not _is_filler(change)]
     return sorted(changes, key=lambda change: (change.after or change.before or Entry(0), change.text))
 
 
-def _settings(old: Summary, new: Summary) -> list[SettingChange]:
-    before, after = old.facts | _configured(old.engine), new.facts | _configured(new.engine)
-    # Two libraries describe one pipeline in different terms, and a term that one lacks is no change.
-    inner = old.engine.codec.settings(), new.engine.codec.settings()
+def _is_filler(change: TokenChange) -> bool:
+    """A GGUF has a piece for each embedding row, so its converter makes some up."""
+    entry = change.before or change.after
+    return change.kind in ("new", "removed") and entry is not None and change.text == f"[PAD{entry.id}]"
+
+
+def _settings(old: Summary, new: Summary, inner: tuple[Mapping[str, str], Mapping[str, str]]) -> list[SettingChange]:
+    before, after = old.facts, new.facts
+    # Two formats or libraries describe one pipeline in different terms, and a term that one lacks is no change.
+    if old.engine.config and new.engine.config:
+        before, after = before | _configured(old.engine), after | _configured(new.engine)
     for name in (name for name in inner[0] if name in inner[1]):
         before[name], after[name] = (quote(side[name], 2000) for side in inner)
     return [
@@ -203,28 +194,6 @@ def _stretches(before: str, after: str) -> list[Stretch]:
         else Stretch("same" if block.tag == "equal" else "removed", "".join(old[block.src_start : block.src_end]))
         for block in Indel.opcodes(old, new)
     ]
-
-
-def _probed_texts(old: LaneTokenizer, new: LaneTokenizer, markers: list[str]) -> Iterator[ProbeChange]:
-    for name, text in (probes.TEXTS | probes.around(markers)).items():
-        yield ProbeChange(name, (text, text), (old.encode(text).ids, new.encode(text).ids))
-
-
-def _probed_conversations(old: LaneTokenizer, new: LaneTokenizer) -> Iterator[ProbeChange]:
-    for conversation in probes.CONVERSATIONS:
-        (chat,) = read_example(conversation.spellings[0], old.access.limits).variants
-        assert isinstance(chat, Chat)
-        texts = _rendered(old, chat), _rendered(new, chat)
-        if any(texts):
-            ids = old.encode(texts[0] or "").ids, new.encode(texts[1] or "").ids
-            yield ProbeChange(f"chat: {conversation.name}", texts, ids)
-
-
-def _rendered(tokenizer: LaneTokenizer, chat: Chat) -> str | None:
-    try:
-        return tokenizer.renderer(chat).text(whole(chat))
-    except RenderError:
-        return None
 
 
 def _token_json(change: TokenChange) -> dict[str, Any]:

@@ -22,6 +22,19 @@ TEXTS = {
     "Arabic and Hindi": "مرحبا بالعالم नमस्ते दुनिया",
     "emoji": "Well done 👍🏽 🦜",
 }
+SPLITS = {
+    "contractions": "I'm sure THEY'RE O'Neil's; we'll've 'tis l'été d'Ankara'da",
+    "mixed case": "parseHTTPResponse XMLHttpRequest iPhone McDonald getÉtat ПриветМир",
+    "long numbers": "1 12 123 1234 12345 123456 1000000 3.14159 2024-01-31 v10 x86_64 ٢٠٢٤ 10²",
+    "signs before line breaks": "end.\n\nNext:\n- a;\r\n}\n/path/to\n```\n<br/>\n// done?!\n",
+    "signs beside words": 'f(x)=>[a_b] "quoted" #tag @you $HOME ~/.bashrc a--b ... `code` |cell|',
+    "blank lines and tabs": "a \n b\n\n\n  c\t\td \t\n \n" + " " * 20 + "e\n" * 2 + "\n" * 8,
+    "unusual spaces": "10\u00a0km a \u00a0b 全\u3000角 x\u2003y zero\u200bwidth",
+    "Japanese and Korean": "東京タワーへ行きます。GPUは3台、안녕하세요 세계",
+    "Thai": "สวัสดีครับ วันนี้อากาศดี",
+    "compatibility letters": "ﬁve ＡＢＣ ①™ ½…",
+}
+"""For a diff: where rules for splitting and normalising part ways."""
 _MOST_ADDED_TOKENS = 12
 
 
@@ -82,7 +95,11 @@ PROMPT_AND_ANSWER = {"prompt": "Question: Which tool tightens a bolt?\nAnswer:",
 def around(tokens: Iterable[str]) -> dict[str, str]:
     """Text on each side of each added token, with and without spaces."""
     chosen = [token for token in dict.fromkeys(tokens) if token.strip()][:_MOST_ADDED_TOKENS]
-    return {f"text around {token}": f"one{token}two {token} three{token}\nfour" for token in chosen}
+    return {f"text around {token}": surrounded(token) for token in chosen}
+
+
+def surrounded(token: str) -> str:
+    return f"one{token}two {token} three{token}\nfour"
 
 
 def added_in_use(engine: Engine) -> list[str]:

@@ -48,18 +48,34 @@ def diff_verdict(diff: Diff) -> Verdict:
     changed = [count(tokens[kind], f"{word} token") for kind, word in _KINDS.items() if tokens[kind]]
     others = {"changed setting": len(diff.settings), "changed template": len(diff.templates)}
     changed += [count(number, noun) for noun, number in others.items() if number]
-    effect = f"{len(diff.probes)} of {diff.probe_count}" if diff.probes else f"None of the {diff.probe_count}"
-    sentence = f"{effect} probes give{'s' * (len(diff.probes) <= 1)} other ids."
-    if alike := diff.probes_alike_as_written:
-        which = f"{alike} of those" if alike < len(diff.probes) else "that"
-        sentence += f" AutoTokenizer causes {which}: with the loader `files`, the ids agree."
+    sentences = [*_effects(diff)]
     if changed:
-        sentence += f" In all: {listing(changed)}."
+        sentences.append(f"{'In all' if diff.changes_ids else 'What else differs'}: {listing(changed)}.")
+    if diff.not_compared:
+        sentences.append(f"Not compared: {count(len(diff.not_compared), 'chat')} that only one side can render.")
+    sentence = " ".join(sentences)
     if diff.changes_ids:
         return Verdict("warning", "ids differ", sentence)
     return (
-        Verdict("note", "changed", sentence) if changed else Verdict("ok", "same", f"No difference found. {sentence}")
+        Verdict("note", "same ids", sentence) if changed else Verdict("ok", "same", f"No difference found. {sentence}")
     )
+
+
+def _effects(diff: Diff) -> Iterator[str]:
+    if diff.changes_automatic_tokens:
+        yield "Every text gets other automatic tokens."
+    if diff.probes:
+        yield f"{len(diff.probes)} of {diff.probe_count} probes give{'s' * (len(diff.probes) == 1)} other ids."
+    elif diff.changes_automatic_tokens:
+        yield f"Apart from those, all {diff.probe_count} probes give the same ids."
+    elif diff.changes_ids:
+        yield f"Some ids stand for other tokens, though none of the {diff.probe_count} probes meets them."
+    else:
+        is_exact = not any(side.engine.approximations for side in diff.sides)
+        yield f"All {diff.probe_count} probes give the same ids{'' if is_exact else ', within the limits marked ≈'}."
+    if alike := diff.probes_alike_as_written:
+        which = f"{alike} of those" if alike < len(diff.probes) else "that"
+        yield f"AutoTokenizer causes {which}: with the loader `files`, the ids agree."
 
 
 def diff_tables(diff: Diff, limit: int) -> Iterator[Table]:
@@ -93,9 +109,7 @@ def _token_row(change: TokenChange) -> tuple[str, ...]:
 
 
 def _probe_row(diff: Diff, probe: ProbeChange) -> tuple[str, ...]:
-    readings = (
-        "not rendered" if text is None else spelt(side.engine, ids[probe.first_difference :][:4])
-        for side, text, ids in zip(diff.sides, probe.texts, probe.ids, strict=True)
-    )
+    sides = zip(diff.sides, probe.ids, strict=True)
+    readings = (spelt(side.engine, ids[probe.first_difference :][:4]) for side, ids in sides)
     totals = (f"; {count(len(ids), 'token')} in all" * bool(ids) for ids in probe.ids)
     return probe.name, *map(str.__add__, readings, totals)
