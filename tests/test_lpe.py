@@ -29,6 +29,26 @@ def test_ids_equal_a_naive_reference(pieces, data, unk):
     assert Lpe(pieces, unk).encode(data) == naive_encode(pieces, unk, data)
 
 
+CHARACTERS = st.text("ab]\\^-é早🦜", max_size=3).map(str.encode)
+SINGLE_BYTES = st.sampled_from([b"<0xE6>", b"<0xA9>", b"<0x61>", b"\xc3"])
+
+
+@settings(max_examples=300, derandomize=True, deadline=None)
+@given(st.lists(CHARACTERS | SINGLE_BYTES, max_size=20), st.lists(CHARACTERS | st.binary(max_size=2), max_size=10))
+def test_a_vocabulary_of_whole_characters_equals_the_reference_on_text_and_on_bytes(pieces, parts):
+    letters = [letter.encode() for letter in b"".join(pieces).decode(errors="ignore") if not letter.isascii()]
+    pieces, data = [b"<unk>", *letters, *pieces], b"".join(parts)
+    text = data.decode(errors="ignore")
+    assert Lpe(pieces).encode(data) == naive_encode(pieces, 0, data)
+    assert Lpe(pieces).encode(text) == naive_encode(pieces, 0, text.encode())
+
+
+@pytest.mark.parametrize("piece", [b"a", b"a\xe4"])
+def test_half_a_surrogate_pair_is_refused_with_its_place(piece):
+    with pytest.raises(InspectorError, match="position 2"):
+        Lpe([b"<unk>", piece]).encode("ab\udc80")
+
+
 def test_the_last_duplicate_wins_and_unk_never_matches_as_text():
     assert Lpe([b"x", b"ab", b"", b"ab"]).encode("abx") == [3, 0]
     assert Lpe([b"<unk>", b"u"]).encode("<unk>") == [0, 1, 0, 0, 0]

@@ -2,16 +2,14 @@
 
 import codecs
 import json
-import os
 import re
 from array import array
 from collections.abc import Iterable
 from itertools import accumulate
 from typing import Self
 
-from ahocorasick_rs import BytesAhoCorasick, Implementation, MatchKind
-
 from inspector.core.errors import InspectorError
+from inspector.engines.longest_match import matcher
 
 BYTE_TOKEN = re.compile(rb"<0x([0-9a-fA-F]{2})>")
 _QUOTE = ord('"')
@@ -41,12 +39,10 @@ class Lpe:
                 byte_tokens[stored[token]] = token
             elif piece and token != unk:
                 matched[piece] = token
-        patterns = _patterns(byte_tokens | matched, len(stored))
         self._unk = unk
         self._buffer = b"".join(stored)
         self._offsets = array("Q", accumulate(map(len, stored), initial=0))
-        self._has_unknown_bytes = len(patterns) > len(stored)
-        self._automaton = BytesAhoCorasick(patterns, MatchKind.LeftmostLongest, Implementation.ContiguousNFA)
+        self._match = matcher(byte_tokens | matched, len(stored), unk)
 
     @classmethod
     def from_vocabs_txt(cls, data: bytes, *, unescape: bool = False) -> Self:
@@ -63,29 +59,15 @@ class Lpe:
         return len(self._offsets) - 1
 
     def encode(self, text: str | bytes) -> list[int]:
-        tokens = [pattern for pattern, _, _ in self._automaton.find_matches_as_indexes(_utf8(text))]
-        if self._has_unknown_bytes:
-            size, unk = self.vocab_size, self._unk
-            return [token if token < size else unk for token in tokens]
-        return tokens
+        try:
+            return self._match(text)
+        except UnicodeEncodeError as error:
+            raise InspectorError(f"The text has half a surrogate pair at position {error.start}. Remove it.") from error
 
     def decode(self, token: int) -> bytes:
         if not 0 <= token < self.vocab_size:
             raise InspectorError(f"There is no token {token}: ids run from 0 to {self.vocab_size - 1}.")
         return self._buffer[self._offsets[token] : self._offsets[token + 1]]
-
-
-def _patterns(tokens: dict[bytes, int], size: int) -> list[bytes]:
-    """A pattern's index is its token, since looking one up for each match costs a sixth of the time.
-
-    A token that never matches holds its place with 128 random bits. The bytes that have no token come last, so that
-    the matches leave no gap.
-    """
-    placed, never = [b""] * size, os.urandom(16)
-    for piece, token in tokens.items():
-        placed[token] = piece
-    unknown = [bytes([byte]) for byte in range(256) if bytes([byte]) not in tokens]
-    return [piece or never + token.to_bytes(4) for token, piece in enumerate(placed)] + unknown
 
 
 def quoted_lines(data: bytes) -> list[bytes]:
@@ -119,10 +101,3 @@ def _json_strings(lines: list[bytes]) -> list[bytes] | None:
     except (ValueError, TypeError, RecursionError):
         return None
     return pieces if len(pieces) == len(lines) else None
-
-
-def _utf8(text: str | bytes) -> bytes:
-    try:
-        return text.encode() if isinstance(text, str) else text
-    except UnicodeEncodeError as error:
-        raise InspectorError(f"The text has half a surrogate pair at position {error.start}. Remove it.") from error
