@@ -13,14 +13,13 @@ from pathlib import Path
 
 import pytest
 
-from inspector import recipes
 from inspector.core.access import LOCAL
 from inspector.core.case import Lane, parse_lane
 from inspector.core.errors import InspectorError
 from inspector.core.fields import value_at
 from inspector.core.markers import MARKER_SHAPE
-from inspector.core.rendering import RenderError
 from inspector.inputs.rows import read_example
+from inspector.pipeline.lanes import built
 from inspector.recipes.llama_factory.entries import OPENAI_TAGS
 from inspector.recipes.llama_factory.formats import formats
 from inspector.recipes.llama_factory.tools import TOOL_FORMATS
@@ -110,16 +109,16 @@ def with_template(source, template):
 def ours(row, **lane):
     example, lane = read_example(row, LOCAL.limits), Lane(**lane)
     try:
-        built = recipes.build(*recipes.choose(lane, example), example, LaneTokenizer(lane, LOCAL))
-    except (recipes.RowDropped, RenderError, InspectorError):
+        sequences = built(LaneTokenizer(lane, LOCAL), example).sequences
+    except InspectorError:
         return None
-    for sequence in built:
-        assert sequence.starts == sorted(sequence.starts)
+    for sequence in sequences:
+        assert [*sequence.starts] == sorted(sequence.starts)
         assert len(sequence.ids) == len(sequence.starts) == len(sequence.ends) == len(sequence.labels or sequence.ids)
         for start, end, _, _, field, offset, _ in sequence.layout.segments:
             if field:
                 assert sequence.text[start:end] == value_at(row, field)[offset : offset + end - start]
-    return {s.name: (s.kept(s.ids), None if s.labels is None else s.kept(s.labels)) for s in built}
+    return {s.name: (s.kept(s.ids), None if s.labels is None else s.kept(s.labels)) for s in sequences} or None
 
 
 def compare(rounds, draw):

@@ -6,12 +6,11 @@ import pytest
 
 import inspector
 from inspector.rules import RULES, samples
-from inspector.rules.samples import ANSWER_IDS, CHAT, CHAT_WITH_SYSTEM, CLEAN_SEAM, PROMPT_IDS, chatml
+from inspector.rules.samples import CHAT, CHAT_WITH_SYSTEM, CLEAN_SEAM, IDS, LABELS, chatml
 from inspector.views.explanations import example_case, manual
 from tests.support import SMOL, chat
 
 BERT, XLMR, T5 = "google-bert/bert-base-uncased", "FacebookAI/xlm-roberta-base", "google-t5/t5-small"
-IDS, LABELS = [*PROMPT_IDS, *ANSWER_IDS], [-100] * 3 + ANSWER_IDS
 TAGGED = chatml(
     "{% if m.role == 'assistant' %}{% generation %}{{ m.content }}<|im_end|>{% endgeneration %}"
     "{% else %}{{ m.content }}<|im_end|>{% endif %}"
@@ -34,6 +33,12 @@ LOOK_ALIKES = {
     "boundary-merge": ({"prompt": "How many? ", "completion": "8"}, {"recipe": "joint"}),
     "boundary-split": (CLEAN_SEAM, {"recipe": "separate"}),
     "content-dropped": (chat('  "padded" \n', "é"), {"template": chatml("{{ m.content | trim | tojson }}")}),
+    "document-split": (
+        {"input_ids": [[*IDS, *IDS[:4]], [*IDS[4:], *IDS[:8]]], "labels": [[*IDS, *IDS[:4]], [*IDS[4:], *IDS[:8]]]},
+        {},
+    ),
+    "documents-attend": ({**samples.UNMARKED_PACKING, "position_ids": [*range(len(IDS))] * 2}, {}),
+    "input-unread": ({"input_ids": IDS, "labels": LABELS, "token_type_ids": [0] * len(IDS)}, {}),
     "double-bos": (
         chat("a", "b", "c", "d"),
         {"template": chatml("{{ m.content }}{{ bos_token if m.role == 'user' }}")},
@@ -95,6 +100,8 @@ LOOK_ALIKES = {
 }
 # The audit's own tests cover the rule that needs a whole dataset.
 ROW_RULES = sorted(RULES.keys() - {"dataset-empty"})
+# Their examples can be mended only by a choice that is the user's, or by a measurement. They get advice.
+WITHOUT_FIX = {"document-split", "documents-attend", "input-unread", "phantom-space", "tokenizer-mismatch"}
 
 
 def result(request, example, lane):
@@ -108,15 +115,18 @@ def faults(lane):
 
 
 @pytest.mark.parametrize("rule", ROW_RULES)
-def test_a_rule_fires_on_its_own_example_and_any_fix_cures_it(request, rule):
+def test_a_rule_fires_on_its_own_example_and_its_fix_removes_the_finding(request, rule):
     case = example_case(RULES[rule])
     lane = result(request, case["example"], case["lanes"][0])
     (finding, *_) = [finding for finding in lane["findings"] if finding["rule"] == rule]
     assert faults(lane)[:1] in ([rule], [])
+    assert (finding["fix"] is None) == (rule in WITHOUT_FIX)
     if fix := finding["fix"]:
         after = result(request, fix["case"]["example"], *fix["case"]["lanes"])
         assert rule not in [finding["rule"] for finding in after["findings"]]
         assert set(faults(after)) <= set(faults(lane))
+    else:
+        assert finding["advice"] or finding["severity"] == "note"
 
 
 @pytest.mark.parametrize("rule", ROW_RULES)

@@ -15,16 +15,21 @@ def first_lane(case):
     return lane
 
 
-@pytest.mark.parametrize("case", CASES)
+def expecting(*keys):
+    return [p for p in CASES if p.id == "no-data" or p.values[0]["expect"].keys() & set(keys)]
+
+
+@pytest.mark.parametrize("case", expecting("sequences", "fate"))
 def test_the_ids_labels_and_fate_are_as_measured(shared, hub, case):
     lane, expect = first_lane(case), case["expect"]
     sequences = {sequence["name"]: sequence for sequence in lane["sequences"]}
     for name, expected in expect.get("sequences", {}).items():
         assert {key: sequences[name][key] for key in expected} == expected
-    assert lane["fate"] == expect.get("fate", lane["fate"])
+    # A case that gives sequences and no fate has a row that gets through.
+    assert lane["fate"] in ([expect["fate"]] if "fate" in expect else ["kept", "truncated"])
 
 
-@pytest.mark.parametrize("case", [p for p in CASES if p.id == "no-data" or "rules" in p.values[0]["expect"]])
+@pytest.mark.parametrize("case", expecting("rules"))
 def test_the_expected_rules_fire_and_no_other(shared, hub, case):
     findings, expect = first_lane(case)["findings"], case["expect"]
     assert set(expect["rules"]) <= {finding["rule"] for finding in findings}

@@ -13,7 +13,7 @@ from inspector.core.errors import InspectorError
 from inspector.engines import load
 from inspector.inputs.rows import read_example
 from inspector.pipeline.lanes import run_lane
-from inspector.pipeline.trainers import TRAINERS, compare_trainers, verdict
+from inspector.pipeline.trainers import compare_trainers, verdict
 from tests.support import GPT2, SMOL, chat
 
 SHAREGPT = {"conversations": [{"from": "human", "value": "Hi"}, {"from": "gpt", "value": "Yo"}]}
@@ -186,10 +186,10 @@ def test_the_comparison_gives_plain_text_to_the_stage_that_takes_it_and_says_wha
     assert by_trainer["LLaMA-Factory"].words.startswith("Trains the text, but no end token")
     notes = by_trainer["LLaMA-Factory"].notes
     assert notes[0] == "For LLaMA-Factory, first use the stage pt."
-    assert "without packing" in notes[-1]
+    assert any("without packing" in note for note in notes)
 
 
-@pytest.mark.parametrize("recipe", [*TRAINERS, "llama-factory@0.7.1"])
+@pytest.mark.parametrize("recipe", [recipe.pinned for recipe in recipes.RECIPES if recipe.trainer])
 def test_a_row_with_any_value_in_any_place_is_a_finding_and_never_a_crash(recipe):
     call = {"role": "assistant", "content": "", "tool_calls": [{"function": {"name": "f", "arguments": "{}"}}]}
     messages = chat("Hi", "Yo")["messages"]

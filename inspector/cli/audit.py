@@ -14,6 +14,7 @@ from inspector.cli.output import INTERRUPTED, exit_status, named_inputs, print_j
 from inspector.core.errors import InspectorError
 from inspector.core.printable import listing
 from inspector.core.writing import check_target, whole_or_absent
+from inspector.recipes import reader_of_dataset_info
 
 if TYPE_CHECKING:
     from inspector.dataset.results import Outcome
@@ -30,7 +31,7 @@ def add_parser(commands: Any) -> None:
     parser.add_argument("shards", nargs="*", type=Path, metavar="FILE", help="further files, as a shell's glob gives")
     add_tokenizer_flag(parser)
     data = parser.add_argument_group("data")
-    data.add_argument("--dataset-info", metavar="FILE", help="LLaMA-Factory's dataset_info.json")
+    data.add_argument("--dataset-info", metavar="FILE", help=f"{reader_of_dataset_info().trainer}'s dataset_info.json")
     data.add_argument("--column", action="append", default=[], metavar="USUAL=OWN", help="such as prompt=query")
     data.add_argument("--role", action="append", default=[], metavar="USUAL=OWN", help="such as assistant=bot")
     data.add_argument("--encoding", metavar="E", help="default: UTF-8, or UTF-16 as Windows saves it")

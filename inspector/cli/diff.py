@@ -6,6 +6,7 @@ from typing import Any
 from inspector.cli.flags import access_of, add_shared_flags, ignored_rules, lanes_of
 from inspector.cli.output import exit_status, print_json, terminal
 from inspector.core.errors import InspectorError
+from inspector.rules.loaders import tokenizer_mismatch
 
 
 def add_parser(commands: Any) -> None:
@@ -28,4 +29,4 @@ def run(flags: Namespace) -> int:
         from inspector.views.tokenizer_terminal import print_diff
 
         print_diff(result, terminal())
-    return exit_status(["warning"] * (result.changes_ids and "tokenizer-mismatch" not in ignored), flags.fail_on)
+    return exit_status(["warning"] * (result.changes_ids and tokenizer_mismatch.name not in ignored), flags.fail_on)

@@ -7,6 +7,7 @@ from typing import Any, Literal
 from inspector.core.fields import FieldPath
 
 Shape = Literal["text", "prompt", "chat", "preference", "choices", "tokens", "ids"]
+SHAREGPT_ROLES = {"human": "user", "gpt": "assistant", "function_call": "assistant", "observation": "tool"}
 _MEDIA_COLUMNS = ("image", "images", "video", "videos", "audio", "audios")
 _MEDIA_PARTS = ("image", "image_url", "video", "video_url", "audio", "audio_url", "input_audio")
 
@@ -18,6 +19,10 @@ class MalformedRow(Exception):
         super().__init__(message)
         self.cause = cause
         """A few words that hold for every row with this fault, so that an audit can group by them."""
+
+
+class Unencodable(MalformedRow):
+    """No tokenizer takes the row's text, whatever a trainer makes of its shape."""
 
 
 @dataclass(frozen=True)
@@ -76,16 +81,38 @@ class TokenList:
 
 
 @dataclass(frozen=True)
-class ReadyIds:
+class GivenRow:
     name: str
-    ids: list[int]
-    labels: list[int] | None = None
+    ids: tuple[int, ...]
+    labels: tuple[int, ...] | None = None
     """Of any length: an encoder-decoder's are a text of their own."""
-    attention_mask: list[int] | None = None
+    attention_mask: tuple[int, ...] | None = None
+    position_ids: tuple[int, ...] | None = None
+    document_starts: tuple[int, ...] | None = None
+    """None where nothing in the batch marks them."""
+    decoder_ids: tuple[int, ...] | None = None
+
+
+@dataclass(frozen=True)
+class GivenIds:
+    """What a trainer has already built: one row, a pair, a set of choices or a collated batch."""
+
+    rows: tuple[GivenRow, ...]
+    pairs: tuple[tuple[str, str], ...] = ()
+    """The names of each chosen row and its rejected one."""
+    unread: tuple[str, ...] = ()
+    """Keys that look as if they bear on the ids or the mask, and were not understood."""
     has_class_label: bool = False
+    loss_shifts: bool | None = True
+    """What the keys' names say of it."""
+    mask_may_be_shifted: bool = False
+    """The labels come from a mask that some trainers lay over the predicting positions, one before the targets."""
+    has_media: bool = False
+    editable: Mapping[str, str] = field(default_factory=dict)
+    """The row's own spelling of `input_ids`, `labels` and `attention_mask`, if its labels alone decide the mask."""
 
 
-Variant = Pieces | Chat | TokenList | ReadyIds
+Variant = Pieces | Chat | TokenList | GivenIds
 
 
 @dataclass(frozen=True)
@@ -99,6 +126,10 @@ class Example:
     @property
     def chats(self) -> list[Chat]:
         return [variant for variant in self.variants if isinstance(variant, Chat)]
+
+    @property
+    def given(self) -> GivenIds | None:
+        return next((variant for variant in self.variants if isinstance(variant, GivenIds)), None)
 
     @property
     def has_media(self) -> bool:

@@ -34,6 +34,8 @@ class Reply(NamedTuple):
     """Where the prompt would end at inference; None if that prompt is no prefix of this text."""
     is_target: bool = True
     """False for a reply that is context only, such as an earlier turn under a last-turn loss."""
+    is_open: bool = False
+    """It is known to have no closer, although a marker may follow: the next turn's header."""
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,8 @@ MARKER_SHAPE = re.compile(
     r"<[|｜]/?\w[^\s<>]{0,60}?[|｜]>|\[\|\w{1,30}\|\]|<\|\w{1,30}>|<\w{1,30}\|>|\[[gs]MASK\]|</?s>|<(?:bos|eos|sop|eop)>"
     r"|<(?:start|end|begin)_of_\w{1,30}>|<reserved_\d+>|<extra_id_\d+>|<SPECIAL_\d+>|<seed:\w+>"
 )
+MEDIA_TAG = re.compile("image|img|vision|video|audio", re.IGNORECASE)
+REASONING_TAGS = (("<think>", "</think>"), ("[THINK]", "[/THINK]"), ("<seed:think>", "</seed:think>"))
 
 # The first whose every sign is there names the format.
 _FAMILIES = {

@@ -1,10 +1,14 @@
 """How far two texts, or two lists of ids, agree."""
 
+from collections.abc import Sequence
+
 _LOOK_AHEAD = 12
 
 
-def shared_prefix(one: str | list[int], other: str | list[int]) -> int:
+def shared_prefix(one: Sequence[object], other: Sequence[object]) -> int:
     """The length of the common opening, by halving, since slices compare far faster than items."""
+    if type(one) is not type(other):
+        one, other = tuple(one), tuple(other)
     low, high = 0, min(len(one), len(other))
     if one[:high] == other[:high]:
         return high
@@ -14,11 +18,11 @@ def shared_prefix(one: str | list[int], other: str | list[int]) -> int:
     return low
 
 
-def shared_suffix(one: str | list[int], other: str | list[int]) -> int:
+def shared_suffix(one: Sequence[object], other: Sequence[object]) -> int:
     return shared_prefix(one[::-1], other[::-1])
 
 
-def first_difference(one: list[int], other: list[int]) -> tuple[int, list[int], list[int]]:
+def first_difference(one: Sequence[int], other: Sequence[int]) -> tuple[int, list[int], list[int]]:
     """Where two different lists first part, and what each has until they agree again.
 
     first_difference([1, 2, 3, 9], [1, 5, 9]) == (1, [2, 3], [5])
@@ -28,4 +32,4 @@ def first_difference(one: list[int], other: list[int]) -> tuple[int, list[int], 
     # A bare insertion shows with the item after it, so that neither side is empty.
     meetings = ((i, j) for i in range(len(ours)) for j in range(len(theirs)) if i and j and ours[i] == theirs[j])
     stop, other_stop = min(meetings, key=sum, default=(len(ours), len(theirs)))
-    return at, ours[:stop], theirs[:other_stop]
+    return at, [*ours[:stop]], [*theirs[:other_stop]]

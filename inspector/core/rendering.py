@@ -51,3 +51,13 @@ class Chunk(NamedTuple):
     @property
     def text(self) -> str:
         return self.value[self.start : self.end]
+
+
+class Departure(NamedTuple):
+    """A place where ids have other text between two messages than the template writes."""
+
+    start: int
+    found: str
+    expected: str
+    is_opening: bool = False
+    """The chat lacks the system turn that the template adds, as its later half would."""

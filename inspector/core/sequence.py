@@ -1,29 +1,30 @@
-"""What a recipe builds: ids and labels as parallel arrays, tied to a layout."""
+"""Ids and labels as parallel arrays, tied to a layout."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field
+from types import MappingProxyType
 from typing import Literal, NamedTuple, TypeVar
 
 from inspector.core.engine import Engine
 from inspector.core.example import Chat
 from inspector.core.layout import Layout, Reply
-from inspector.core.rendering import Chunk, ReplyRendering
+from inspector.core.rendering import Chunk, Departure, ReplyRendering
 
 IGNORED = -100
-Origin = Literal["automatic", "appended", "padding"]
+Insertion = Literal["automatic", "appended", "padding"]
 """Why a token that stands for no text is there: `add_special_tokens`, the recipe's own doing, or padding."""
 GUESSED_FORMAT = "guessed"
 """The `own_format` that a trainer cuts out of the Jinja template."""
 T = TypeVar("T")
 
 
-@dataclass
+@dataclass(frozen=True)
 class Masking:
-    """What the recipe meant to train and how, so that rules can tell a fault from a choice."""
+    """What was meant to be trained and how, so that rules can tell a fault from a choice."""
 
-    method: Literal["offsets", "lengths", "parts", "marker", "generation-tags", "given", "none"]
-    """`lengths` counts a prefix's ids; `parts` encodes pieces apart; `none` is a reward model's: no labels."""
+    method: Literal["offsets", "lengths", "parts", "marker", "generation-tags", "spans", "given", "none"]
+    """`lengths` counts a prefix's ids; `parts` encodes pieces apart; `spans` are the row's own; `none`: no labels."""
     trains_all: bool = False
     other_roles: frozenset[str] = frozenset()
     """Roles that are trained on purpose, besides the replies."""
@@ -37,35 +38,41 @@ class Masking:
     label_shift: int = 0
     """1 where each label names the next position's id."""
     is_causal: bool = True
-    """False for given labels that are no next-token targets: a decoder's own, a masked model's, or tags."""
+    """False for given labels that are no next-token targets: a masked model's, or tags."""
 
 
-@dataclass
-class TokenSequence:
-    """The arrays hold the row before any cut; `cut` names the positions that the trainer does not get."""
+@dataclass(frozen=True)
+class Recovery:
+    """What reading the turns off a document's ids showed."""
 
-    name: str
+    why_no_roles: str | None = None
+    departures: tuple[Departure, ...] | None = None
+    """Where the text between messages is not the template's. None if the two cannot be compared."""
+    starts_inside: bool = False
+    """It begins in the middle of a turn, or with a reply."""
+    ends_inside: bool = False
+    """It ends in the middle of a turn, or with no reply to its last one."""
+    is_cut: bool = False
+    """It ends inside a turn, where the batch shows a length limit to be the cause."""
+    header_ids: tuple[int, ...] = ()
+    """Of the header before its last reply."""
+
+
+class Tokens:
+    """What can be read off a sequence, finished or still being built.
+
+    The arrays hold the row before any cut; `cut` names the positions that the model does not get.
+    """
+
     layout: Layout
-    ids: list[int] = field(default_factory=list)
-    starts: list[int] = field(default_factory=list)
-    ends: list[int] = field(default_factory=list)
-    labels: list[int] | None = None
-    masking: Masking | None = None
+    ids: Sequence[int]
+    starts: Sequence[int]
+    ends: Sequence[int]
+    labels: Sequence[int] | None
+    masking: Masking | None
     """None where nothing is trained: the text is only encoded."""
-    inserted: dict[int, Origin] = field(default_factory=dict)
-    cut: set[int] = field(default_factory=set)
-    joins: list[int] = field(default_factory=list)
-    """Where in the text two separately encoded parts meet, in order."""
-    attention_mask: list[int] | None = None
-    token_type_ids: list[int] | None = None
-    chat: Chat | None = None
-    own_format: str | None = None
-    """The name of the trainer's own chat format, if that wrote the text and not a Jinja template."""
-    turns: tuple[ReplyRendering, ...] = ()
-    dropped: tuple[Chunk, ...] = ()
-    """The chat's text that never reached this sequence."""
-    overwritten: range | None = None
-    """Where the ids of the prompt alone took the place of others, so that the ids are no encoding of the text."""
+    inserted: Mapping[int, Insertion]
+    cut: Set[int]
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -80,9 +87,9 @@ class TokenSequence:
         everywhere = range(len(self.ids))
         return [at for at in everywhere if at not in self.inserted] if self.inserted else everywhere
 
-    def kept(self, values: list[T]) -> list[T]:
+    def kept(self, values: Sequence[T]) -> list[T]:
         """One of the arrays as the trainer gets it."""
-        return [value for at, value in enumerate(values) if at not in self.cut] if self.cut else values
+        return [value for at, value in enumerate(values) if at not in self.cut] if self.cut else [*values]
 
     @property
     def kept_length(self) -> int:
@@ -90,7 +97,7 @@ class TokenSequence:
 
     @property
     def trained_count(self) -> int:
-        labels = self.kept(self.labels or [])
+        labels = self.kept(self.labels or ())
         return len(labels) - labels.count(IGNORED)
 
     def label(self, position: int) -> int:
@@ -125,6 +132,52 @@ class TokenSequence:
         return at
 
 
+@dataclass(frozen=True, eq=False)
+class TokenSequence(Tokens):
+    name: str
+    layout: Layout
+    ids: tuple[int, ...]
+    starts: tuple[int, ...]
+    ends: tuple[int, ...]
+    labels: tuple[int, ...] | None = None
+    masking: Masking | None = None
+    inserted: Mapping[int, Insertion] = field(default_factory=lambda: MappingProxyType({}))
+    cut: frozenset[int] = frozenset()
+    joins: tuple[int, ...] = ()
+    """Where in the text two separately encoded parts meet, in order."""
+    attention_mask: tuple[int, ...] | None = None
+    token_type_ids: tuple[int, ...] | None = None
+    position_ids: tuple[int, ...] | None = None
+    decoder_input_ids: tuple[int, ...] | None = None
+    """What a decoder reads while it is trained towards these ids."""
+    chat: Chat | None = None
+    own_format: str | None = None
+    """The name of the trainer's own chat format, if that wrote the text and not a Jinja template."""
+    renderings: tuple[ReplyRendering, ...] = ()
+    dropped: tuple[Chunk, ...] = ()
+    """The chat's text that never reached this sequence."""
+    overwritten: range | None = None
+    """Where the ids of the prompt alone took the place of others, so that the ids are no encoding of the text."""
+    media: tuple[range, ...] = ()
+    """Runs of one image or audio placeholder."""
+    recovery: Recovery | None = None
+    """Only for given and measured ids."""
+    packed: tuple[tuple[int, "TokenSequence"], ...] = ()
+    """If it holds several documents: where each begins, and that stretch as a sequence of its own."""
+
+    @property
+    def documents(self) -> list[range]:
+        """Without padding."""
+        if self.packed:
+            return [range(at + own.start, at + own.stop) for at, part in self.packed for own in part.documents]
+        start, stop = 0, len(self)
+        while start < stop and self.inserted.get(stop - 1) == "padding":
+            stop -= 1
+        while start < stop and self.inserted.get(start) == "padding":
+            start += 1
+        return [range(start, stop)]
+
+
 class ReplyTokens(NamedTuple):
     reply: Reply
     tokens: range
@@ -136,7 +189,7 @@ class ReplyTokens(NamedTuple):
         return range(self.tokens.start, max(self.tokens.stop, 0 if self.closer is None else self.closer + 1))
 
 
-def reply_tokens(sequence: TokenSequence, engine: Engine, reply: Reply) -> ReplyTokens:
+def reply_tokens(sequence: Tokens, engine: Engine, reply: Reply) -> ReplyTokens:
     ids = sequence.ids
     tokens = sequence.overlapping(reply.start, reply.end)
     if not tokens:
@@ -146,6 +199,8 @@ def reply_tokens(sequence: TokenSequence, engine: Engine, reply: Reply) -> Reply
             at -= 1
         tokens = range(at, at)
 
+    if reply.is_open:
+        return ReplyTokens(reply, tokens, None)
     # Where a template closes only tool calls, their end token is taken for a part of them.
     if tokens and ids[tokens[-1]] == engine.eos_id and not sequence.layout.segment_at(sequence.starts[tokens[-1]]):
         return ReplyTokens(reply, tokens, tokens[-1])
@@ -155,10 +210,26 @@ def reply_tokens(sequence: TokenSequence, engine: Engine, reply: Reply) -> Reply
 
     after = first_with_text(range(tokens.stop, len(ids)))
     if after is not None and sequence.inserted.get(after) != "padding":
-        # LLaMA-Factory's `efficient_eos` teaches the end token at a position that holds another id.
+        # A trainer may teach the end token at a position that holds another id.
         taught = next((at for at in range(tokens.stop, after) if sequence.label(at) in engine.marker_ids), after)
         if ids[taught] in engine.marker_ids or sequence.label(taught) in engine.marker_ids:
             return ReplyTokens(reply, tokens, taught)
     last = first_with_text(tokens[::-1])
     ends_itself = last is not None and ids[last] in engine.special_ids and ids[last] in engine.marker_ids
     return ReplyTokens(reply, tokens, last if ends_itself else None)
+
+
+def last_added_before(sequence: Tokens, engine: Engine, position: int) -> int | None:
+    """The last added token that the text has before `position`, and that matches whatever stands beside it."""
+    added = engine.added
+    for at in range(sequence.overlapping(position, position).start - 1, -1, -1):
+        flags = added.get(sequence.ids[at])
+        is_firm = flags and flags.special and not (flags.single_word or flags.normalized)
+        if (
+            flags
+            and is_firm
+            and at not in sequence.inserted
+            and sequence.text.startswith(flags.content, sequence.starts[at])
+        ):
+            return at
+    return None

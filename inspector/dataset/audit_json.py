@@ -57,6 +57,7 @@ def _finding_json(finding: GroupedFinding) -> dict[str, Any]:
         "rows": finding.rows,
         "examples": [place._asdict() for place in finding.examples],
         "fix": fix and {"summary": fix.summary, "code": fix.code, "case": fix.case.to_dict()},
+        "advice": None if fix else finding.advice,
     }
 
 

@@ -1,19 +1,14 @@
 """The column names that the inspector knows, and the name of the format that a row is in."""
 
 from inspector.core.example import Example
+from inspector.inputs import id_keys
 from inspector.inputs.columns import Columns
 
 CHAT_COLUMNS = ("messages", "conversations", "chosen_messages", "rejected_messages")
 TEXT_OR_CHAT_COLUMNS = ("prompt", "completion", "chosen", "rejected")
-_ID_COLUMNS = [
-    f"{side}{name}" for side in ("", "chosen_", "rejected_") for name in ("input_ids", "labels", "attention_mask")
-]
-LIST_COLUMNS = frozenset(
-    (
-        *(*CHAT_COLUMNS, *_ID_COLUMNS, "chosen_ids", "rejected_ids", "completion_mask", "assistant_masks"),
-        *("history", "segments", "tokens", "pair", "chat_template_kwargs"),
-    )
-)
+# Other names of id lists are ordinary words too, such as `positions`.
+_ID_COLUMNS = [name for name in id_keys.ALL if "_" in name or name == "labels"]
+LIST_COLUMNS = frozenset((*CHAT_COLUMNS, *_ID_COLUMNS, "history", "segments", "tokens", "pair", "chat_template_kwargs"))
 KNOWN_COLUMNS = LIST_COLUMNS | {
     *(*TEXT_OR_CHAT_COLUMNS, "text", "text_pair", "instruction", "input", "question", "output", "response", "answer"),
     *("system", "tools", "target", "label", "kto_tag"),

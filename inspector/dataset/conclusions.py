@@ -7,9 +7,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
-from inspector import recipes
 from inspector.core.errors import LoadError
 from inspector.core.example import Example
+from inspector.core.finding import SEVERITIES
 from inspector.core.printable import count
 from inspector.dataset.emptiness import empty_finding
 from inspector.dataset.limit_curve import limit_curve, probe_policy
@@ -19,10 +19,10 @@ from inspector.dataset.records import Record
 from inspector.dataset.results import Coverage, GroupedFinding, LaneAudit, column_of, place_of
 from inspector.dataset.summary import Cause, Group, LaneSummary, Summary
 from inspector.pipeline.lanes import run_on
-from inspector.pipeline.results import CheckedFix
-from inspector.rules import DROPPED_AS, SEVERITIES
+from inspector.rules import RULES
+from inspector.rules.loaders import tokenizer_mismatch
+from inspector.rules.rendering import template_error
 
-_DROPPING_RULES = ("row-dropped", "template-error")
 _MOST_FIXES = 20
 _MOST_APPROXIMATIONS = 12
 
@@ -37,14 +37,15 @@ class Conclusions:
     ignored: Collection[str]
 
     def of_lane(self, planned: PlannedLane, lane: LaneSummary) -> LaneAudit:
-        tokenizer, recipe = planned.tokenizer(self.plan.access), recipes.find(planned.lane.recipe or "")
+        tokenizer, recipe = planned.tokenizer(self.plan.access), planned.recipe(trains=lane.trains)
+        planned = planned.edited({"recipe": recipe.pinned})
         limit = planned.lane.max_length or recipe.default_max_length
         ranked = sorted(lane.groups.items(), key=lambda pair: (SEVERITIES.index(pair[1].severity), -pair[1].rows))
         findings = [self._finding(planned, *pair, at < _MOST_FIXES) for at, pair in enumerate(ranked)]
-        dropping = [finding for finding in findings if finding.rule in _DROPPING_RULES]
+        dropping = [finding for finding in findings if finding.drop]
         drops: Counter[str] = Counter()
         for finding in dropping:
-            drops[finding.cause.removeprefix(DROPPED_AS)] += finding.rows
+            drops[finding.drop.cause if finding.drop else ""] += finding.rows
         if dropping and drops.total() == len(self.summary):
             findings.insert(0, empty_finding(self.plan, planned, dropping[0], self.head, self.coverage))
         policy = probe_policy(self.plan, planned, self._examples)
@@ -72,24 +73,30 @@ class Conclusions:
 
     def _finding(self, planned: PlannedLane, cause: Cause, group: Group, seeks_fix: bool) -> GroupedFinding:
         shown, fix, message = "" if group.record.problem else group.record.text, None, group.message
+        advice = RULES[cause.rule].explanation.fix if group.severity != "note" else None
         with suppress(Unreadable, LoadError):
             example = self.plan.example(group.record)
             shown = json.dumps(example.row, ensure_ascii=False)
             if seeks_fix and not self.coverage.was_interrupted and cause.rule not in self.ignored:
-                fix = self._fix(planned, example, cause)
-        if cause.rule == "template-error":
+                result = run_on(planned.tokenizer(self.plan.access), example, self.ignored)
+                for finding in [f for f in result.findings if (f.rule, f.headline) == cause[:2]][:1]:
+                    fix, advice = result.fix_for(finding), result.advice_for(finding)
+        if cause.rule == template_error.name:
             message += " A trainer would stop with an error."
         places = tuple(place_of(position, self.summary, self.coverage) for position in group.positions)
-        return GroupedFinding(cause.rule, group.severity, cause.headline, message, group.rows, places, shown, fix)
-
-    def _fix(self, planned: PlannedLane, example: Example, cause: Cause) -> CheckedFix | None:
-        result = run_on(planned.tokenizer(self.plan.access), example, self.ignored)
-        return next((result.fix_for(f) for f in result.findings if (f.rule, f.headline) == cause), None)
+        return GroupedFinding(
+            cause.rule, group.severity, cause.headline, message, group.rows, places, shown, fix, advice, cause.drop
+        )
 
     def _approximations(self, lane: LaneSummary, *, compares_loaders: bool) -> tuple[str, ...]:
         notes = [note for note, _ in lane.approximations.most_common(_MOST_APPROXIMATIONS)]
-        if compares_loaders and len(self.summary) > self.coverage.compared and "tokenizer-mismatch" not in self.ignored:
+        if (
+            compares_loaders
+            and len(self.summary) > self.coverage.compared
+            and tokenizer_mismatch.name not in self.ignored
+        ):
             notes.append(
-                f"Loaders were compared (tokenizer-mismatch) on the first {count(self.coverage.compared, 'row')} only."
+                f"Loaders were compared ({tokenizer_mismatch.name}) on the first "
+                f"{count(self.coverage.compared, 'row')} only."
             )
         return tuple(notes)

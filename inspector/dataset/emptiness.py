@@ -8,6 +8,7 @@ from inspector import recipes
 from inspector.core.case import Case
 from inspector.core.errors import InspectorError
 from inspector.core.example import Example
+from inspector.core.finding import Drop
 from inspector.core.fix import Fix
 from inspector.core.printable import count
 from inspector.dataset.judging import judge_chunk
@@ -18,24 +19,15 @@ from inspector.dataset.results import Coverage, GroupedFinding, column_of
 from inspector.dataset.stepwise import run_row
 from inspector.dataset.summary import DROPPED
 from inspector.pipeline.results import CheckedFix
-from inspector.rules import DROPPED_AS
-
-_ENDINGS = {
-    "llama-factory@0.7.1": "LLaMA-Factory 0.7.1 then stops with a bare `StopIteration`.",
-    "llama-factory": "LLaMA-Factory then stops with an error that it finds no valid samples, and names no row.",
-    "unsloth": "Unsloth then stops with an error that all labels are masked.",
-}
+from inspector.rules.lengths import dataset_empty
 
 
 def empty_finding(
     plan: Plan, planned: PlannedLane, commonest: GroupedFinding, head: Sequence[Record], coverage: Coverage
 ) -> GroupedFinding:
     recipe, rows = recipes.find(planned.lane.recipe or ""), len(coverage.numbers)
-    cause = commonest.cause.removeprefix(DROPPED_AS)
-    if "would stop with an error" in commonest.message:
-        ending = "The trainer would stop with an error at the first such row."
-    else:
-        ending = _ENDINGS.get(recipe.pinned) or _ENDINGS.get(recipe.name, "Training would have nothing to run on.")
+    cause, stops_trainer = commonest.drop or Drop(commonest.cause)
+    ending = "The trainer would stop with an error at the first such row." if stops_trainer else recipe.when_empty
     subject = f"All {rows:,} rows{' checked' * bool(coverage.partial)} are" if rows > 1 else "The only row is"
     share = "" if commonest.rows == rows else f". In {commonest.rows:,} of them"
     release = f" under {recipe.pinned}" * bool(recipe.version)
@@ -55,7 +47,13 @@ def empty_finding(
             fix = CheckedFix(candidate.summary, candidate.code, Case(example.row, (other.lane,)))
             break
     return replace(
-        commonest, rule="dataset-empty", cause=headline[0].lower() + headline[1:], message=message, rows=rows, fix=fix
+        commonest,
+        rule=dataset_empty.name,
+        cause=headline[0].lower() + headline[1:],
+        message=message,
+        rows=rows,
+        fix=fix,
+        drop=None,
     )
 
 
@@ -73,7 +71,11 @@ def _rescues(
 
 def _candidates(plan: Plan, planned: PlannedLane, example: Example) -> Iterator[Fix]:
     for finding in run_row(plan, planned, example).findings:
-        yield from (candidate for candidate in finding.fixes() if candidate.lane and not candidate.fields)
+        yield from (
+            candidate
+            for candidate in finding.fixes()
+            if isinstance(candidate, Fix) and candidate.lane and not candidate.fields
+        )
     own = recipes.find(planned.lane.recipe or "")
     for recipe in recipes.RECIPES:
         if recipe.name == own.name and recipe is not own:

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from inspector.core.example import Example
 from inspector.core.fields import strings
+from inspector.core.finding import Drop, Finding
 from inspector.core.printable import shorten
 from inspector.dataset.mapping import Unreadable
 from inspector.dataset.plan import Plan
@@ -12,7 +13,6 @@ from inspector.dataset.stepwise import dropped, run_rows
 from inspector.dataset.summary import DROPPED, FATES, Cause, Figures, Group, LaneSummary, Summary, empty_summary
 from inspector.dataset.thresholds import is_idle, lowest_useful_limit
 from inspector.pipeline.results import LaneResult
-from inspector.rules import Finding
 
 _CHUNK_ROWS, _CHUNK_CHARACTERS = 128, 1_000_000
 _PREVIEW = 90
@@ -40,7 +40,7 @@ def judge_chunk(plan: Plan, records: Sequence[Record], *, compares_loaders: bool
         if isinstance(reading, Example):
             results = next(by_row)
         else:
-            results = tuple(dropped(planned, reading.cause, str(reading)) for planned in plan.planned_lanes)
+            results = tuple(dropped(planned, Drop(reading.cause), str(reading)) for planned in plan.planned_lanes)
         for lane, result in zip(summary.lanes, results, strict=True):
             _add(lane, record, result, differs=result is not results[0] and _content(result) != _content(results[0]))
         summary.lines.append(record.line or 0)
@@ -61,7 +61,7 @@ def _read(plan: Plan, record: Record) -> Example | Unreadable:
 def _add(lane: LaneSummary, record: Record, result: LaneResult, *, differs: bool) -> None:
     causes: dict[Cause, Finding] = {}
     for finding in result.findings:
-        causes.setdefault(Cause(finding.rule, finding.headline), finding)
+        causes.setdefault(Cause(finding.rule, finding.headline, finding.drop), finding)
     for cause, finding in causes.items():
         lane.add_group(cause, Group(finding.severity, finding.message, record, [len(lane.causes)]))
     lane.add_row(_figures(result, differs), tuple(causes))

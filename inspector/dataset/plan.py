@@ -15,14 +15,9 @@ from inspector.dataset.columns import KNOWN_COLUMNS, format_of
 from inspector.dataset.mapping import Renaming, Unreadable, readable_rows
 from inspector.dataset.records import Record
 from inspector.engines import Engine, Source, load
-from inspector.inputs.rows import read_example
-from inspector.recipes.llama_factory.entries import DEFAULT_COLUMNS, chosen_entry, read_info
+from inspector.inputs.rows import UnknownShape, read_example
+from inspector.recipes import Recipe
 from inspector.templates.lane_tokenizer import LaneTokenizer
-
-LLAMA_FACTORY = "llama-factory"
-_COLUMN_OPTIONS = {"dataset_text_field": "text"} | {
-    f"field_{name}": name for name in ("messages", "chosen", "rejected")
-}
 
 
 @dataclass(frozen=True)
@@ -35,6 +30,10 @@ class PlannedLane:
 
     def tokenizer(self, access: Access) -> LaneTokenizer:
         return LaneTokenizer(self.lane, access, self.loaded)
+
+    def recipe(self, *, trains: bool) -> Recipe:
+        """With none named, each row gets the one that suits it, and the lane is reported under theirs."""
+        return recipes.find(self.lane.recipe or recipes.usual(trains=trains))
 
     def edited(self, changes: Mapping[str, Any]) -> "PlannedLane":
         same_engine = not changes.keys() & {"tokenizer", "loader", "overrides"}
@@ -53,41 +52,32 @@ class Plan:
         """Raises `Unreadable`."""
         row = self.renaming.row(record)
         try:
-            return read_example(row, self.access.limits)
+            return read_example(row, self.access.limits, what="The row")
         except InspectorError as error:
-            cause = "it has no known column" if "no key" in str(error) else "it is too large to inspect"
-            raise Unreadable(cause, str(error).replace("The example", "The row")) from None
+            cause = "it has no known column" if isinstance(error, UnknownShape) else "it is too large to inspect"
+            raise Unreadable(cause, str(error)) from None
 
 
 def with_dataset_info(lanes: Sequence[Lane], info: Any, data_name: str | None, access: Access) -> list[Lane]:
-    """Writes the data's own entry into each LLaMA-Factory lane. With `info`, that is the default recipe."""
+    """Writes the data's own entry into each lane whose trainer reads one. With `info`, that is the default recipe."""
+    reader = recipes.reader_of_dataset_info()
     settled = []
     for lane in lanes:
         if info is not None and lane.recipe is None:
-            lane = lane.edited({"recipe": LLAMA_FACTORY})
+            lane = lane.edited({"recipe": reader.name})
         given = lane.options.get("dataset_info") if info is None else info
-        if given is not None and lane.recipe and recipes.find(lane.recipe).name == LLAMA_FACTORY:
-            whole = read_info(given, access) if isinstance(given, str) else given
-            entry = chosen_entry(whole, str(lane.options.get("dataset") or data_name or "") or None)
-            lane = lane.edited({"options": {"dataset_info": entry, "dataset": None}})
+        if given is not None and lane.recipe and (entries := recipes.find(lane.recipe).dataset_info):
+            lane = entries.for_data(lane, given, data_name, access)
         settled.append(lane)
     if info is not None and not any("dataset_info" in lane.options for lane in settled):
-        raise InspectorError("Only LLaMA-Factory reads dataset_info.json. Add that recipe, or map with --column.")
+        raise InspectorError(f"Only {reader.trainer} reads dataset_info.json. Add that recipe, or map with --column.")
     return settled
 
 
 def trainer_columns(lanes: Sequence[Lane]) -> dict[str, str]:
     """The columns that the lanes' own settings name, each with its usual name."""
-    found = {}
-    for lane in lanes:
-        entry = lane.options.get("dataset_info")
-        columns = entry.get("columns") if isinstance(entry, dict) else None
-        for key, own in columns.items() if isinstance(columns, dict) else ():
-            found[str(own)] = DEFAULT_COLUMNS.get(key, key)
-        for option, usual in _COLUMN_OPTIONS.items():
-            if own := lane.options.get(option):
-                found[str(own)] = usual
-    return found
+    named = (recipes.find(lane.recipe).named_columns(lane.options) for lane in lanes if lane.recipe)
+    return {own: usual for columns in named for own, usual in columns.items()}
 
 
 def make_plan(head: Sequence[Record], lanes: Sequence[Lane], renaming: Renaming, access: Access) -> Plan:
@@ -97,7 +87,7 @@ def make_plan(head: Sequence[Record], lanes: Sequence[Lane], renaming: Renaming,
     settled = []
     for lane in lanes:
         recipe, _ = recipes.choose(lane, first)
-        settled.append(recipe.settle(first.row, lane).edited({"recipe": recipe.pinned}))
+        settled.append(recipe.settle(first.row, lane).edited({"recipe": lane.recipe and recipe.pinned}))
     return replace(
         plan, planned_lanes=tuple(PlannedLane(lane, load(lane, access)) for lane in settled), format=format_of(first)
     )

@@ -9,11 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from inspector.core.case import Lane
+from inspector.core.finding import Drop, Severity
 from inspector.dataset.limit_curve import Column, LimitCurve
 from inspector.dataset.summary import DROPPED, TRUNCATED, Figures, LaneSummary, Summary
 from inspector.engines import Engine
 from inspector.pipeline.results import CheckedFix
-from inspector.rules import Severity
 
 
 class Place(NamedTuple):
@@ -34,6 +34,9 @@ class GroupedFinding:
     shown: str
     """The first example as JSON, or its line if that is no row."""
     fix: CheckedFix | None = None
+    advice: str | None = None
+    """To show where there is no checked fix."""
+    drop: Drop | None = None
 
     @property
     def changes_only_lane(self) -> bool:

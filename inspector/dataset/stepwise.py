@@ -4,15 +4,17 @@ Each step's code and tables then stay in the processor's caches, which saves abo
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
 
+from inspector.core.batch import Batch
 from inspector.core.errors import InspectorError, LoadError
 from inspector.core.example import Example
+from inspector.core.finding import Drop
 from inspector.core.rendering import RenderError
 from inspector.dataset.plan import Plan, PlannedLane
 from inspector.pipeline.lanes import built, judged
 from inspector.pipeline.results import LaneResult
-from inspector.rules import DROPPED_AS, Finding, Row
+from inspector.rules.lengths import dropped_finding
+from inspector.rules.loaders import tokenizer_mismatch
 from inspector.templates.lane_tokenizer import LaneTokenizer
 
 _MOST_RUNAWAYS = 3
@@ -22,13 +24,16 @@ def run_rows(
     plan: Plan, planned: PlannedLane, examples: Sequence[Example], *, compares_loaders: bool = False
 ) -> list[LaneResult]:
     work = [(planned.tokenizer(plan.access), example) for example in examples]
-    for tokenizer, _ in work:
-        tokenizer.compares_loaders = compares_loaders
+    skipped = () if compares_loaders else (tokenizer_mismatch,)  # It costs a second encoding.
     try:
-        return judged(_built(work))
+        return judged(work[0][0], _built(work), skipped=skipped) if work else []
     except LoadError as error:
         if len(examples) == 1:
-            return [dropped(planned, "the tokenizer fails on it", f"{error} A trainer would stop with an error.")]
+            return [
+                dropped(
+                    planned, Drop("the tokenizer fails on it", True), f"{error} A trainer would stop with an error."
+                )
+            ]
     return [run_rows(plan, planned, [example], compares_loaders=compares_loaders)[0] for example in examples]
 
 
@@ -36,18 +41,17 @@ def run_row(plan: Plan, planned: PlannedLane, example: Example) -> LaneResult:
     return run_rows(plan, planned, [example])[0]
 
 
-def dropped(planned: PlannedLane, cause: str, message: str) -> LaneResult:
-    finding = replace(Finding("error", DROPPED_AS + cause, message), rule="row-dropped")
-    return LaneResult(planned.lane, "", findings=(finding,))
+def dropped(planned: PlannedLane, drop: Drop, message: str) -> LaneResult:
+    return LaneResult(planned.lane, "", findings=(dropped_finding(drop, message),))
 
 
-def _built(work: Sequence[tuple[LaneTokenizer, Example]]) -> list[Row]:
-    rows, runaways = [], 0
+def _built(work: Sequence[tuple[LaneTokenizer, Example]]) -> list[Batch]:
+    batches, runaways = [], 0
     for at, (tokenizer, example) in enumerate(work):
-        rows.append(row := built(tokenizer, example))
-        if isinstance(row.failure, RenderError) and row.failure.kind == "limit":
+        batches.append(batch := built(tokenizer, example))
+        if isinstance(batch.failure, RenderError) and batch.failure.kind == "limit":
             runaways += 1
-            stopped = f"The template was stopped: {row.failure}."
+            stopped = f"The template was stopped: {batch.failure}."
             if tokenizer.access.public:
                 raise InspectorError(f"{stopped} A public server ends the audit there. Mend the template.")
             if runaways == _MOST_RUNAWAYS:
@@ -55,7 +59,7 @@ def _built(work: Sequence[tuple[LaneTokenizer, Example]]) -> list[Row]:
         # The first row shows whether this recipe encodes a chat's whole rendering.
         if not at and any(map(tokenizer.has_encoded_whole, example.chats)):
             _encode_ahead(work[1:])
-    return rows
+    return batches
 
 
 def _encode_ahead(work: Sequence[tuple[LaneTokenizer, Example]]) -> None:
@@ -63,7 +67,7 @@ def _encode_ahead(work: Sequence[tuple[LaneTokenizer, Example]]) -> None:
     texts = []
     for tokenizer, example in work:
         try:
-            texts += [(tokenizer, tokenizer.locate_ahead(chat).layout.text) for chat in example.chats]
+            texts += [(tokenizer, tokenizer.locate(chat).layout.text) for chat in example.chats]
         except RenderError as error:
             if error.kind == "limit":
                 break

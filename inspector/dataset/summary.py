@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
 
+from inspector.core.finding import SEVERITIES, Drop, Severity
 from inspector.dataset.records import Record
 from inspector.pipeline.results import Fate
-from inspector.rules import SEVERITIES, Severity
 
 FATES: tuple[Fate, ...] = ("kept", "truncated", "dropped")
 KEPT, TRUNCATED, DROPPED = range(3)
@@ -20,6 +20,7 @@ NEVER = 2**31 - 1
 class Cause(NamedTuple):
     rule: str
     headline: str
+    drop: Drop | None = None
 
 
 class Figures(NamedTuple):

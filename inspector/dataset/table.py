@@ -10,7 +10,6 @@ import pandas as pd
 
 from inspector.dataset.results import LaneAudit, Outcome
 from inspector.dataset.summary import FATES, Cause
-from inspector.rules import DROPPED_AS
 
 _PART_ROWS = 20_000
 _FORMULA = re.compile(r"^(?=\s*[=+\-@＝＋－＠]|[\t\r\n])")
@@ -61,8 +60,8 @@ def _parts(outcome: Outcome) -> Iterator[pd.DataFrame]:
 def _lane_columns(outcome: Outcome, lane: LaneAudit, part: slice) -> dict[str, Any]:
     @cache
     def described(causes: tuple[Cause, ...]) -> tuple[str, str]:
-        shown = [cause for cause in causes if cause.rule not in outcome.ignored or cause.rule == "row-dropped"]
-        gravest = shown[0].headline.removeprefix(DROPPED_AS) if shown else ""
+        shown = [cause for cause in causes if cause.rule not in outcome.ignored or cause.drop]
+        gravest = (shown[0].drop.cause if shown[0].drop else shown[0].headline) if shown else ""
         return gravest, " ".join(dict.fromkeys(cause.rule for cause in shown))
 
     texts = [*map(described, lane.summary.causes[part])]

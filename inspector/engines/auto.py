@@ -48,7 +48,7 @@ def load_auto(source: Files, overrides: Overrides, access: Access) -> Engine:
     if is_hollow or len(tokenizer) <= len(tokenizer.added_tokens_decoder):
         raise AutoCannotLoad("it finds no vocabulary and would encode every text to nothing")
     engine = with_facts(_from_transformers(tokenizer, is_borrowed=False), declared)
-    return engine.noting(note) if note else engine
+    return replace(engine.noting(note), switches={**engine.switches, "mistral_format": False}) if note else engine
 
 
 def load_generic(source: Files, access: Access) -> Engine:

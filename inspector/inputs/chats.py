@@ -3,11 +3,9 @@
 import json
 from typing import Any
 
-from inspector.core.example import Chat, MalformedRow, Message
+from inspector.core.example import SHAREGPT_ROLES, Chat, MalformedRow, Message
 from inspector.core.fields import FieldPath, field_name, kind_of
 from inspector.inputs.columns import Columns
-
-SHAREGPT_ROLES = {"human": "user", "gpt": "assistant", "function_call": "assistant", "observation": "tool"}
 
 
 def read_messages(value: object, path: FieldPath) -> list[Message]:

@@ -1,6 +1,6 @@
 """Looks up a row's columns whatever their letter case, and remembers how the row spells them."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from inspector.core.example import MalformedRow, Piece
@@ -22,8 +22,14 @@ class Columns:
         """The first of `names` that has a value. Columnar files fill a row's absent columns with null."""
         return next((name for name in names if self[name] is not None), None)
 
+    def items(self) -> Iterable[tuple[str, Any]]:
+        return self._row.items()
+
+    def spelling(self, name: str) -> str:
+        return self._spelling.get(name, name)
+
     def path(self, name: str) -> FieldPath:
-        return (self._spelling.get(name, name),)
+        return (self.spelling(name),)
 
     def piece(self, name: str, role: str) -> Piece:
         return text_piece(self[name], role, self.path(name))

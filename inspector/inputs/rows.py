@@ -7,48 +7,64 @@ from typing import Any
 
 from inspector.core.access import Limits
 from inspector.core.errors import InspectorError
-from inspector.core.example import Example, MalformedRow, Message, Piece, Pieces, Shape, TokenList, Variant
+from inspector.core.example import Example, MalformedRow, Message, Piece, Pieces, Shape, TokenList, Unencodable, Variant
 from inspector.core.fields import FieldPath
 from inspector.core.files import check_depth
 from inspector.core.overlap import shared_prefix
 from inspector.core.printable import listing, quote
 from inspector.inputs.chats import chat_of, read_message, read_messages, text_message
 from inspector.inputs.columns import Columns, text_piece
-from inspector.inputs.token_ids import PAIR_COLUMNS, read_ready_ids
+from inspector.inputs.id_keys import ALL as ID_KEYS
+from inspector.inputs.id_tables import depth
+from inspector.inputs.token_ids import has_token_ids, read_token_ids
 
 SURROGATE = re.compile("[\ud800-\udfff]")
 _ANSWERS = ("completion", "output", "response", "answer")
 _PROMPTS = ("prompt", "instruction", "input", "question")
 
 
-def read_example(row: Mapping[str, Any], limits: Limits, *, any_keys: bool = False) -> Example:
+class UnknownShape(InspectorError):
+    """The row has none of the keys that the inspector reads."""
+
+
+def read_example(
+    row: Mapping[str, Any], limits: Limits, *, any_keys: bool = False, what: str = "The example"
+) -> Example:
     """A row of no known shape is an error; a malformed row of a known shape is an example with a problem.
 
     `any_keys` is for a trainer whose options name the columns: a row of no known shape is then only a problem.
     """
-    check_depth(row, limits.json_depth, "The example")
+    check_depth(row, limits.json_depth, what)
     written = as_json(row)
     if len(written.encode(errors="replace")) > limits.example_bytes:
-        raise InspectorError(f"The example is larger than the limit of {limits.example_bytes / 1e6:g} MB. Shorten it.")
+        raise InspectorError(f"{what} is larger than the limit of {limits.example_bytes / 1e6:g} MB. Shorten it.")
     row = json.loads(written)
     columns = Columns(row)
     try:
-        shape, read = _reader(columns, row)
-    except InspectorError as error:
+        shape, read = _reader(columns, row, what)
+    except UnknownShape as error:
         if not any_keys or SURROGATE.search(written):
             raise
         return Example(row, "prompt", problem=MalformedRow("no known column", str(error)))
     if shape == "choices":
         _check_choices(columns[_answer_column(columns)], len(written), limits)
+    if shape == "ids":
+        _check_rows(row, limits)
     try:
         if half := SURROGATE.search(written):
             advice = "which no tokenizer can encode. It was probably cut in the middle of an emoji."
-            raise MalformedRow(
+            raise Unencodable(
                 "half a surrogate pair", f"The row holds U+{ord(half[0]):04X}, half a character, {advice}"
             )
         return Example(row, shape, tuple(read(columns)))
     except MalformedRow as problem:
         return Example(row, shape, problem=problem)
+
+
+def _check_rows(batch: Mapping[str, Any], limits: Limits) -> None:
+    rows = max(len(value) if depth(value) > 1 and key.lower() in ID_KEYS else 1 for key, value in batch.items())
+    if rows > limits.sequences:
+        raise InspectorError(f"The batch has {rows:,} rows and the limit is {limits.sequences:,}. Give fewer.")
 
 
 def _check_choices(choices: list[Any], row_length: int, limits: Limits) -> None:
@@ -71,12 +87,15 @@ def as_json(row: Mapping[str, Any]) -> str:
     return json.dumps(row, ensure_ascii=False, default=plain, skipkeys=True)
 
 
-def _reader(columns: Columns, row: Mapping[str, Any]) -> tuple[Shape, Callable[[Columns], Sequence[Variant]]]:
+def _reader(
+    columns: Columns, row: Mapping[str, Any], what: str
+) -> tuple[Shape, Callable[[Columns], Sequence[Variant]]]:
+    if has_token_ids(columns):
+        return "ids", read_token_ids
     # A column with a value decides before one that is null.
     for has in (columns.first, lambda *names: any(name in columns for name in names)):
-        tokens = columns["tokens"]
-        if has("input_ids", *PAIR_COLUMNS) or (isinstance(tokens, list) and tokens and isinstance(tokens[0], int)):
-            return "ids", read_ready_ids
+        if has("input_ids", "chosen_input_ids", "chosen_ids"):
+            return "ids", read_token_ids
         if has("chosen", "rejected", "chosen_messages"):
             return "preference", _preference
         if has("messages", "conversations"):
@@ -92,8 +111,8 @@ def _reader(columns: Columns, row: Mapping[str, Any]) -> tuple[Shape, Callable[[
         if has(*_PROMPTS):
             return _answered_shape(columns), _answered
     found = f"Its keys are {listing([quote(key) for key in row])}." if row else "It is empty."
-    raise InspectorError(
-        f"The example has no key that the inspector knows. {found} Give `text`, `prompt` and `completion`, "
+    raise UnknownShape(
+        f"{what} has no key that the inspector knows. {found} Give `text`, `prompt` and `completion`, "
         "`input` and `output`, `messages`, `chosen` and `rejected`, `tokens` or `input_ids`."
     )
 
@@ -179,7 +198,7 @@ def _with_answer(columns: Columns, name: str, answer: object, path: FieldPath) -
         reply = read_messages(answer, path)
     else:
         reply = [read_message(answer, path) if is_message else text_message("assistant", answer, path)]
-    # Alpaca's `history` holds earlier exchanges of the same chat; every other prompt is only context.
+    # A `history` column holds earlier exchanges of the same chat; every other prompt is only context.
     is_one_chat = name == "main" and bool(columns["history"])
     return chat_of(columns, name, [*history, *reply], 0 if is_one_chat else len(history))
 

@@ -1,29 +1,26 @@
-"""The one way from a case to its results: load, build, judge, and prove fixes."""
+"""The one way from a case to its results: load a lane, build its batch, and judge it."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from typing import TypeVar
 
 from inspector import recipes
 from inspector.core.access import Access
+from inspector.core.batch import Batch
 from inspector.core.case import Case, Lane
 from inspector.core.errors import InspectorError, LoadError
 from inspector.core.example import Example
-from inspector.core.fields import with_values
-from inspector.core.fix import Fix
-from inspector.core.rendering import RenderError
 from inspector.inputs.rows import read_example
-from inspector.pipeline.results import CheckedFix, LaneResult
-from inspector.rules import Finding, Row, judge
+from inspector.pipeline.fixes import advice_for, checked_fix
+from inspector.pipeline.given_ids import given_batch
+from inspector.pipeline.results import LaneResult
+from inspector.recipes.building import modelled_batch
+from inspector.rules import Judgement, Rule, judge
 from inspector.templates.lane_tokenizer import LaneTokenizer
 
 T = TypeVar("T")
-
-# Some fixes make a further change necessary: a new token needs an embedding row, and then a place in the stop list.
-_FOLLOW_UPS = {"id-out-of-range", "untrained-token", "stop-token-mismatch"}
-_MOST_STEPS = 4
 
 
 def admit(case: Case, access: Access) -> tuple[Example, tuple[Lane, ...]]:
@@ -56,76 +53,36 @@ def run_lane(example: Example, lane: Lane, access: Access, ignored: Collection[s
 
 
 def run_on(tokenizer: LaneTokenizer, example: Example, ignored: Collection[str] = ()) -> LaneResult:
-    row = built(tokenizer, example)
-    (result,) = judged([row], ignored)
-    resolved = {
-        "recipe": row.recipe.pinned,
-        "tokenizer": tokenizer.source.pinned if tokenizer.source else tokenizer.lane.tokenizer,
-    }
-    fix_for = cache(lambda finding: _proved_fix(row, result, finding, ignored))
-    return replace(result, lane=tokenizer.lane.model_copy(update=resolved), fix_for=fix_for)
+    lane, access = tokenizer.lane, tokenizer.access
+    (result,) = judged(tokenizer, [built(tokenizer, example)], ignored)
+    recipe = recipes.choose(lane, example)[0]
 
+    def rerun(case: Case) -> LaneResult:
+        return run_lane(admit(case, access)[0], case.lanes[0], access, ignored)
 
-def built(tokenizer: LaneTokenizer, example: Example) -> Row:
-    recipe, options = recipes.choose(tokenizer.lane, example)
-    try:
-        return Row(example, tokenizer, recipe, options, recipes.build(recipe, options, example, tokenizer))
-    except (recipes.RowDropped, RenderError) as failure:
-        return Row(example, tokenizer, recipe, options, [], failure)
-
-
-def judged(rows: Sequence[Row], ignored: Collection[str] = ()) -> list[LaneResult]:
-    """Results that offer no fixes."""
-    return [_result(row, *verdict) for row, verdict in zip(rows, judge(rows, ignored), strict=True)]
-
-
-def _result(row: Row, findings: list[Finding], not_checked: dict[str, str]) -> LaneResult:
-    tokenizer, lane = row.tokenizer, row.tokenizer.lane
-    return LaneResult(
-        lane,
-        lane.name or (tokenizer.source.name if tokenizer.source else lane.tokenizer),
-        tokenizer.engine,
-        approximations=(*tokenizer.engine.approximations, *tokenizer.notes),
-        limit=row.limit,
-        sequences=tuple(row.sequences),
-        refused=row.failure.sequences if isinstance(row.failure, recipes.RowDropped) else (),
-        findings=tuple(findings),
-        not_checked=not_checked,
+    resolved = {"recipe": recipe.pinned, "tokenizer": tokenizer.source.pinned if tokenizer.source else lane.tokenizer}
+    return replace(
+        result,
+        lane=lane.model_copy(update=resolved),
+        fix_for=cache(partial(checked_fix, result, recipe, rerun)),
+        advice_for=partial(advice_for, recipe),
     )
 
 
-def _proved_fix(row: Row, before: LaneResult, finding: Finding, ignored: Collection[str]) -> CheckedFix | None:
-    access, known = row.tokenizer.access, {(fault.rule, fault.severity) for fault in before.faults}
-    for candidate in _candidates(row, finding):
-        try:
-            fix = _applied(Case(row.example.row, (row.tokenizer.lane,)), candidate)
-            for _ in range(_MOST_STEPS):
-                after = run_lane(admit(fix.case, access)[0], fix.case.lanes[0], access, ignored)
-                remains = finding.rule in {*after.not_checked, *(found.rule for found in after.findings)}
-                if remains or not after.sequences:
-                    break
-                new = [f for f in after.faults if not {(f.rule, f.severity), (f.rule, "error")} & known]
-                if not new:
-                    return replace(fix, pinned_lane=after.lane)
-                step = next((step for fault in new if fault.rule in _FOLLOW_UPS for step in fault.fixes()), None)
-                if step is None:
-                    break
-                fix = CheckedFix(
-                    f"{fix.summary}, then {step.summary}", f"{fix.code}\n{step.code}", _applied(fix.case, step).case
-                )
-        except InspectorError:
-            continue  # The candidate does not suit this recipe or tokenizer.
-    return None
+def built(tokenizer: LaneTokenizer, example: Example) -> Batch:
+    build = given_batch if example.shape == "ids" else modelled_batch
+    return build(*recipes.choose(tokenizer.lane, example), example, tokenizer)
 
 
-def _candidates(row: Row, finding: Finding) -> Iterator[Fix]:
-    yield from finding.fixes()
-    if finding.severity == "note":
-        return
-    sequence = next((sequence for sequence in row.sequences if sequence.name == finding.sequence), None)
-    yield from row.recipe.fixes(finding.rule, row.tokenizer, sequence)
+def judged(
+    tokenizer: LaneTokenizer, batches: Sequence[Batch], ignored: Collection[str] = (), skipped: Collection[Rule] = ()
+) -> list[LaneResult]:
+    """Results that offer no fixes, for batches of one lane."""
+    lane = tokenizer.lane
+    name = lane.name or (tokenizer.source.name if tokenizer.source else lane.tokenizer)
+    return [*map(partial(_result, lane, name), batches, judge(batches, ignored, skipped))]
 
 
-def _applied(case: Case, candidate: Fix) -> CheckedFix:
-    example = with_values(case.example, candidate.fields) if candidate.fields else case.example
-    return CheckedFix(candidate.summary, candidate.code, Case(example, (case.lanes[0].edited(candidate.lane),)))
+def _result(lane: Lane, name: str, batch: Batch, judgement: Judgement) -> LaneResult:
+    findings, not_checked, ignored = judgement
+    return LaneResult(lane, name, batch, findings=tuple(findings), not_checked=not_checked, ignored=tuple(ignored))

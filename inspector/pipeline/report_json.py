@@ -3,12 +3,13 @@
 from collections.abc import Iterable, Mapping
 from functools import cache
 from importlib.metadata import PackageNotFoundError, version
+from itertools import accumulate
 from typing import Any
 
+from inspector.core.finding import Finding
 from inspector.core.sequence import TokenSequence
 from inspector.engines import Engine
 from inspector.pipeline.results import CheckedFix, LaneResult
-from inspector.rules import Finding
 
 
 def lane_json(result: LaneResult) -> dict[str, Any]:
@@ -17,16 +18,17 @@ def lane_json(result: LaneResult) -> dict[str, Any]:
         "name": result.name,
         "engine": engine.description if engine else None,
         "recipe": result.lane.recipe,
+        "origin": result.batch and result.batch.origin,
         "approximations": list(result.approximations),
         "error": result.error,
         "fate": None if result.error else result.fate,
         "sequences": [_sequence_json(sequence, engine) for sequence in result.sequences] if engine else [],
-        "findings": [finding_json(finding, result.fix_for(finding)) for finding in result.findings],
+        "findings": [finding_json(f, result.fix_for(f), result.advice_for(f)) for f in result.findings],
         "not_checked": not_checked_json(result.not_checked),
     }
 
 
-def finding_json(finding: Finding, fix: CheckedFix | None) -> dict[str, Any]:
+def finding_json(finding: Finding, fix: CheckedFix | None, advice: str | None) -> dict[str, Any]:
     return {
         "rule": finding.rule,
         "severity": finding.severity,
@@ -34,6 +36,7 @@ def finding_json(finding: Finding, fix: CheckedFix | None) -> dict[str, Any]:
         "sequence": finding.sequence,
         "tokens": None if finding.tokens is None else [finding.tokens.start, finding.tokens.stop],
         "fix": fix and {"summary": fix.summary, "code": fix.code, "case": fix.pinned_case.to_dict()},
+        "advice": None if fix else advice,
     }
 
 
@@ -58,12 +61,17 @@ def _sequence_json(sequence: TokenSequence, engine: Engine) -> dict[str, Any]:
     facts = {token: (engine.piece(token) or "", engine.kind(token)) for token in set(sequence.ids)}
     rows = zip(sequence.ids, sequence.starts, sequence.ends, sequence.roles(), strict=True)
     extras = {"attention_mask": sequence.attention_mask, "token_type_ids": sequence.token_type_ids}
+    as_given = {"position_ids": sequence.position_ids, "decoder_input_ids": sequence.decoder_input_ids}
+    kept_before = [0, *accumulate(at not in sequence.cut for at in range(len(sequence)))]
     return {
         "name": sequence.name,
         "text": sequence.text,
         "input_ids": [*sequence.kept(sequence.ids)],
         "labels": None if sequence.labels is None else [*sequence.kept(sequence.labels)],
         **{name: [*sequence.kept(values)] for name, values in extras.items() if values is not None},
+        **{name: [*values] for name, values in as_given.items() if values is not None},
+        "documents": [[kept_before[document.start], kept_before[document.stop]] for document in sequence.documents],
+        **({"media": [[run.start, run.stop] for run in sequence.media]} if sequence.media else {}),
         "tokens": [
             {
                 "id": token,

@@ -1,6 +1,6 @@
 """What a row's sequences train, as a sentence each."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 from inspector.core.printable import count, listing, quote
@@ -10,7 +10,7 @@ from inspector.engines import Engine
 _QUOTED_STRETCHES = 4
 
 
-def in_words(sequences: list[TokenSequence], engine: Engine) -> str:
+def in_words(sequences: Sequence[TokenSequence], engine: Engine) -> str:
     if len(sequences) == 1:
         return _sentence(sequences[0], engine)
     sentences = {sequence.name.capitalize(): _sentence(sequence, engine) for sequence in sequences}

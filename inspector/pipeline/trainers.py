@@ -1,30 +1,21 @@
 """One row under every trainer: who agrees with whom, and what each one trains, in words."""
 
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from inspector import recipes
 from inspector.core.access import Access
+from inspector.core.batch import Batch, Dropped
 from inspector.core.case import Case, Lane
 from inspector.core.errors import InspectorError
 from inspector.core.example import Example
 from inspector.core.fields import with_values
-from inspector.core.rendering import RenderError
 from inspector.inputs.rows import read_example
+from inspector.pipeline.lanes import built
 from inspector.pipeline.trained_words import in_words
-from inspector.recipes.llama_factory.matching import matching_formats
+from inspector.recipes import Recipe
 from inspector.templates.lane_tokenizer import LaneTokenizer
-
-TRAINERS = {
-    "trl": "TRL",
-    "trl@1.14.1": "TRL 1.14.1",
-    "trl@0.19.1": "TRL 0.19.1",
-    "llama-factory": "LLaMA-Factory",
-    "axolotl": "Axolotl",
-    "unsloth": "Unsloth",
-    "alpaca": "Stanford Alpaca",
-    "collie": "CoLLiE",
-    "collie@1.0.7": "CoLLiE 1.0.7",
-}
 
 
 @dataclass(frozen=True)
@@ -44,10 +35,12 @@ class Group:
 def compare_trainers(example: Example, lane: Lane, access: Access) -> list[Group]:
     """Each trainer gets the lane's tokenizer, template and limit. The lane's own trainer also keeps its options."""
     if example.shape in ("ids", "tokens"):
-        raise InspectorError("Ready ids and token lists pass through no trainer. Give a dataset row to compare them.")
+        raise InspectorError("Given ids and token lists pass through no trainer. Give a dataset row to compare them.")
     groups: dict[object, Group] = {}
-    for recipe, title in TRAINERS.items():
-        found = _under(example, *_lane_for(lane, recipe, title, access), access)
+    for recipe in recipes.RECIPES:
+        if not (recipe.trainer and recipe.is_whole):
+            continue
+        found = _under(example, *_lane_for(lane, recipe, access), access)
         if known := groups.get(found.outcome):
             notes = tuple(dict.fromkeys(known.notes + found.notes))
             found = replace(known, trainers=known.trainers + found.trainers, notes=notes)
@@ -69,51 +62,55 @@ def verdict(groups: list[Group]) -> str:
     return f"{number} trainer releases keep this row, and build it in {len(kept)} different ways."
 
 
-def _lane_for(lane: Lane, recipe: str, title: str, access: Access) -> tuple[Lane, str]:
-    wanted = recipes.find(recipe)
-    is_own = lane.recipe is not None and recipes.find(lane.recipe).name == wanted.name
-    names = wanted.options.model_fields
+def _lane_for(lane: Lane, recipe: Recipe, access: Access) -> tuple[Lane, str]:
+    is_own = lane.recipe is not None and recipes.find(lane.recipe).name == recipe.name
+    is_newest, names = recipe is recipes.find(recipe.name), recipe.options.model_fields
     options = {key: value for key, value in lane.options.items() if key in names and is_own}
     if "stage" in names and lane.options.get("stage") in ("reward", "rm"):
         options["stage"] = "reward"
-    if wanted.name == "llama-factory":
-        tokenizer = LaneTokenizer(lane, access)
-        if "template" not in options and (best := next(matching_formats(tokenizer, tokenizer.template()), None)):
-            options["template"] = best[0]
-        title += f" ({options['template']})" if "template" in options else ""
-    return lane.model_copy(update={"recipe": recipe, "options": options, "name": None}), title
+    usual = recipe.usual_options(LaneTokenizer(lane, access))
+    options = {**usual, **options}
+    title = recipe.trainer if is_newest else f"{recipe.trainer} {recipe.version}"
+    title += "".join(f" ({options[key]})" for key in usual)
+    changes = {"recipe": recipe.name if is_newest else recipe.pinned, "options": options, "name": None}
+    return lane.model_copy(update=changes), title
 
 
 def _under(example: Example, lane: Lane, title: str, access: Access) -> Group:
     try:
-        return _kept(example, lane, title, access)
-    except recipes.RowDropped as refusal:
-        # A trainer that only reads other columns is still worth comparing, once the row is in its shape.
-        for candidate in refusal.fixes:
-            changed = candidate.lane.get("options", {})
-            if candidate.fields.keys() == {()} or "field_messages" in changed or changed.get("stage") == "pt":
-                try:
-                    reshaped = read_example(with_values(example.row, candidate.fields), access.limits)
-                    return _kept(reshaped, lane.edited(candidate.lane), title, access, candidate.summary)
-                except (recipes.RowDropped, RenderError, InspectorError):
-                    continue
-        words = str(refusal)
-    except RenderError as error:
-        if error.kind == "limit":  # Each further trainer would wait for it again.
-            raise InspectorError(f"The template was stopped: {error}. Mend it, then compare.") from error
-        words = f"The row cannot be rendered with this tokenizer: {str(error).rstrip('.')}."
+        batch = built(LaneTokenizer(lane, access), example)
     except InspectorError as error:
-        words = str(error)
+        return Group((title,), str(error), Case(example.row, (lane,)), False, str(error))
+    failure = batch.failure
+    if failure is None:
+        return _kept(batch, title)
+    if isinstance(failure, Dropped):
+        reshaped = next(_in_the_trainers_shape(example, lane, failure, access), None)
+        if reshaped:
+            return _kept(reshaped[0], title, f"For {recipes.find(lane.recipe or '').trainer}, first {reshaped[1]}.")
+        words = failure.message
+    elif failure.kind == "limit":  # Each further trainer would wait for it again.
+        raise InspectorError(f"The template was stopped: {failure}. Mend it, then compare.")
+    else:
+        words = f"The row cannot be rendered with this tokenizer: {str(failure).rstrip('.')}."
     return Group((title,), words, Case(example.row, (lane,)), False, words)
 
 
-def _kept(example: Example, lane: Lane, title: str, access: Access, change: str | None = None) -> Group:
-    tokenizer = LaneTokenizer(lane, access)
-    recipe, options = recipes.choose(lane, example)
-    sequences = recipes.build(recipe, options, example, tokenizer)
-    outcome = tuple((*s.kept(s.ids), None, *s.kept(s.labels or [])) for s in sequences)
-    trainer = TRAINERS[recipe.name]
-    notes = [f"For {trainer}, first {change}."] * bool(change) + [f"≈ {note}" for note in tokenizer.notes]
-    return Group(
-        (title,), in_words(sequences, tokenizer.engine), Case(example.row, (lane,)), True, outcome, tuple(notes)
-    )
+def _in_the_trainers_shape(
+    example: Example, lane: Lane, failure: Dropped, access: Access
+) -> Iterator[tuple[Batch, str]]:
+    """A trainer that only reads other columns is still worth comparing."""
+    for fix in failure.fixes:
+        changed = fix.lane.get("options", {})
+        if fix.fields.keys() == {()} or "field_messages" in changed or changed.get("stage") == "pt":
+            with suppress(InspectorError):
+                reshaped = read_example(with_values(example.row, fix.fields), access.limits)
+                if (batch := built(LaneTokenizer(lane.edited(fix.lane), access), reshaped)).failure is None:
+                    yield batch, fix.summary
+
+
+def _kept(batch: Batch, title: str, change: str | None = None) -> Group:
+    outcome = tuple((*s.kept(s.ids), None, *s.kept(s.labels or ())) for s in batch.sequences)
+    notes = [*filter(None, [change]), *(f"≈ {remark}" for remark in batch.remarks if isinstance(remark, str))]
+    case = Case(batch.example.row, (batch.tokenizer.lane,))
+    return Group((title,), in_words(batch.sequences, batch.engine), case, True, outcome, tuple(notes))

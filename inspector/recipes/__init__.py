@@ -1,19 +1,14 @@
-"""Example → ids and labels."""
+"""Example → ids and labels. This is the one place outside their folders that names the trainers."""
 
 from collections.abc import Iterable
 
 from inspector.core.case import Lane, Settings, validate
 from inspector.core.errors import InspectorError, unknown_name
-from inspector.core.example import Example, ReadyIds, TokenList
-from inspector.core.sequence import TokenSequence
-from inspector.recipes import alpaca, axolotl, collie, generic, llama_factory, parts, trl, unsloth
-from inspector.recipes.generic.options import GenericOptions
-from inspector.recipes.generic.untrained import token_list
-from inspector.recipes.given import ready_ids
+from inspector.core.example import Example
+from inspector.recipes import alpaca, axolotl, collie, generic, llama_factory, trl, unsloth
 from inspector.recipes.recipe import Recipe, RowDropped
-from inspector.templates.lane_tokenizer import LaneTokenizer
 
-__all__ = ["RECIPES", "Recipe", "RowDropped", "build", "choose", "find", "names_columns", "without_data_options"]
+__all__ = ["RECIPES", "Recipe", "RowDropped"]
 
 # Of a trainer's versions, the newest comes first.
 RECIPES = [
@@ -27,9 +22,23 @@ RECIPES = [
 ]
 
 
+def newest() -> list[Recipe]:
+    """Each trainer once."""
+    return [recipe for recipe in RECIPES if recipe.trainer and recipe is find(recipe.name)]
+
+
+def reader_of_dataset_info() -> Recipe:
+    return next(recipe for recipe in RECIPES if recipe.dataset_info)
+
+
+def usual(*, trains: bool) -> str:
+    """The recipe of a lane that names none."""
+    return "offsets" if trains else "plain"
+
+
 def choose(lane: Lane, example: Example) -> tuple[Recipe, Settings]:
     """The lane's recipe and its validated options."""
-    recipe = find(lane.recipe or ("plain" if example.shape in ("text", "tokens") else "offsets"))
+    recipe = find(lane.recipe or usual(trains=example.shape not in ("text", "tokens")))
     return recipe, validate(recipe.options, lane.options, f"{recipe.name} option")
 
 
@@ -55,25 +64,3 @@ def find(typed: str) -> Recipe:
             return recipe
     known = ", ".join(recipe.pinned for recipe in versions)
     raise InspectorError(f"The inspector does not model {name}@{version}. It models {known}.")
-
-
-def build(recipe: Recipe, options: Settings, example: Example, tokenizer: LaneTokenizer) -> list[TokenSequence]:
-    """Raises `RowDropped` or `RenderError` for a row that does not get through."""
-    if example.shape not in ("ids", "tokens"):
-        if example.has_media:
-            tokenizer.note(
-                "Images, video and audio are not modelled: a processor turns each placeholder into many tokens."
-            )
-        if tokenizer.engine.is_encoder_decoder and example.shape != "text":
-            tokenizer.note("This encoder-decoder takes prompt and answer as two sequences. Recipes join them into one.")
-        for key in getattr(options, "not_modelled", ()):
-            tokenizer.note(f"The config's {key} can change the ids, and is not modelled.")
-        return recipe.build(example, tokenizer, options)
-    is_generic = isinstance(options, GenericOptions)
-    if not is_generic or (example.shape == "ids" and tokenizer.lane.max_length):
-        what = "Ready ids" if example.shape == "ids" else "Token lists"
-        tokenizer.note(f"{what} pass through no recipe and are not cut.")
-    variants = parts.well_formed(example)
-    if isinstance(variants[0], TokenList):
-        return token_list(tokenizer, variants[0], automatic=getattr(options, "add_special_tokens", None) is not False)
-    return ready_ids(tokenizer, [variant for variant in variants if isinstance(variant, ReadyIds)])

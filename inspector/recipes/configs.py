@@ -12,19 +12,16 @@ from inspector.core.case import Lane, parse_lane, validate
 from inspector.core.errors import InspectorError
 from inspector.core.files import read_text
 from inspector.core.printable import listing
-from inspector.recipes.axolotl import config as axolotl
-from inspector.recipes.config.command import is_command, read_command
+from inspector.recipes.config import command
 from inspector.recipes.config.document import read_document
 from inspector.recipes.config.reading import Reading
-from inspector.recipes.llama_factory import config as llama_factory
-from inspector.recipes.trl import config as trl
 
 __all__ = ["TrainerConfig", "is_command", "read_config"]
 
 _MOST_CHARACTERS = 200_000
 _CODE_FENCE = re.compile(r"^```\w*[ \t]*$", re.MULTILINE)
-# The first trainer that has one of its telling keys in the config wrote it.
-_TRAINERS = {"axolotl": axolotl, "llama-factory": llama_factory, "trl": trl}
+_READERS = {recipe.name: recipe.config for recipe in recipes.newest() if recipe.config}
+_PROGRAMS = {program: name for name, reader in _READERS.items() for program in reader.programs}
 
 
 @dataclass(frozen=True)
@@ -47,6 +44,10 @@ class TrainerConfig:
         return cleared.edited(self.lane)
 
 
+def is_command(text: str) -> bool:
+    return command.is_command(text, _PROGRAMS)
+
+
 def read_config(
     text: str, access: Access, *, folder: Path | None = None, data_file: str | None = None
 ) -> TrainerConfig:
@@ -54,8 +55,8 @@ def read_config(
     reading = Reading(access, folder, data_file)
     reading.values, name = _settings(text, reading)
     reading.lane["recipe"] = name = name or _trainer_of(reading.values)
-    title = _TRAINERS[name].TITLE
-    _TRAINERS[name].fill(reading)
+    title = recipes.find(name).trainer
+    _READERS[name].fill(reading)
     lane = parse_lane(reading.lane)
     validate(recipes.find(reading.lane["recipe"]).options, lane.options, f"{title} setting")
     return TrainerConfig(title, reading.lane, tuple(reading.used), tuple(reading.notes), reading.missing_model)
@@ -70,7 +71,7 @@ def _settings(text: str, reading: Reading) -> tuple[dict[str, Any], str | None]:
         raise InspectorError("The config is empty. Give a trainer's YAML, or the command line that starts it.")
     if not is_command(text):
         return read_document(text), None
-    values, trainer, file = read_command(text)
+    values, trainer, file = command.read_command(text, _PROGRAMS)
     if file is None:
         return values, trainer
     if (path := reading.path(file)) is None:
@@ -79,15 +80,9 @@ def _settings(text: str, reading: Reading) -> tuple[dict[str, Any], str | None]:
 
 
 def _trainer_of(values: Mapping[str, Any]) -> str:
-    datasets = values.get("datasets")
-    if isinstance(datasets, list) and any(isinstance(dataset, dict) and "type" in dataset for dataset in datasets):
-        return "axolotl"
-    if values.get("stage") in ("rm", "pt", "ppo"):
-        return "llama-factory"
-    for name, trainer in _TRAINERS.items():
-        if trainer.TELLING_KEYS & values.keys():
-            return name
-    raise InspectorError(
-        "No key tells which trainer this config is for. Give a LLaMA-Factory config (`template`, `cutoff_len`), "
-        "an Axolotl one (`base_model`, `sequence_len`) or a TRL one (`model_name_or_path`, `max_length`)."
-    )
+    ranked = sorted(_READERS, key=lambda name: -_READERS[name].rank)
+    claimed = [name for name in ranked if _READERS[name].claims(values)]
+    if told := claimed or [name for name in ranked if _READERS[name].telling_keys & values.keys()]:
+        return told[0]
+    known = listing([f"{recipes.find(name).trainer} ({reader.hint})" for name, reader in _READERS.items()])
+    raise InspectorError(f"No key tells which trainer this config is for. The inspector reads those of {known}.")

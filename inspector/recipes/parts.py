@@ -6,7 +6,8 @@ from typing import Literal
 from inspector.core.example import Chat, Example, Pieces, Variant
 from inspector.core.layout import layout_of
 from inspector.core.overlap import shared_prefix
-from inspector.core.sequence import IGNORED, Origin, ReplyTokens, TokenSequence, reply_tokens
+from inspector.core.sequence import IGNORED, Insertion, ReplyTokens, last_added_before, reply_tokens
+from inspector.recipes.draft import Draft
 from inspector.recipes.recipe import RowDropped
 from inspector.templates.lane_tokenizer import LaneTokenizer
 
@@ -17,22 +18,24 @@ def well_formed(example: Example) -> tuple[Variant, ...]:
     return example.variants
 
 
-def start(tokenizer: LaneTokenizer, variant: Pieces | Chat, template: str | None = None) -> TokenSequence:
+def start(tokenizer: LaneTokenizer, variant: Pieces | Chat, template: str | None = None) -> Draft:
     """A sequence with its text laid out and no ids yet."""
     if isinstance(variant, Pieces):
-        return TokenSequence(variant.name, layout_of(variant.pieces))
+        return Draft(variant.name, layout_of(variant.pieces))
     rendered = tokenizer.locate(variant, template)
-    return TokenSequence(variant.name, rendered.layout, chat=variant, turns=rendered.turns, dropped=rendered.dropped)
+    draft = Draft(variant.name, rendered.layout, chat=variant, renderings=rendered.renderings, dropped=rendered.dropped)
+    draft.remarks += rendered.approximations
+    return draft
 
 
-def encode_whole(tokenizer: LaneTokenizer, sequence: TokenSequence, *, automatic: bool) -> TokenSequence:
+def encode_whole(tokenizer: LaneTokenizer, sequence: Draft, *, automatic: bool) -> Draft:
     encode_part(tokenizer, sequence, 0, len(sequence.text), prefix=automatic, suffix=automatic)
     return sequence
 
 
 def encode_part(
     tokenizer: LaneTokenizer,
-    sequence: TokenSequence,
+    sequence: Draft,
     start: int,
     end: int,
     *,
@@ -56,7 +59,7 @@ def encode_part(
     return range(first, len(sequence))
 
 
-def insert(sequence: TokenSequence, token: int, origin: Origin, *, at: int | None = None, trained: bool = False) -> int:
+def insert(sequence: Draft, token: int, origin: Insertion, *, at: int | None = None, trained: bool = False) -> int:
     """Adds a last token that stands for no text, at a place in the text or else at its end. Returns its position."""
     at = len(sequence.text) if at is None else at
     sequence.inserted[len(sequence)] = origin
@@ -68,7 +71,7 @@ def insert(sequence: TokenSequence, token: int, origin: Origin, *, at: int | Non
     return len(sequence) - 1
 
 
-def train(sequence: TokenSequence, stretches: Iterable[range]) -> None:
+def train(sequence: Draft, stretches: Iterable[range]) -> None:
     """Labels these positions with their ids. The first call masks all the others."""
     if sequence.labels is None:
         sequence.labels = [IGNORED] * len(sequence)
@@ -76,42 +79,26 @@ def train(sequence: TokenSequence, stretches: Iterable[range]) -> None:
         sequence.labels[stretch.start : stretch.stop] = sequence.ids[stretch.start : stretch.stop]
 
 
-def mask(sequence: TokenSequence, positions: Iterable[int]) -> None:
+def mask(sequence: Draft, positions: Iterable[int]) -> None:
     if sequence.labels is not None:
         for at in positions:
             sequence.labels[at] = IGNORED
 
 
-def target_replies(tokenizer: LaneTokenizer, sequence: TokenSequence) -> list[ReplyTokens]:
+def target_replies(tokenizer: LaneTokenizer, sequence: Draft) -> list[ReplyTokens]:
     return [reply_tokens(sequence, tokenizer.engine, reply) for reply in sequence.layout.replies if reply.is_target]
 
 
-def encoded_length(tokenizer: LaneTokenizer, sequence: TokenSequence, prefix: str) -> int:
+def encoded_length(tokenizer: LaneTokenizer, sequence: Draft, prefix: str) -> int:
     """`len(encode(prefix))`, for a text that mostly opens the sequence's own, which was encoded whole.
 
     Nothing merges across an added token, so only the text from the last shared one is encoded again.
     """
-    anchor = last_added_before(tokenizer, sequence, shared_prefix(prefix, sequence.text))
+    anchor = last_added_before(sequence, tokenizer.engine, shared_prefix(prefix, sequence.text))
     if anchor is None:
         return len(tokenizer.encode(prefix).ids)
     automatic = sum(at < anchor for at in sequence.inserted)
     return anchor - automatic + len(tokenizer.encode(prefix[sequence.starts[anchor] :]).ids)
-
-
-def last_added_before(tokenizer: LaneTokenizer, sequence: TokenSequence, position: int) -> int | None:
-    """The last added token that the text has before `position`, and that matches whatever stands beside it."""
-    added = tokenizer.engine.added
-    for at in range(sequence.overlapping(position, position).start - 1, -1, -1):
-        flags = added.get(sequence.ids[at])
-        is_firm = flags and flags.special and not (flags.single_word or flags.normalized)
-        if (
-            flags
-            and is_firm
-            and at not in sequence.inserted
-            and sequence.text.startswith(flags.content, sequence.starts[at])
-        ):
-            return at
-    return None
 
 
 def find_runs(ids: list[int], run: list[int]) -> list[int]:
@@ -119,22 +106,22 @@ def find_runs(ids: list[int], run: list[int]) -> list[int]:
     return [at for at, token in enumerate(ids) if token == run[0] and ids[at : at + len(run)] == run] if run else []
 
 
-def cut(sequence: TokenSequence, limit: int | None, side: Literal["right", "left"] = "right") -> None:
+def cut(sequence: Draft, limit: int | None, side: Literal["right", "left"] = "right") -> None:
     if limit is not None and len(sequence) > limit:
         sequence.cut.update(range(limit, len(sequence)) if side == "right" else range(len(sequence) - limit))
 
 
-def mask_pad_id(tokenizer: LaneTokenizer, sequence: TokenSequence) -> None:
+def mask_pad_id(tokenizer: LaneTokenizer, sequence: Draft) -> None:
     """As a collator does that cannot tell padding from a real token with the same id."""
     if sequence.labels is None or sequence.masking is None:
         return
     lost = frozenset(at for at, label in enumerate(sequence.labels) if label == tokenizer.engine.pad_id)
     for at in lost:
         sequence.labels[at] = IGNORED
-    sequence.masking.pad_by_id, sequence.masking.masked_as_padding = True, lost
+    sequence.amend_masking(pad_by_id=True, masked_as_padding=lost)
 
 
-def cut_inside_wrapping(tokenizer: LaneTokenizer, sequence: TokenSequence, limit: int) -> None:
+def cut_inside_wrapping(tokenizer: LaneTokenizer, sequence: Draft, limit: int) -> None:
     """As `truncation=True` does: the text gives way, and automatic tokens at the end stay."""
     stop = len(sequence)
     while sequence.inserted.get(stop - 1) == "automatic" and len(sequence) - stop < len(

@@ -1,14 +1,22 @@
 """What a recipe is, and how it turns a row down."""
 
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
+from inspector.core.access import Access
+from inspector.core.batch import Remark
 from inspector.core.case import Lane, Settings
 from inspector.core.example import Example
-from inspector.core.fix import Fix
+from inspector.core.finding import Drop
+from inspector.core.fix import Fix, Goal
 from inspector.core.sequence import TokenSequence
+from inspector.recipes.config.reading import ConfigReader
+from inspector.recipes.draft import Draft
 from inspector.templates.lane_tokenizer import LaneTokenizer
+
+Row = Mapping[str, Any]
+Options = Mapping[str, Any]
 
 
 class RowDropped(Exception):
@@ -18,22 +26,31 @@ class RowDropped(Exception):
         message: str,
         *,
         fixes: Iterable[Fix] = (),
-        sequences: Iterable[TokenSequence] = (),
+        sequences: Iterable[Draft] = (),
+        stops_trainer: bool = False,
     ) -> None:
-        """`cause` is a few words that hold for every such row, so that an audit can group by them.
-
-        `message` names this row's evidence. `sequences` are what was built before the row was turned down, if anything.
-        """
+        """`message` names this row's evidence. `sequences` are what was built before the row was turned down."""
         super().__init__(message)
-        self.cause, self.fixes, self.sequences = cause, tuple(fixes), tuple(sequences)
+        self.drop, self.fixes, self.sequences = Drop(cause, stops_trainer), tuple(fixes), tuple(sequences)
 
 
-def _no_fixes(rule: str, tokenizer: LaneTokenizer, sequence: TokenSequence | None) -> Iterable[Fix]:
-    return ()
+class Prepared(NamedTuple):
+    """What holds before the row is built, and also if it is then dropped."""
+
+    tokenizer: LaneTokenizer
+    """With the changes that the trainer makes to it."""
+    remarks: Sequence[Remark] = ()
+    resizes_embeddings: bool = False
+    """The trainer gives every token of the tokenizer an embedding row."""
 
 
-def _nothing_decided(first_row: Mapping[str, Any], options: Mapping[str, Any]) -> Mapping[str, Any]:
-    return {}
+class DatasetInfo(NamedTuple):
+    """For a trainer that reads a dataset's columns and roles from a file of entries."""
+
+    for_data: Callable[[Lane, Any, str | None, Access], Lane]
+    """Takes that file's path or content and the data's name, and writes the data's own entry into the lane."""
+    for_row: Callable[[Lane, Row, Access], Lane]
+    """The lane with the entry in use and no file's name, so that it can leave this machine."""
 
 
 @dataclass(frozen=True)
@@ -41,20 +58,37 @@ class Recipe:
     name: str
     summary: str
     options: type[Settings]
-    build: Callable[[Example, LaneTokenizer, Any], list[TokenSequence]]
+    build: Callable[[Example, LaneTokenizer, Any], list[Draft]]
     """Takes an instance of `options`. Raises `RowDropped` or `RenderError`."""
     version: str | None = None
     """The trainer's release; None for a generic recipe."""
+    trainer: str = ""
+    """The trainer's name as its makers write it."""
     default_max_length: int | None = None
     limit_name: str = "max_length"
     """What the trainer calls its length limit."""
-    fixes: Callable[[str, LaneTokenizer, TokenSequence | None], Iterable[Fix]] = _no_fixes
-    """Changes of this recipe's own settings that might fix a rule's finding."""
-    decided_by: Callable[[Mapping[str, Any], Mapping[str, Any]], Mapping[str, Any]] = _nothing_decided
+    prepare: Callable[[Example, LaneTokenizer, Any], Prepared] = lambda example, tokenizer, options: Prepared(tokenizer)
+    fixes: Callable[[Goal, LaneTokenizer, TokenSequence | None], Iterable[Fix]] = lambda *_: ()
+    """Changes of this recipe's own settings that might reach a goal."""
+    advice: Mapping[Goal, str] = field(default_factory=dict)
+    """The way to a goal in the trainer's own setting names, for where no fix can be checked."""
+    decided_by: Callable[[Row, Options], Options] = lambda *_: {}
     """Takes a dataset's first row and the lane's options, and gives the options that then hold for every row."""
+    named_columns: Callable[[Options], Mapping[str, str]] = lambda options: {}
+    """The columns that the options tell the trainer to read, each with its usual name."""
+    usual_options: Callable[[LaneTokenizer], Mapping[str, str]] = lambda tokenizer: {}
+    """What anyone would set for this tokenizer, where the trainer's defaults are not meant to be used."""
+    lowest_limit: Callable[[TokenSequence, int, Options], int] = lambda sequence, first, options: first + 1
+    """The limit that just keeps the first trained position."""
+    when_empty: str = "Training would have nothing to run on."
+    """What happens when no row is left."""
+    dataset_info: DatasetInfo | None = None
+    config: ConfigReader | None = None
+    is_whole: bool = True
+    """False for a release of which only a part is modelled."""
 
-    def settle(self, first_row: Mapping[str, Any], lane: Lane) -> Lane:
-        """Writes those into the lane, where the user has not set them."""
+    def settle(self, first_row: Row, lane: Lane) -> Lane:
+        """Writes what the first row decides into the lane, where the user has not set it."""
         decided = self.decided_by(first_row, lane.options)
         return lane.edited({"options": {key: value for key, value in decided.items() if lane.options.get(key) is None}})
 

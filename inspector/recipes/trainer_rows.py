@@ -1,4 +1,4 @@
-"""What the trainers' recipes share: they read the row as written, and say why the trainer would refuse it."""
+"""What the trainers' recipes share: they read the row's own columns, and say why the trainer would refuse it."""
 
 import json
 from collections.abc import Iterable, Mapping
@@ -6,13 +6,12 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from inspector.core.example import Example, Piece
+from inspector.core.example import Example, Piece, Unencodable
 from inspector.core.fields import FieldPath, field_name, kind_of
 from inspector.core.fix import Fix
 from inspector.core.printable import listing, quote
-from inspector.recipes.recipe import RowDropped
+from inspector.recipes.recipe import Row, RowDropped
 
-Row = Mapping[str, Any]
 Stage = Literal["sft", "dpo", "reward", "rm"]
 NotModelled = Annotated[list[str], Field(description="Keys of the trainer's config that the lane says it leaves out")]
 SIDES = ("chosen", "rejected")
@@ -20,13 +19,13 @@ SIDES = ("chosen", "rejected")
 
 def row_of(example: Example) -> Row:
     """Half a surrogate pair stops every tokenizer. Of any other flaw, the trainer is the judge."""
-    if example.problem and "surrogate" in example.problem.cause:
+    if isinstance(example.problem, Unencodable):
         raise RowDropped(example.problem.cause, str(example.problem))
     return example.row
 
 
 def crash(trainer: str, cause: str, evidence: str, fixes: Iterable[Fix] = ()) -> RowDropped:
-    return RowDropped(cause, f"{evidence} {trainer} would stop with an error.", fixes=fixes)
+    return RowDropped(cause, f"{evidence} {trainer} would stop with an error.", fixes=fixes, stops_trainer=True)
 
 
 def text_at(trainer: str, value: object, path: FieldPath, role: str) -> Piece:
@@ -46,3 +45,7 @@ def json_at(trainer: str, value: Any, path: FieldPath) -> Any:
 
 def its_keys(row: Row) -> str:
     return f"The row has {listing([quote(key) for key, value in row.items() if value is not None]) or 'no value'}."
+
+
+def text_column(options: Mapping[str, Any]) -> dict[str, str]:
+    return {str(own): "text"} if (own := options.get("dataset_text_field")) else {}

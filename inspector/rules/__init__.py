@@ -1,7 +1,13 @@
-"""Sequences → findings."""
+"""Batch → findings."""
 
+from bisect import bisect_right
 from collections.abc import Collection, Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
+from inspector.core.batch import Batch
+from inspector.core.finding import SEVERITIES, Finding
+from inspector.core.printable import count
 from inspector.rules import (
     consistency,
     control_tokens,
@@ -10,20 +16,26 @@ from inspector.rules import (
     lengths,
     loaders,
     masks,
+    packing,
     rendering,
     round_trips,
     seams,
+    serving,
     start_tokens,
+    unused_input,
 )
-from inspector.rules.rule import DROPPED_AS, SEVERITIES, Finding, NotChecked, Rule, Severity
-from inspector.rules.subject import Row
+from inspector.rules.document import documents_of
+from inspector.rules.rule import NotChecked, Rule
 
-__all__ = ["DROPPED_AS", "RULES", "SEVERITIES", "Finding", "Row", "Rule", "Severity", "judge"]
+__all__ = ["FOLLOW_UPS", "RULES", "Judgement", "Rule", "judge"]
 
 # Among findings of one severity, those of an earlier family come first: it is nearer to the cause.
-_FAMILIES = [rendering, control_tokens, seams, masks, start_tokens, end_tokens, consistency, lengths]
-_FAMILIES += [round_trips, loaders, embeddings]
+_FAMILIES = [unused_input, rendering, control_tokens, seams, masks, start_tokens, end_tokens, serving, consistency]
+_FAMILIES += [packing, lengths, round_trips, loaders, embeddings]
 RULES = {rule.name: rule for family in _FAMILIES for rule in vars(family).values() if isinstance(rule, Rule)}
+
+# Some fixes make a further change necessary: a new token needs an embedding row, and then a place in the stop list.
+FOLLOW_UPS = (embeddings.id_out_of_range, embeddings.untrained_token, serving.stop_token_mismatch)
 
 # Where one fault meets two rules, only its cause is reported: a key gives way to each of its values.
 _GIVES_WAY_TO = {
@@ -41,25 +53,54 @@ _GIVES_WAY_TO = {
 }
 
 
-def judge(rows: Sequence[Row], ignored: Collection[str] = ()) -> list[tuple[list[Finding], dict[str, str]]]:
-    """For each row: its findings, gravest first, and why each rule that lacked an input was not checked."""
-    verdicts = [(row, row.subjects, list[Finding](), dict[str, str]()) for row in rows]
+class Judgement(NamedTuple):
+    findings: list[Finding]
+    """Gravest first."""
+    not_checked: dict[str, str]
+    """Why each rule that lacked an input was not checked."""
+    ignored: list[Finding]
+
+
+def judge(batches: Sequence[Batch], ignored: Collection[str] = (), skipped: Collection[Rule] = ()) -> list[Judgement]:
+    """An ignored rule still runs, since its finding may be the cause of another's. A skipped one does not."""
+    work = [(batch, documents_of(batch), list[Finding](), dict[str, str]()) for batch in batches]
     for rule in RULES.values():
-        for row, subjects, found, not_checked in verdicts:
-            try:
-                found += rule.check(row, subjects)
-            except NotChecked as reason:
-                if rule.name not in ignored:
-                    not_checked[rule.name] = str(reason)
-    return [(_reported(found, ignored), not_checked) for *_, found, not_checked in verdicts]
+        for batch, documents, found, not_checked in () if rule in skipped else work:
+            for result in rule.check(batch, documents):
+                if not isinstance(result, NotChecked):
+                    found.append(result)
+                elif rule.name not in ignored:
+                    not_checked.setdefault(rule.name, str(result))
+    judgements = []
+    for batch, _, found, not_checked in work:
+        reported = _reported(batch, found) if found else found
+        shown = [finding for finding in reported if finding.rule not in ignored]
+        judgements.append(Judgement(shown, not_checked, [finding for finding in reported if finding.rule in ignored]))
+    return judgements
 
 
-def _reported(found: list[Finding], ignored: Collection[str]) -> list[Finding]:
-    causes = {(finding.sequence, finding.rule) for finding in found if finding.severity != "note"}
-    # Both sides of a pair share their prompt, and so its faults.
-    distinct: dict[tuple[str, str], Finding] = {}
+def _reported(batch: Batch, found: list[Finding]) -> list[Finding]:
+    starts = {sequence.name: [start for start, _ in sequence.packed] for sequence in batch.sequences}
+
+    def place(finding: Finding) -> tuple[str | None, int]:
+        at = finding.tokens.start if finding.tokens else 0
+        return finding.sequence, bisect_right(starts.get(finding.sequence or "", ()), at)
+
+    causes = {(place(finding), finding.rule) for finding in found if finding.severity != "note"}
+    # Both sides of a pair share their prompt, and the rows of a batch their collator, and so their faults.
+    alike: dict[tuple[str, ...], list[Finding]] = {}
     for finding in found:
-        explained = any((finding.sequence, cause) in causes for cause in _GIVES_WAY_TO.get(finding.rule, ()))
-        if not explained and finding.rule not in ignored:
-            distinct.setdefault((finding.rule, finding.message), finding)
-    return sorted(distinct.values(), key=lambda finding: SEVERITIES.index(finding.severity))
+        if not any((place(finding), cause) in causes for cause in _GIVES_WAY_TO.get(finding.rule, ())):
+            is_by_kind = batch.origin != "modelled" and finding.sequence is not None
+            key = (finding.rule, finding.severity, finding.headline if is_by_kind else finding.message)
+            alike.setdefault(key, []).append(finding)
+    merged = [group[0] if batch.origin == "modelled" else _counted(batch, group) for group in alike.values()]
+    return sorted(merged, key=lambda finding: SEVERITIES.index(finding.severity))
+
+
+def _counted(batch: Batch, group: list[Finding]) -> Finding:
+    if len(group) == 1:
+        return group[0]
+    total = sum(len(sequence.documents) for sequence in batch.sequences)
+    noun = "document" if total > len(batch.sequences) else "sequence"
+    return replace(group[0], message=f"{group[0].message} This is so in {len(group):,} of {count(total, noun)}.")

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any
 
+from inspector.core.batch import Batch, Tokenizer
 from inspector.core.case import AddedToken
 from inspector.core.example import Chat, Example, Pieces
 from inspector.core.fields import FieldPath, value_at
 from inspector.core.fix import Fix
 from inspector.core.printable import listing, quote
-from inspector.rules.subject import REPLY_ROLES, Row
-from inspector.templates.lane_tokenizer import LaneTokenizer
+from inspector.rules.document import REPLY_ROLES
 
 
 def move_space(example: Example) -> Iterator[Fix]:
@@ -31,13 +31,13 @@ def move_space(example: Example) -> Iterator[Fix]:
             yield Fix(f"move the {name} to the start of the answer", code, fields=edits)
 
 
-def shipped_template(tokenizer: LaneTokenizer) -> Iterator[Fix]:
+def shipped_template(tokenizer: Tokenizer) -> Iterator[Fix]:
     if tokenizer.lane.template is not None and tokenizer.shipped_template() is not None:
         code = "# Remove: tokenizer.chat_template = ..."
         yield Fix("use the tokenizer's own template", code, {"template": None})
 
 
-def with_tokens(tokenizer: LaneTokenizer, tokens: list[AddedToken], summary: str) -> Fix:
+def with_tokens(tokenizer: Tokenizer, tokens: list[AddedToken], summary: str) -> Fix:
     """Adds the tokens, or sets the flags of those that exist."""
     changed = {token.content: token for token in (*tokenizer.lane.overrides.added_tokens, *tokens)}
     listed = [token.model_dump(exclude_defaults=True) for token in changed.values()]
@@ -55,7 +55,7 @@ def with_tokens(tokenizer: LaneTokenizer, tokens: list[AddedToken], summary: str
     return Fix(summary, code, {"overrides": {"added_tokens": listed}})
 
 
-def register_markers(tokenizer: LaneTokenizer, markers: list[str]) -> Iterator[Fix]:
+def register_markers(tokenizer: Tokenizer, markers: list[str]) -> Iterator[Fix]:
     if tokenizer.engine.split_special:
         code = "tokenizer.split_special_tokens = False"
         yield Fix("stop splitting special tokens", code, {"overrides": {"split_special_tokens": False}})
@@ -69,17 +69,11 @@ def raise_limit(name: str, length: int) -> Iterator[Fix]:
     yield Fix(f"raise the limit to {length:,}", f"{name} = {length}", {"max_length": length})
 
 
-def answers(row: Row) -> Iterator[tuple[FieldPath, str]]:
+def answers(batch: Batch) -> Iterator[tuple[FieldPath, str]]:
     """The field and the whole text of every answer and reply."""
-    for segment in (segment for sequence in row.sequences for segment in sequence.layout.segments):
+    for segment in (segment for sequence in batch.sequences for segment in sequence.layout.segments):
         if segment.field and segment.role in REPLY_ROLES and segment.part == "content":
-            yield segment.field, value_at(row.example.row, segment.field)
-
-
-def as_labels(row: Row, labels: list[list[int]]) -> dict[FieldPath, object]:
-    """New labels for each sequence of ready ids."""
-    is_batch = any(isinstance(item, list) for item in row.example.row.get("input_ids") or [])
-    return {("labels",): labels if is_batch else labels[0]}
+            yield segment.field, value_at(batch.example.row, segment.field)
 
 
 def merge_system(example: Example) -> Iterator[Fix]:

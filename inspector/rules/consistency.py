@@ -2,190 +2,18 @@
 
 from collections.abc import Iterator
 
-from inspector.core.case import SHIPPED
-from inspector.core.example import Chat, Message
-from inspector.core.fix import Fix
-from inspector.core.markers import MARKER_SHAPE, family
+from inspector.core.finding import Finding
+from inspector.core.fix import Fix, Goal
+from inspector.core.markers import MARKER_SHAPE
 from inspector.core.overlap import shared_prefix
-from inspector.core.printable import quote, shorten
-from inspector.core.rendering import Job, RenderError, ReplyRendering, whole
-from inspector.core.sequence import GUESSED_FORMAT
-from inspector.recipes.common_fixes import in_standard_shape
+from inspector.core.printable import quote
+from inspector.core.rendering import ReplyRendering, whole
 from inspector.rules import common_fixes, samples
-from inspector.rules.rule import Explanation, Finding, NotChecked, Severity, sequence_rule
-from inspector.rules.subject import Subject, one, others, spelt
-
-_ANSWER_HEADINGS = {"Alpaca": "### Response:", "Vicuna": "ASSISTANT:"}
-_PROBE = Chat("probe", (Message({"role": "user", "content": "Hi"}),))
+from inspector.rules.document import Document, first_parting, one, others
+from inspector.rules.rule import Explanation, NotChecked, document_rule
 
 
-@sequence_rule(
-    "template-mismatch",
-    Explanation(
-        what="The same messages give other ids in training than they will when the model is served.",
-        why="The model is tuned on prompts that it will never get. A default system turn and a newline are the usual "
-        "differences.",
-        fine="The Jinja source differs but the ids agree, or you will save your template with the checkpoint.",
-        fix="Use one template, save it with the checkpoint, and serve with it.",
-        example=samples.CHAT,
-        lane={"template": samples.chatml("{{ m.content }}\n"), "model": {"serving_template": SHIPPED}},
-    ),
-)
-def template_mismatch(subject: Subject) -> Finding | None:
-    tokenizer, chat = subject.tokenizer, subject.sequence.chat
-    named = tokenizer.lane.model.serving_template
-    serving = tokenizer.shipped_template(chat) if named in (None, SHIPPED) else named
-    if chat is None:
-        return _other_family(subject, serving) if serving and subject.row.example.shape != "tokens" else None
-    if serving is None:
-        raise NotChecked("the tokenizer ships no template, and no serving template is given")
-    if found := _untranslated_roles(subject):
-        return found
-    follows_lane = subject.sequence.own_format in (None, GUESSED_FORMAT)
-    is_own_choice = named is None and follows_lane and tokenizer.template(chat) != serving
-    label = "the shipped template" if named in (None, SHIPPED) else "the serving template"
-    found = _mismatch(subject, chat, serving, label, "note" if is_own_choice else "error")
-    if found or not subject.uses_shipped_template or named is not None:
-        return found
-    copies = (
-        _mismatch(subject, chat, copy, f"the copy in {name}", "error")
-        for name, copy in subject.engine.other_templates.items()
-    )
-    return next(filter(None, copies), None)
-
-
-def _untranslated_roles(subject: Subject) -> Finding | None:
-    """ShareGPT's `gpt` is written into the header, where the generation prompt will have `assistant`."""
-    sequence, segments = subject.sequence, subject.sequence.layout.segments
-    index = next((at for at, segment in enumerate(segments) if segment.role == "gpt"), None)
-    if index is None or sequence.masking is None:
-        return None
-    at = sequence.text.lower().find("gpt", segments[index - 1].end if index else 0, segments[index].start)
-    if at < 0:
-        return None
-    message = (
-        "The role `gpt` reaches the template untranslated and is written into the reply's header. A server sends "
-        "`user` and `assistant`, so the model is tuned on a prompt that it will not get."
-    )
-    headline = "ShareGPT's role names are trained as they are"
-    example = subject.row.example
-    return Finding("error", headline, message, sequence.overlapping(at, at + 3), lambda: in_standard_shape(example))
-
-
-def _mismatch(subject: Subject, chat: Chat, serving: str, label: str, severity: Severity) -> Finding | None:
-    tokenizer, sequence = subject.tokenizer, subject.sequence
-    if not sequence.own_format and serving == tokenizer.template(chat):
-        return None
-    pairs = [*_both_ways(subject, chat, serving)]
-    if not pairs:
-        try:
-            tokenizer.renderer(chat, serving).render(whole(chat, add_generation_prompt=True))
-        except RenderError as error:
-            raise NotChecked(f"{label} does not render these messages: {shorten(str(error), 200)}") from None
-        raise NotChecked(f"{label} does not render a prompt for these messages")
-    difference = next((found for trained, served in pairs if (found := _difference(subject, trained, served))), None)
-    if difference is None:
-        return None
-    at, trained_text, served_text = difference
-    ours = f"The format {quote(sequence.own_format)}" if sequence.own_format else "Training"
-    if sequence.own_format == GUESSED_FORMAT:
-        ours = "The format that the trainer guesses"
-    message = f"{ours} and {label} part at token {at}. Training has {trained_text} where serving has {served_text}."
-    message += (
-        " That is fine if you serve with your template."
-        if severity == "note"
-        else " The model is tuned on a prompt that it will not get."
-    )
-
-    def fixes() -> Iterator[Fix]:
-        if serving == tokenizer.shipped_template(chat):
-            yield from common_fixes.shipped_template(tokenizer)
-        elif not label.startswith("the copy"):
-            yield Fix(
-                "train with the serving template", "tokenizer.chat_template = serving_template", {"template": serving}
-            )
-
-    leading = sum(1 for position in sequence.inserted if sequence.starts[position] == 0) * (not sequence.own_format)
-    position = min(at + leading, len(sequence) - 1)
-    return Finding(
-        severity,
-        f"training and {label} give different ids",
-        message,
-        one(position),
-        tuple if severity == "note" else fixes,
-    )
-
-
-def _both_ways(subject: Subject, chat: Chat, serving: str) -> Iterator[tuple[list[int], list[int]]]:
-    """The ids of the last reply's prompt, then of the whole chat, as trained and as served."""
-    tokenizer, sequence = subject.tokenizer, subject.sequence
-    last = subject.replies[-1].reply if subject.replies else None
-    jobs = [Job(chat, last.turn, True)] if last and last.turn else []
-    if sequence.own_format:
-        served = tokenizer.renderer(chat, serving).attempt(jobs[0]) if jobs else None
-        if last and served is not None:
-            end = sequence.overlapping(seam := last.start if last.seam is None else last.seam, seam).start
-            end += sum(1 for at in sequence.inserted if at >= end and sequence.starts[at] < seam)
-            yield sequence.ids[:end], tokenizer.encode(served).ids
-        return
-    jobs.append(whole(chat, add_generation_prompt=True))
-    renderers = (tokenizer.renderer(chat), tokenizer.renderer(chat, serving))
-    for renderer in renderers:
-        renderer.prepare(jobs)
-    for job in jobs:
-        trained, served = (renderer.attempt(job) for renderer in renderers)
-        if trained is not None and served is not None:
-            yield ([], []) if trained == served else (tokenizer.encode(trained).ids, tokenizer.encode(served).ids)
-
-
-def _difference(subject: Subject, ours: list[int], theirs: list[int]) -> tuple[int, str, str] | None:
-    """The first position at which two encodings differ, and what each has from there on."""
-    if ours == theirs:
-        return None
-    at = shared_prefix(ours, theirs)
-    texts = [subject.engine.spelling(ids[at : at + 12]) for ids in (ours, theirs)]
-    if texts[0][:12] == texts[1][:12]:
-        return at, spelt(subject.engine, ours[at : at + 3]), spelt(subject.engine, theirs[at : at + 3])
-    first, second = (
-        f"{quote(text, 48)} (from id {ids[at]})" if text else "nothing"
-        for text, ids in zip(texts, (ours, theirs), strict=True)
-    )
-    return at, first, second
-
-
-def _other_family(subject: Subject, serving: str) -> Finding | None:
-    text = subject.sequence.text
-    written = family(text)
-    opening = text[:200].lstrip()
-    is_rendered = _leads_into_answer(subject, written) or opening.startswith("[INST]") or MARKER_SHAPE.match(opening)
-    if written is None or not is_rendered:
-        return None
-    served = family(
-        subject.tokenizer.renderer(_PROBE, serving).attempt(whole(_PROBE, add_generation_prompt=True)) or ""
-    )
-    if served is None:
-        raise NotChecked("the serving template's format is none that the inspector knows")
-    # GLM's own tokenizer adds the `[gMASK]` that tells its turns from Zephyr's.
-    if served == written or (served, written) == ("GLM", "Phi-3 or Zephyr"):
-        return None
-    message = (
-        f"The text is already rendered in the {written} format, but the model is served in the {served} format. Give "
-        "the row as messages, or serve with a matching template."
-    )
-    return Finding("error", "the text is in another chat format than the model's", message)
-
-
-def _leads_into_answer(subject: Subject, written: str | None) -> bool:
-    """A plain-text format's last heading stands at the seam. Elsewhere it is a quotation, as in a log to summarise."""
-    heading = _ANSWER_HEADINGS.get(written or "")
-    if heading is None:
-        return False
-    text, starts = subject.sequence.text, [reply.start for reply in subject.sequence.layout.replies]
-    reach = len(heading) + 4
-    return not starts or any(heading in text[max(start - reach, 0) : start + reach] for start in starts)
-
-
-@sequence_rule(
+@document_rule(
     "generation-prompt-mismatch",
     Explanation(
         what="The generation prompt is not how the assistant's turn begins in training.",
@@ -198,16 +26,16 @@ def _leads_into_answer(subject: Subject, written: str | None) -> bool:
     ),
     needs="training",
 )
-def generation_prompt_mismatch(subject: Subject) -> Finding | None:
-    targets = {reply.reply.turn: reply for reply in subject.targets}
-    turns = [turn for turn in subject.sequence.turns if turn.number in targets and turn.number]
+def generation_prompt_mismatch(document: Document) -> Finding | None:
+    targets = {reply.reply.turn: reply for reply in document.targets}
+    turns = [turn for turn in document.sequence.renderings if turn.number in targets and turn.number]
     known = [turn for turn in turns if turn.prompt is not None and turn.through is not None]
     if turns and not known:
         raise NotChecked("the template does not render the chat up to a reply")
     faulty = [turn for turn in known if turn.missing_header or not (turn.through or "").startswith(turn.prompt or "")]
     if not faulty:
         return None
-    turn, sequence = faulty[0], subject.sequence
+    turn, sequence = faulty[0], document.sequence
     prompt, through = turn.prompt or "", turn.through or ""
     at = _parting(prompt, through)
     if turn.missing_header:
@@ -227,7 +55,7 @@ def generation_prompt_mismatch(subject: Subject) -> Finding | None:
         headline,
         message + others(len(faulty), "reply", "replies"),
         tokens,
-        lambda: _prompt_fixes(subject, turn, prompt[at:]),
+        lambda: _prompt_fixes(document, turn, prompt[at:]),
     )
 
 
@@ -238,8 +66,8 @@ def _parting(one_text: str, other: str) -> int:
     return opened if opened >= 0 and not set(one_text[opened:at]) & set("> \n") else at
 
 
-def _prompt_fixes(subject: Subject, turn: ReplyRendering, prefilled: str) -> Iterator[Fix]:
-    template = subject.tokenizer.template(subject.sequence.chat) or ""
+def _prompt_fixes(document: Document, turn: ReplyRendering, prefilled: str) -> Iterator[Fix]:
+    template = document.tokenizer.template(document.sequence.chat) or ""
     if turn.missing_header:
         addition = f"{{% if add_generation_prompt %}}{{{{ {turn.missing_header!r} }}}}{{% endif %}}"
         summary = "write the header when a generation prompt is asked for"
@@ -254,13 +82,13 @@ def _prompt_fixes(subject: Subject, turn: ReplyRendering, prefilled: str) -> Ite
         opening = prefilled + "</think>"
         edits = {
             field: text if text.startswith(prefilled) else opening + text
-            for field, text in common_fixes.answers(subject.row)
+            for field, text in common_fixes.answers(document.batch)
         }
         yield Fix("begin each reply with the pre-filled text", f"reply = {opening!r} + reply", fields=edits)
-    yield from common_fixes.shipped_template(subject.tokenizer)
+    yield from common_fixes.shipped_template(document.tokenizer)
 
 
-@sequence_rule(
+@document_rule(
     "history-rewritten",
     Explanation(
         what="An earlier reply is rendered differently once later turns follow it.",
@@ -275,14 +103,15 @@ def _prompt_fixes(subject: Subject, turn: ReplyRendering, prefilled: str) -> Ite
         ),
         lane={"template": samples.chatml("{{ m.content if loop.last else m.content.split('</think>')[-1] }}")},
     ),
+    Goal.HISTORY_AS_GENERATED,
     needs="training",
 )
-def history_rewritten(subject: Subject) -> Finding | None:
-    sequence = subject.sequence
-    rewritten = [(turn, at) for turn in sequence.turns if (at := _rewritten_at(subject, turn)) is not None]
+def history_rewritten(document: Document) -> Finding | None:
+    sequence = document.sequence
+    rewritten = [(turn, at) for turn in sequence.renderings if (at := _rewritten_at(document, turn)) is not None]
     if not rewritten:
         return None
-    trained = {reply.reply.turn for reply in subject.trained_replies} if sequence.labels is not None else set()
+    trained = {reply.reply.turn for reply in document.trained_replies} if sequence.labels is not None else set()
     turn, at = next((pair for pair in rewritten if pair[0].number in trained), rewritten[0])
     message = (
         f"While message {turn.number + 1} is the last, the template writes {quote((turn.through or '')[at:])}. In the "
@@ -301,25 +130,25 @@ def history_rewritten(subject: Subject) -> Finding | None:
         headline,
         message,
         tokens,
-        lambda: common_fixes.shipped_template(subject.tokenizer),
+        lambda: common_fixes.shipped_template(document.tokenizer),
     )
 
 
-def _rewritten_at(subject: Subject, turn: ReplyRendering) -> int | None:
-    text = subject.sequence.text
+def _rewritten_at(document: Document, turn: ReplyRendering) -> int | None:
+    text = document.sequence.text
     if turn.through is None or text.startswith(turn.through):
         return None
     at = _parting(turn.through, text)
     rest = turn.through[at:]
     # What a template writes once, at the very end, is no part of the history.
-    segments = subject.sequence.layout.segments
+    segments = document.sequence.layout.segments
     is_the_ending = text.endswith(rest, segments[-1].end if segments else 0)
     return (
-        None if is_the_ending or not MARKER_SHAPE.sub("", subject.engine.marker_pattern.sub("", rest)).strip() else at
+        None if is_the_ending or not MARKER_SHAPE.sub("", document.engine.marker_pattern.sub("", rest)).strip() else at
     )
 
 
-@sequence_rule(
+@document_rule(
     "per-turn-mismatch",
     Explanation(
         what="Messages are rendered one by one, and the joined ids differ from those of the whole chat.",
@@ -329,18 +158,19 @@ def _rewritten_at(subject: Subject, turn: ReplyRendering) -> int | None:
         example=samples.CHAT,
         lane={"recipe": "separate"},
     ),
+    Goal.ONE_ENCODING,
     needs="training",
 )
-def per_turn_mismatch(subject: Subject) -> Finding | None:
-    sequence, chat = subject.sequence, subject.sequence.chat
-    if not subject.masking.per_turn or chat is None:
+def per_turn_mismatch(document: Document) -> Finding | None:
+    sequence, chat = document.sequence, document.sequence.chat
+    if not document.masking.per_turn or chat is None:
         return None
-    text = subject.tokenizer.renderer(chat).attempt(whole(chat))
+    text = document.tokenizer.attempt(whole(chat))
     if text is None:
         raise NotChecked("the template does not render the whole chat")
     positions = sequence.text_positions
-    once = subject.tokenizer.encode(text)
-    difference = _difference(subject, [sequence.ids[at] for at in positions], once.ids)
+    once = document.tokenizer.encode(text)
+    difference = first_parting(document, [sequence.ids[at] for at in positions], once.ids)
     if difference is None:
         return None
     at, apart, together = difference

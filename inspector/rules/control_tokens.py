@@ -5,23 +5,23 @@ from bisect import bisect_left
 from collections.abc import Iterator
 
 from inspector.core.fields import value_at
-from inspector.core.fix import Fix
+from inspector.core.finding import Finding
+from inspector.core.fix import Fix, Goal
 from inspector.core.layout import Segment
-from inspector.core.markers import MARKER_SHAPE, family
+from inspector.core.markers import MARKER_SHAPE, MEDIA_TAG, family
 from inspector.core.printable import count, listing, quote
 from inspector.rules import common_fixes, samples
-from inspector.rules.rule import Explanation, Finding, sequence_rule
-from inspector.rules.subject import REPLY_ROLES, Subject, one, others, place
+from inspector.rules.document import REPLY_ROLES, Document, one, others, place
+from inspector.rules.rule import Explanation, document_rule
 
 # How far from a message, or from an end of the row, a header or closer reaches. Further off lies the template's prose.
 _HEADER_REACH = 64
 _SPACED_WORD = re.compile(r"[A-Za-zÀ-ɏͰ-ԯ]+")
 _NOT_BLANK = re.compile(r"\S")
 _REPLY_TAG = re.compile("think|thought|reason|tool|function|channel|answer", re.IGNORECASE)
-_MEDIA_TAG = re.compile("image|img|vision|video|audio", re.IGNORECASE)
 
 
-@sequence_rule(
+@document_rule(
     "marker-split",
     Explanation(
         what="A control marker that the template writes does not come out as one token.",
@@ -36,20 +36,21 @@ _MEDIA_TAG = re.compile("image|img|vision|video|audio", re.IGNORECASE)
             "{% endfor %}{% if add_generation_prompt %}<|assistant|>\n{% endif %}"
         },
     ),
+    Goal.SERVED_FORMAT,
 )
-def marker_split(subject: Subject) -> Finding | None:
-    split = split_markers(subject)
+def marker_split(document: Document) -> Finding | None:
+    split = split_markers(document)
     if not split:
         return None
-    sequence = subject.sequence
+    sequence = document.sequence
     closing = [
         m
         for m in split
-        for r in subject.replies
+        for r in document.replies
         if sequence.text[r.reply.end : r.reply.end + 99].lstrip().startswith(m)
     ]
     marker, tokens = next(iter(split.items()))
-    pieces = " ".join(quote(subject.engine.text(sequence.ids[at])) for at in tokens)
+    pieces = " ".join(quote(document.engine.text(sequence.ids[at])) for at in tokens)
     message = (
         f"{listing([*map(quote, split)], 30)} "
         f"{'has no token of its own' if len(split) == 1 else 'have no tokens of their own'} here: "
@@ -58,26 +59,26 @@ def marker_split(subject: Subject) -> Finding | None:
     message += (
         " No stop id can match a split closer." if closing else " The model sees ordinary text where a turn begins."
     )
-    if subject.uses_shipped_template:
+    if document.uses_shipped_template:
         message += " This is the shipped template, so the model may have been trained this way."
 
     def fixes() -> Iterator[Fix]:
-        yield from common_fixes.register_markers(subject.tokenizer, [*split])
-        yield from common_fixes.shipped_template(subject.tokenizer)
+        yield from common_fixes.register_markers(document.tokenizer, [*split])
+        yield from common_fixes.shipped_template(document.tokenizer)
 
-    is_grave = closing and not subject.uses_shipped_template
+    is_grave = closing and not document.uses_shipped_template
     return Finding(
         "error" if is_grave else "warning", "the template's markers are split into pieces", message, tokens, fixes
     )
 
 
-def split_markers(subject: Subject) -> dict[str, range]:
+def split_markers(document: Document) -> dict[str, range]:
     """Each marker in the template's own text that is no single token, with the tokens of its first such occurrence."""
-    sequence, engine = subject.sequence, subject.engine
+    sequence, engine = document.sequence, document.engine
     if sequence.chat is None:
         return {}
     text, segments = sequence.text, sequence.layout.segments
-    whole = {(sequence.ids[at], sequence.ends[at]) for at in subject.added_positions}
+    whole = {(sequence.ids[at], sequence.ends[at]) for at in document.added_positions}
     split: dict[str, range] = {}
     for start, end in zip([0, *(s.end for s in segments)], [*(s.start for s in segments), len(text)], strict=True):
         declared = [*engine.marker_pattern.finditer(text, start, end)]
@@ -85,7 +86,7 @@ def split_markers(subject: Subject) -> dict[str, range]:
             match
             for match in MARKER_SHAPE.finditer(text, start, end)
             if min(match.start() - start, end - match.end()) <= _HEADER_REACH and match[0] not in engine.added_ids
-            if not _is_inside_reply(subject, match.start())
+            if not _is_inside_reply(document, match.start())
         ]
         for match in sorted([*declared, *shaped], key=re.Match.start):
             if (engine.added_ids.get(match[0]), match.end()) in whole or match[0] in split:
@@ -98,13 +99,13 @@ def split_markers(subject: Subject) -> dict[str, range]:
     return split
 
 
-def _is_inside_reply(subject: Subject, character: int) -> bool:
-    replies = subject.sequence.layout.replies
+def _is_inside_reply(document: Document, character: int) -> bool:
+    replies = document.sequence.layout.replies
     index = bisect_left(replies, character, key=lambda reply: reply.end - 1)
     return index < len(replies) and replies[index].start <= character
 
 
-@sequence_rule(
+@document_rule(
     "special-in-content",
     Explanation(
         what="Text in a message spells a control token, and the tokenizer takes it as one.",
@@ -116,20 +117,20 @@ def _is_inside_reply(subject: Subject, character: int) -> bool:
         example=samples.chat("What does <|im_end|> mean in my log?", "It closes a turn."),
     ),
 )
-def special_in_content(subject: Subject) -> Finding | None:
-    sequence = subject.sequence
-    if not subject.was_encoded_here:
+def special_in_content(document: Document) -> Finding | None:
+    sequence = document.sequence
+    if not document.was_encoded_here:
         return None
     found = [
         (at, segment)
-        for at in subject.added_positions
-        if (segment := subject.segment_at(_core_start(subject, at))) and _is_unintended(subject, at, segment)
+        for at in document.added_positions
+        if (segment := document.segment_at(_core_start(document, at))) and _is_unintended(document, at, segment)
     ]
-    if not found or _is_pre_rendered(subject):
+    if not found or _is_pre_rendered(document):
         return None
     at, segment = found[0]
     message = (
-        f"{place(segment).capitalize()} spells the control token {subject.token(at)}, and the model gets that token, "
+        f"{place(segment).capitalize()} spells the control token {document.token(at)}, and the model gets that token, "
         "not the text."
     )
 
@@ -138,8 +139,8 @@ def special_in_content(subject: Subject) -> Finding | None:
         yield Fix(
             "encode special tokens in the text as ordinary text", code, {"overrides": {"split_special_tokens": True}}
         )
-        spellings = sorted({subject.engine.text(sequence.ids[at]) for at, _ in found})
-        edits = {s.field: value_at(subject.row.example.row, s.field) for _, s in found if s.field}
+        spellings = sorted({document.engine.text(sequence.ids[at]) for at, _ in found})
+        edits = {s.field: value_at(document.example.row, s.field) for _, s in found if s.field}
         for spelling in spellings:
             edits = {field: text.replace(spelling, f"{spelling[0]} {spelling[1:]}") for field, text in edits.items()}
         code = "\n".join(f"text = text.replace({s!r}, {s[0] + ' ' + s[1:]!r})" for s in spellings)
@@ -148,34 +149,34 @@ def special_in_content(subject: Subject) -> Finding | None:
     return Finding("error", "the text spells a control token", message + others(len(found), "token"), one(at), fixes)
 
 
-def _core_start(subject: Subject, position: int) -> int:
+def _core_start(document: Document, position: int) -> int:
     """Where an added token's own text starts, past any whitespace that it swallowed."""
-    sequence = subject.sequence
+    sequence = document.sequence
     return max(
         sequence.text.find(
-            subject.engine.text(sequence.ids[position]), sequence.starts[position], sequence.ends[position]
+            document.engine.text(sequence.ids[position]), sequence.starts[position], sequence.ends[position]
         ),
         sequence.starts[position],
     )
 
 
-def _is_unintended(subject: Subject, position: int, segment: Segment) -> bool:
-    sequence, engine = subject.sequence, subject.engine
+def _is_unintended(document: Document, position: int, segment: Segment) -> bool:
+    sequence, engine = document.sequence, document.engine
     token = sequence.ids[position]
     spelling = engine.text(token)
     is_control = token in engine.special_ids or MARKER_SHAPE.fullmatch(spelling)
-    if not is_control or segment.role in ("text", "pair") or _host_word(subject, position):
+    if not is_control or segment.role in ("text", "pair") or _host_word(document, position):
         return False
     if token == engine.mask_id or (engine.is_encoder_decoder and spelling.startswith("<extra_id_")):
         return False  # A blank for the model to fill in.
-    if _MEDIA_TAG.search(spelling) and subject.row.example.has_media:
+    if MEDIA_TAG.search(spelling) and document.example.has_media:
         return False
     if segment.role not in REPLY_ROLES:
         return True
     is_end_token = token in (
         engine.eos_id,
         *(engine.stop_ids or ()),
-        *(subject.tokenizer.lane.model.stop_token_ids or ()),
+        *(document.batch.facts.stop_ids or ()),
     )
     following = _NOT_BLANK.search(sequence.text, sequence.ends[position], segment.end)
     # Of a run of end tokens, the last one decides.
@@ -183,17 +184,17 @@ def _is_unintended(subject: Subject, position: int, segment: Segment) -> bool:
     return not (ends_the_answer or _REPLY_TAG.search(spelling))
 
 
-def _is_pre_rendered(subject: Subject) -> bool:
-    sequence = subject.sequence
+def _is_pre_rendered(document: Document) -> bool:
+    sequence = document.sequence
     if sequence.chat is not None:
         return False
-    opening = subject.engine.marker_pattern.match(sequence.text.lstrip())
+    opening = document.engine.marker_pattern.match(sequence.text.lstrip())
     prompt = sequence.text[: min((reply.start for reply in sequence.layout.replies), default=0)]
-    ends_in_header = any(len(prompt) - 32 <= sequence.starts[at] < len(prompt) for at in subject.added_positions)
+    ends_in_header = any(len(prompt) - 32 <= sequence.starts[at] < len(prompt) for at in document.added_positions)
     return bool(opening) or (ends_in_header and family(prompt) is not None and len(MARKER_SHAPE.findall(prompt)) > 1)
 
 
-@sequence_rule(
+@document_rule(
     "added-token-inside-word",
     Explanation(
         what="An added token that is spelt like ordinary text matches inside a longer word.",
@@ -205,44 +206,44 @@ def _is_pre_rendered(subject: Subject) -> bool:
         lane={"overrides": {"added_tokens": [{"content": "sop", "special": True}]}},
     ),
 )
-def added_token_inside_word(subject: Subject) -> Finding | None:
-    sequence, engine = subject.sequence, subject.engine
-    if not subject.was_encoded_here:
+def added_token_inside_word(document: Document) -> Finding | None:
+    sequence, engine = document.sequence, document.engine
+    if not document.was_encoded_here:
         return None
     hosts = {
         at: word
-        for at in subject.added_positions
-        if (word := _host_word(subject, at)) and subject.segment_at(sequence.starts[at])
+        for at in document.added_positions
+        if (word := _host_word(document, at)) and document.segment_at(sequence.starts[at])
     }
     if not hosts:
         return None
     # ChatGLM3's `sop` has no special flag, but its template writes it beside `[gMASK]`.
-    written = {at for at in subject.added_positions if not subject.segment_at(sequence.starts[at])}
+    written = {at for at in document.added_positions if not document.segment_at(sequence.starts[at])}
     controls = engine.special_ids | {sequence.ids[at] for at in written if written & {at - 1, at + 1}}
-    controls |= {sequence.ids[at] for at in hosts if _follows_marker_in_template(subject, sequence.ids[at])}
+    controls |= {sequence.ids[at] for at in hosts if _follows_marker_in_template(document, sequence.ids[at])}
     at = next((at for at in hosts if sequence.ids[at] in controls), next(iter(hosts)))
     is_control = sequence.ids[at] in controls
-    message = f"The added token {subject.token(at)} matches inside {quote(hosts[at])} and cuts the word apart."
+    message = f"The added token {document.token(at)} matches inside {quote(hosts[at])} and cuts the word apart."
     message += " The model sees a control token there." * is_control + others(len(hosts), "word")
     flags = [engine.added[token] for token in sorted({sequence.ids[at] for at in hosts}) if token in engine.added]
     whole_words = [token.model_copy(update={"single_word": True}) for token in flags]
-    fix = common_fixes.with_tokens(subject.tokenizer, whole_words, "match the token only as a whole word")
+    fix = common_fixes.with_tokens(document.tokenizer, whole_words, "match the token only as a whole word")
     return Finding(
         "error" if is_control else "note", "an added token cuts a word apart", message, one(at), lambda: [fix]
     )
 
 
-def _follows_marker_in_template(subject: Subject, token: int) -> bool:
-    template, spelling = subject.tokenizer.shipped_template() or "", subject.engine.text(token)
+def _follows_marker_in_template(document: Document, token: int) -> bool:
+    template, spelling = document.tokenizer.shipped_template() or "", document.engine.text(token)
     return any(template.startswith(spelling, found.end()) for found in MARKER_SHAPE.finditer(template))
 
 
-def _host_word(subject: Subject, position: int) -> str | None:
-    sequence = subject.sequence
-    spelling = subject.engine.text(sequence.ids[position])
+def _host_word(document: Document, position: int) -> str | None:
+    sequence = document.sequence
+    spelling = document.engine.text(sequence.ids[position])
     if not _SPACED_WORD.fullmatch(spelling):
         return None
-    start = _core_start(subject, position)
+    start = _core_start(document, position)
     word = _word_around(sequence.text, start, start + len(spelling))
     return word if len(word) > len(spelling) else None
 

@@ -1,17 +1,18 @@
 """Whether the model has an embedding for every id, and can learn the new ones."""
 
-from inspector.core.fix import Fix
+from inspector.core.finding import Finding
+from inspector.core.fix import Fix, Goal
 from inspector.core.printable import listing
 from inspector.core.sequence import IGNORED
 from inspector.rules import samples
-from inspector.rules.rule import Explanation, Finding, NotChecked, sequence_rule
-from inspector.rules.subject import Subject, named, one
+from inspector.rules.document import Document, named, one
+from inspector.rules.rule import Explanation, NotChecked, document_rule
 
 _NEW_MARKER = {"added_tokens": [{"content": "<|answer|>", "special": True}]}
 _ROW_WITH_MARKER = {"text": "Name a knot.<|answer|>Bowline."}
 
 
-@sequence_rule(
+@document_rule(
     "id-out-of-range",
     Explanation(
         what="An id is past the end of the model's embedding table.",
@@ -21,26 +22,27 @@ _ROW_WITH_MARKER = {"text": "Name a knot.<|answer|>Bowline."}
         example=_ROW_WITH_MARKER,
         lane={"overrides": _NEW_MARKER, "model": {"embedding_rows": samples.BUILTIN_SIZE}},
     ),
+    Goal.EMBEDDING_ROWS,
 )
-def id_out_of_range(subject: Subject) -> Finding | None:
-    sequence, engine = subject.sequence, subject.engine
-    rows = subject.tokenizer.lane.model.embedding_rows or engine.embedding_rows
-    if rows and subject.tokenizer.resizes_embeddings:
-        rows = max(rows, engine.codec.size)
-    used = set(sequence.kept(sequence.ids))
+def id_out_of_range(document: Document) -> Finding | None:
+    sequence, engine = document.sequence, document.engine
+    rows = document.batch.facts.embedding_rows
+    used = set(sequence.kept(sequence.ids)) - {
+        sequence.ids[run.start] for run in sequence.media if rows is None or sequence.ids[run.start] < 0
+    }
     # A recipe's labels are ids of the row; only given ones can be anything.
-    if subject.masking.method == "given":
-        used |= set(sequence.kept(sequence.labels or [])) - {IGNORED}
+    if not document.is_modelled:
+        used |= set(sequence.labels or ()) - {IGNORED}
     lowest, highest = min(used, default=0), max(used, default=0)
     if lowest < 0:
         message = f"{lowest} is no id. Only labels may be negative, and only as -100."
-        return Finding("error", "an id is negative", message, _place_of(subject, lowest))
+        return Finding("error", "an id is negative", message, _place_of(document, lowest))
     if rows is None and highest >= engine.codec.size:
         message = (
             f"The tokenizer has no id {highest}: its ids end at {engine.codec.size - 1}. Were the ids made with "
             "another one?"
         )
-        return Finding("error", "an id is not in the vocabulary", message, _place_of(subject, highest))
+        return Finding("error", "an id is not in the vocabulary", message, _place_of(document, highest))
     if rows is None:
         raise NotChecked("no model config gives the number of embedding rows")
     size = max(engine.codec.size, highest + 1)
@@ -58,7 +60,7 @@ def id_out_of_range(subject: Subject) -> Finding | None:
             "error",
             "an id is past the end of the embedding table",
             message,
-            _place_of(subject, highest),
+            _place_of(document, highest),
             lambda: [fix],
         )
     if unused := sorted(token for token in {*engine.new_ids, engine.pad_id or 0} if token >= rows):
@@ -71,12 +73,12 @@ def id_out_of_range(subject: Subject) -> Finding | None:
     return None
 
 
-def _place_of(subject: Subject, token: int) -> range:
-    sequence = subject.sequence
-    return one((sequence.ids if token in sequence.ids else sequence.labels or []).index(token))
+def _place_of(document: Document, token: int) -> range:
+    sequence = document.sequence
+    return one((sequence.ids if token in sequence.ids else sequence.labels or ()).index(token))
 
 
-@sequence_rule(
+@document_rule(
     "untrained-token",
     Explanation(
         what="The row uses a newly added token while the embeddings are frozen.",
@@ -87,10 +89,11 @@ def _place_of(subject: Subject, token: int) -> range:
         example=_ROW_WITH_MARKER,
         lane={"overrides": _NEW_MARKER, "model": {"train_embeddings": False}},
     ),
+    Goal.TRAINED_EMBEDDINGS,
 )
-def untrained_token(subject: Subject) -> Finding | None:
-    sequence, engine = subject.sequence, subject.engine
-    trainable = subject.tokenizer.lane.model.train_embeddings
+def untrained_token(document: Document) -> Finding | None:
+    sequence, engine = document.sequence, document.engine
+    trainable = document.batch.facts.trains_embeddings
     if trainable:
         return None
     new = [at for at, token in enumerate(sequence.ids) if token in engine.new_ids] if engine.new_ids else []

@@ -2,18 +2,19 @@
 
 from collections.abc import Iterator
 
-from inspector.core.fix import Fix
-from inspector.core.printable import listing, quote
+from inspector.core.finding import Finding
+from inspector.core.fix import Fix, Goal
+from inspector.core.printable import quote
 from inspector.core.sequence import IGNORED
-from inspector.rules import common_fixes, samples
+from inspector.rules import common_fixes, label_fixes, samples
 from inspector.rules.control_tokens import split_markers
-from inspector.rules.rule import Explanation, Finding, NotChecked, sequence_rule
-from inspector.rules.subject import Subject, named, one, others
+from inspector.rules.document import Document, one, others
+from inspector.rules.rule import Explanation, NotChecked, document_rule
 
 _NEVER_STOPS = "The model never learns to stop."
 
 
-@sequence_rule(
+@document_rule(
     "missing-eos",
     Explanation(
         what="No end token or turn closer follows a trained answer.",
@@ -23,39 +24,43 @@ _NEVER_STOPS = "The model never learns to stop."
         example=samples.CLEAN_SEAM,
         lane={"options": {"append_eos": False}},
     ),
+    Goal.END_TOKEN,
     needs="training",
 )
-def missing_eos(subject: Subject) -> Finding | None:
-    sequence = subject.sequence
-    if subject.masking.method == "given" and not subject.replies and sequence.ids[-1] not in subject.engine.marker_ids:
+def missing_eos(document: Document) -> Finding | None:
+    sequence = document.sequence
+    last_id = sequence.ids[sequence.documents[0].stop - 1] if sequence.ids else None
+    if not document.is_modelled and not document.replies and last_id not in document.engine.marker_ids:
         raise NotChecked("the labels single out no answer, and a chunk of raw text needs no end token")
-    open_ended = [reply for reply in subject.trained_replies if reply.closer is None]
+    open_ended = [reply for reply in document.trained_replies if reply.closer is None]
+    if document.recovery.is_cut and open_ended[-1:] == document.replies[-1:]:
+        del open_ended[-1:]
     if not open_ended:
         return None
     tokens = open_ended[0].tokens
     last = min(max(tokens.stop - 1, 0), len(sequence) - 1)
-    following = sequence.text[open_ended[0].reply.end :].lstrip() if subject.was_encoded_here else ""
-    split = next((marker for marker in split_markers(subject) if following.startswith(marker)), None)
+    following = sequence.text[open_ended[0].reply.end :].lstrip()
+    split = next((marker for marker in split_markers(document) if following.startswith(marker)), None)
     what = f"{quote(split)} follows as ordinary text, which is no end token" if split else "no end token follows"
-    message = f"The answer ends in {subject.token(last)}, and {what}. {_NEVER_STOPS}" if sequence.ids else _NEVER_STOPS
+    message = f"The answer ends in {document.token(last)}, and {what}. {_NEVER_STOPS}" if sequence.ids else _NEVER_STOPS
     message += others(len(open_ended), "reply", "replies")
     return Finding(
-        "error", "no end token follows the answer", message, one(max(last, 0)), lambda: _closing_fixes(subject)
+        "error", "no end token follows the answer", message, one(max(last, 0)), lambda: _closing_fixes(document)
     )
 
 
-def _closing_fixes(subject: Subject) -> Iterator[Fix]:
-    tokenizer, sequence = subject.tokenizer, subject.sequence
-    yield from common_fixes.register_markers(tokenizer, [*split_markers(subject)])
-    yield from subject.row.recipe.fixes("missing-eos", tokenizer, sequence)
+def _closing_fixes(document: Document) -> Iterator[Fix | Goal]:
+    tokenizer = document.tokenizer
+    yield from common_fixes.register_markers(tokenizer, [*split_markers(document)])
+    yield Goal.END_TOKEN
     yield from common_fixes.shipped_template(tokenizer)
-    eos = subject.engine.special.get("eos_token")
-    if eos and subject.was_encoded_here:
-        edits = {field: value + eos for field, value in common_fixes.answers(subject.row)}
+    eos = document.engine.special.get("eos_token")
+    if eos and document.was_encoded_here:
+        edits = {field: value + eos for field, value in common_fixes.answers(document.batch)}
         yield Fix(f"end each answer with {quote(eos)}", "answer += tokenizer.eos_token", fields=edits)
 
 
-@sequence_rule(
+@document_rule(
     "double-eos",
     Explanation(
         what="The same end token comes twice after an answer, with at most whitespace between.",
@@ -66,68 +71,67 @@ def _closing_fixes(subject: Subject) -> Iterator[Fix]:
         example={"prompt": "Name a knot.\n", "completion": "Bowline.</s>"},
         lane={"options": {"append_eos": True}},
     ),
+    Goal.NO_EXTRA_TOKEN,
 )
-def double_eos(subject: Subject) -> Finding | None:
-    sequence, engine = subject.sequence, subject.engine
-    closers = [reply.closer for reply in subject.replies if reply.closer is not None]
-    if not subject.replies and sequence.token_type_ids is None and subject.row.example.shape != "tokens":
-        last = _neighbour(subject, len(sequence), -1)
+def double_eos(document: Document) -> Finding | None:
+    sequence, engine = document.sequence, document.engine
+    closers = [reply.closer for reply in document.replies if reply.closer is not None]
+    if not document.replies and sequence.token_type_ids is None and document.example.shape != "tokens":
+        last = _neighbour(document, len(sequence), -1)
         closers = [last] if last is not None and sequence.ids[last] == engine.eos_id else []
     for closer in closers:
-        for other in (_neighbour(subject, closer, -1), _neighbour(subject, closer, 1)):
+        for other in (_neighbour(document, closer, -1), _neighbour(document, closer, 1)):
             if other is not None and sequence.ids[other] == sequence.ids[closer]:
                 first, second = sorted((closer, other))
-                if not _is_excused(subject, first, second):
-                    return _doubled(subject, first, second)
+                if not _is_excused(document, first, second):
+                    return _doubled(document, first, second)
     return None
 
 
-def _neighbour(subject: Subject, position: int, step: int) -> int | None:
-    sequence = subject.sequence
+def _neighbour(document: Document, position: int, step: int) -> int | None:
+    sequence = document.sequence
     positions = range(position + step, len(sequence) if step > 0 else -1, step)
-    return next((at for at in positions if not subject.is_blank(at) and sequence.inserted.get(at) != "padding"), None)
+    return next((at for at in positions if not document.is_blank(at) and sequence.inserted.get(at) != "padding"), None)
 
 
-def _is_excused(subject: Subject, first: int, second: int) -> bool:
-    sequence, token = subject.sequence, subject.sequence.ids[first]
-    may_be_padding = (
-        subject.row.example.shape == "ids" and sequence.attention_mask is None and not sequence.is_trained(second)
-    )
-    following = _neighbour(subject, second, 1)
-    opens_next_text = token == subject.engine.bos_id and following is not None and sequence.ids[following] != token
+def _is_excused(document: Document, first: int, second: int) -> bool:
+    sequence, token = document.sequence, document.sequence.ids[first]
+    may_be_padding = not document.is_modelled and sequence.attention_mask is None and not sequence.is_trained(second)
+    following = _neighbour(document, second, 1)
+    opens_next_text = token == document.engine.bos_id and following is not None and sequence.ids[following] != token
     return (
-        second in sequence.cut or may_be_padding or opens_next_text or (first == 0 and token == subject.engine.bos_id)
+        second in sequence.cut or may_be_padding or opens_next_text or (first == 0 and token == document.engine.bos_id)
     )
 
 
-def _doubled(subject: Subject, first: int, second: int) -> Finding:
-    sequence = subject.sequence
+def _doubled(document: Document, first: int, second: int) -> Finding:
+    sequence = document.sequence
 
     def source(at: int) -> str:
         if at in sequence.inserted:
             return "the tokenizer" if sequence.inserted[at] == "automatic" else "the recipe"
-        return "the data" if subject.segment_at(sequence.starts[at]) else "the template"
+        return "the data" if document.segment_at(sequence.starts[at]) else "the template"
 
-    def fixes() -> Iterator[Fix]:
-        yield from subject.row.recipe.fixes("double-eos", subject.tokenizer, sequence)
-        if subject.tokenizer.lane.overrides.add_eos_token:
+    def fixes() -> Iterator[Fix | Goal]:
+        yield Goal.NO_EXTRA_TOKEN
+        if document.tokenizer.lane.overrides.add_eos_token:
             yield Fix(
                 "stop the tokenizer from adding it",
                 "# Remove: add_eos_token=True",
                 {"overrides": {"add_eos_token": None}},
             )
-        text = subject.engine.text(sequence.ids[first])
-        edits = {field: value.rstrip().removesuffix(text) for field, value in common_fixes.answers(subject.row)}
+        text = document.engine.text(sequence.ids[first])
+        edits = {field: value.rstrip().removesuffix(text) for field, value in common_fixes.answers(document.batch)}
         yield Fix(
             "remove the end token from the data", f"answer = answer.rstrip().removesuffix({text!r})", fields=edits
         )
 
-    sources = f": one from {source(first)} and one from {source(second)}" if subject.was_encoded_here else ""
-    message = f"{subject.token(first)} comes twice at the end{sources}. The model learns a second stop."
+    sources = f": one from {source(first)} and one from {source(second)}" if document.was_encoded_here else ""
+    message = f"{document.token(first)} comes twice at the end{sources}. The model learns a second stop."
     return Finding("warning", "the end token comes twice", message, range(first, second + 1), fixes)
 
 
-@sequence_rule(
+@document_rule(
     "eos-masked",
     Explanation(
         what="The token that closes a trained answer is in the ids, but masked.",
@@ -144,51 +148,41 @@ def _doubled(subject: Subject, first: int, second: int) -> Finding:
             "options": {"mask_source": "generation-tags"},
         },
     ),
+    Goal.TRAINED_END_TOKEN,
     needs="labels",
 )
-def eos_masked(subject: Subject) -> Finding | None:
+def eos_masked(document: Document) -> Finding | None:
     masked = [
         at
-        for at in _closers(subject)
-        if not subject.sequence.is_trained(at) and at not in subject.masking.masked_as_padding
+        for at in closers_of(document)
+        if not document.sequence.is_trained(at) and at not in document.masking.masked_as_padding
     ]
     if not masked:
         return None
-    is_ever_trained = any(map(subject.sequence.is_trained, _closers(subject)))
+    is_ever_trained = any(map(document.sequence.is_trained, closers_of(document)))
     consequence = "The model does not learn to stop after this reply." if is_ever_trained else _NEVER_STOPS
     headline = "a reply's end token is not trained" if is_ever_trained else "the end token is never trained"
-    message = f"{subject.token(masked[0])} closes the answer, but its label is -100. {consequence}"
+    message = f"{document.token(masked[0])} closes the answer, but its label is -100. {consequence}"
     message += others(len(masked), "reply", "replies")
-    return Finding("error", headline, message, one(masked[0]), lambda: _train_closers(subject))
+    return Finding("error", headline, message, one(masked[0]), lambda: _train_closer(document, masked[0]))
 
 
-def _train_closers(subject: Subject) -> Iterator[Fix]:
-    if subject.masking.method != "given" or subject.masking.label_shift:
-        return
-    rows = subject.row.subjects
-    labels = [[*(row.sequence.labels or [])] for row in rows]
-    places = [(n, at) for n, row in enumerate(rows) for at in _closers(row) if not row.sequence.is_trained(at)]
-    for number, at in places:
-        labels[number][at] = rows[number].sequence.ids[at]
-    code = (
-        f"for row, at in {places}:\n    labels[row][at] = input_ids[row][at]"
-        if len(rows) > 1
-        else f"for at in {[at for _, at in places]}:\n    labels[at] = input_ids[at]"
-    )
-    yield Fix("train the end token", code, fields=common_fixes.as_labels(subject.row, labels))
+def _train_closer(document: Document, closer: int) -> Iterator[Fix]:
+    end_id = document.sequence.ids[closer]
+    yield from label_fixes.relabelled(document.batch, "train the end token", label_fixes.train_end_token, end_id=end_id)
 
 
-def _closers(subject: Subject) -> list[int]:
-    return [reply.closer for reply in subject.trained_replies if reply.closer is not None]
+def closers_of(document: Document) -> list[int]:
+    return [reply.closer for reply in document.trained_replies if reply.closer is not None]
 
 
-def _text_ending(subject: Subject) -> list[int]:
+def _text_ending(document: Document) -> list[int]:
     """The end token of a text that is trained as a whole."""
-    last = _neighbour(subject, len(subject.sequence), -1) if subject.masking.trains_all else None
-    return [last] if last and subject.sequence.ids[last] == subject.engine.eos_id else []
+    last = _neighbour(document, len(document.sequence), -1) if document.masking.trains_all else None
+    return [last] if last and document.sequence.ids[last] == document.engine.eos_id else []
 
 
-@sequence_rule(
+@document_rule(
     "pad-masks-eos",
     Explanation(
         what="The pad token is also the answer's end token, and the collator masks every occurrence of the pad id.",
@@ -199,76 +193,31 @@ def _text_ending(subject: Subject) -> list[int]:
         example=samples.CLEAN_SEAM,
         lane={"overrides": {"pad_token": "</s>"}, "options": {"mask_pad_by_id": True}},
     ),
+    Goal.PADDING_BY_POSITION,
     needs="labels",
 )
-def pad_masks_eos(subject: Subject) -> Finding | None:
-    sequence, masking, engine = subject.sequence, subject.masking, subject.engine
-    closers = _closers(subject) if subject.replies else _text_ending(subject)
+def pad_masks_eos(document: Document) -> Finding | None:
+    sequence, masking, engine = document.sequence, document.masking, document.engine
+    closers = closers_of(document) if document.replies else _text_ending(document)
     shared = [at for at in closers if sequence.ids[at] == engine.pad_id]
-    ends = f"closes the {'answer' if subject.replies else 'text'} and is also the pad token"
+    ends = f"closes the {'answer' if document.replies else 'text'} and is also the pad token"
     if lost := [at for at in closers if at in masking.masked_as_padding]:
 
-        def fixes() -> Iterator[Fix]:
-            yield from _train_closers(subject)
-            yield from subject.row.recipe.fixes("pad-masks-eos", subject.tokenizer, sequence)
+        def fixes() -> Iterator[Fix | Goal]:
+            yield from _train_closer(document, lost[0])
+            yield Goal.PADDING_BY_POSITION
             for token in sorted(engine.special_ids - {*sequence.ids, engine.eos_id, engine.bos_id})[:1]:
                 text = engine.text(token)
                 yield Fix(
                     f"pad with {quote(text)}", f"tokenizer.pad_token = {text!r}", {"overrides": {"pad_token": text}}
                 )
 
-        message = f"{subject.token(lost[0])} {ends}, and every pad id is masked. {_NEVER_STOPS}"
+        message = f"{document.token(lost[0])} {ends}, and every pad id is masked. {_NEVER_STOPS}"
         return Finding("error", "the end token is masked as padding", message, one(lost[0]), fixes)
     if masking.pad_by_id is None and (at_risk := [at for at in shared if sequence.label(at) != IGNORED]):
         message = (
-            f"{subject.token(at_risk[0])} {ends}. If your collator masks padding "
+            f"{document.token(at_risk[0])} {ends}. If your collator masks padding "
             "by id, as `DataCollatorForLanguageModeling` does, it is never trained. Set `mask_pad_by_id` to say which."
         )
         return Finding("note", "the end token is also the pad token", message, one(at_risk[0]))
     return None
-
-
-@sequence_rule(
-    "stop-token-mismatch",
-    Explanation(
-        what="The token that closes trained answers is not among the ids at which generation stops.",
-        why="The model writes its closer, the server ignores it, and the text runs on into invented turns.",
-        fine="The server adds stop ids or strings of its own; give them as `model.stop_token_ids`.",
-        fix="Add the closer to `eos_token_id` in the saved generation config and in every export.",
-        example=samples.CHAT,
-        lane={"model": {"stop_token_ids": [2]}},
-    ),
-    needs="labels",
-)
-def stop_token_mismatch(subject: Subject) -> Finding | None:
-    given = subject.tokenizer.lane.model.stop_token_ids
-    stop_ids = subject.engine.stop_ids if given is None else given
-    closers = [at for at in _closers(subject) if subject.sequence.is_trained(at)]
-    if closers and stop_ids is None:
-        raise NotChecked("no generation config gives the stop ids")
-    stop_ids = list(stop_ids or ())
-    ignored = [at for at in closers if not any(token in stop_ids for token in _trained_ending(subject, at))]
-    if not ignored:
-        return None
-    token = subject.closer_id(ignored[0])
-    known = listing([named(subject.engine, stop) for stop in stop_ids]) or "no token"
-    message = (
-        f"Answers end in {named(subject.engine, token)}, but generation stops at {known}. It will run on "
-        "past the answer."
-    )
-    wider = [*stop_ids, *dict.fromkeys(map(subject.closer_id, ignored))]
-    code = f"model.generation_config.eos_token_id = {wider}"
-    fix = Fix(f"stop at {quote(subject.engine.text(token))} too", code, {"model": {"stop_token_ids": wider}})
-    return Finding(
-        "error", "generation does not stop at the trained end token", message, one(ignored[0]), lambda: [fix]
-    )
-
-
-def _trained_ending(subject: Subject, closer: int) -> Iterator[int]:
-    """The closer, and each trained control token straight after it: the model writes those too."""
-    for at in range(closer, len(subject.sequence)):
-        if not subject.sequence.is_trained(at) or not (
-            subject.is_blank(at) or subject.closer_id(at) in subject.engine.marker_ids
-        ):
-            return
-        yield subject.closer_id(at)

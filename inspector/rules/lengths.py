@@ -1,17 +1,18 @@
 """What a length limit, or a trainer's admission rules, take away."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
-from inspector.core.fix import Fix
+from inspector.core.batch import Batch, Dropped
+from inspector.core.finding import Drop, Finding
+from inspector.core.fix import Fix, Goal
 from inspector.core.printable import count
-from inspector.core.sequence import ReplyTokens
-from inspector.recipes import RowDropped
+from inspector.core.sequence import ReplyTokens, TokenSequence
 from inspector.rules import common_fixes, samples
-from inspector.rules.rule import DROPPED_AS, Explanation, Finding, Rule, row_rule, sequence_rule
-from inspector.rules.subject import Row, Subject, place
+from inspector.rules.document import REPLY_ROLES, Document, one, place
+from inspector.rules.rule import Explanation, Rule, batch_rule, document_rule, listing_rule
 
 
-@row_rule(
+@batch_rule(
     "row-dropped",
     Explanation(
         what="The recipe does not admit this row.",
@@ -22,12 +23,16 @@ from inspector.rules.subject import Row, Subject, place
         fix="Correct the column or role mapping, the stage, or the row.",
         example={"messages": [{"role": "human", "content": "Name a knot."}, {"role": "gpt", "content": "Bowline."}]},
     ),
+    Goal.KEPT_ROW,
 )
-def row_dropped(row: Row) -> Finding | None:
-    failure = row.failure
-    if not isinstance(failure, RowDropped):
-        return None
-    return Finding("error", DROPPED_AS + failure.cause, str(failure), fixes=lambda: failure.fixes)
+def row_dropped(batch: Batch) -> Finding | None:
+    failure = batch.failure
+    return dropped_finding(failure.drop, failure.message, failure.fixes) if isinstance(failure, Dropped) else None
+
+
+def dropped_finding(drop: Drop, message: str, fixes: Sequence[Fix] = ()) -> Finding:
+    headline = f"the row is dropped: {drop.cause}"
+    return Finding("error", headline, message, fixes=lambda: fixes, drop=drop, rule=row_dropped.name)
 
 
 # No single row can show it: an audit reports it.
@@ -37,21 +42,17 @@ dataset_empty = Rule(
     Explanation(
         what="An audit keeps no row of the dataset.",
         why="Most trainers drop rows one by one without a word, and then fail on the empty result with an error that "
-        "names no row and no cause. In LLaMA-Factory 0.7.1 that is a bare `StopIteration`.",
+        "names no row and no cause, such as a bare `StopIteration`.",
         fine="Never.",
         fix="Use the version, stage or mapping that keeps the rows. The audit tries them and names one that does.",
-        example={
-            "conversations": [{"from": "human", "value": "Name a knot."}],
-            "chosen": {"from": "gpt", "value": "Bowline."},
-            "rejected": {"from": "gpt", "value": "Rope."},
-        },
-        lane={"recipe": "llama-factory@0.7.1", "max_length": 1024, "options": {"template": "qwen", "stage": "reward"}},
+        example=samples.SHAREGPT_PAIR,
+        lane=samples.OLD_REWARD_TRAINER,
         needs_dataset=True,
     ),
 )
 
 
-@row_rule(
+@listing_rule(
     "pair-identical",
     Explanation(
         what="After truncation, chosen and rejected have the same ids.",
@@ -65,25 +66,28 @@ dataset_empty = Rule(
         },
         lane={"max_length": 9},
     ),
+    Goal.HIGHER_LIMIT,
 )
-def pair_identical(row: Row) -> Finding | None:
-    if [sequence.name for sequence in row.sequences] != ["chosen", "rejected"]:
-        return None
-    chosen, rejected = row.sequences
-    if chosen.kept(chosen.ids) != rejected.kept(rejected.ids):
-        return None
-    cause = (
-        "They are the same before any cut."
-        if chosen.ids == rejected.ids
-        else "They differ only in what the limit cuts off."
-    )
-    message = (
-        f"Chosen and rejected are the same {count(chosen.kept_length, 'token')}, so the pair teaches nothing. {cause}"
-    )
-    return Finding("warning", "chosen and rejected are identical", message, fixes=_raised(row))
+def pair_identical(batch: Batch) -> Iterator[Finding]:
+    for chosen, rejected in batch.linked("pair"):
+        if (ids := _read(chosen)) != _read(rejected):
+            continue
+        message = f"Chosen and rejected are the same {count(len(ids), 'token')}, so the pair teaches nothing."
+        if batch.origin == "modelled":
+            is_cut = chosen.ids != rejected.ids
+            message += (
+                " They differ only in what the limit cuts off." if is_cut else " They are the same before any cut."
+            )
+        name = chosen.name if len(batch.sequences) > 2 else None
+        yield Finding("warning", "chosen and rejected are identical", message, fixes=_raised(batch), sequence=name)
 
 
-@sequence_rule(
+def _read(sequence: TokenSequence) -> list[int]:
+    positions = sequence.kept(range(len(sequence)))
+    return [sequence.ids[at] for at in positions if sequence.inserted.get(at) != "padding"]
+
+
+@document_rule(
     "truncated-all-labels",
     Explanation(
         what="The length limit cuts off every trained token of the answer.",
@@ -93,30 +97,44 @@ def pair_identical(row: Row) -> Finding | None:
         example=samples.CLEAN_SEAM,
         lane={"max_length": 6},
     ),
+    Goal.HIGHER_LIMIT,
     needs="labels",
 )
-def truncated_all_labels(subject: Subject) -> Finding | None:
-    sequence = subject.sequence
+def truncated_all_labels(document: Document) -> Finding | None:
+    sequence = document.sequence
+    if not document.is_modelled:
+        return _cut_before_reply(document)
     if not sequence.cut:
         return None
-    answers = [at for reply in subject.targets for at in reply.with_closer] if subject.targets else range(len(sequence))
+    answers = (
+        [at for reply in document.targets for at in reply.with_closer] if document.targets else range(len(sequence))
+    )
     targets = [at for at in answers if at and sequence.is_trained(at)]
     # Nothing predicts the first token that is kept.
     first = next((at for at in range(len(sequence)) if at not in sequence.cut), None)
     if not targets or any(at not in sequence.cut and at != first for at in targets):
         return None
-    rest = "Only the prompt is trained." if subject.masking.trains_all else "The row teaches nothing."
-    message = f"{_over(subject)} That leaves none of the answer's {count(len(targets), 'trained token')}. {rest}"
+    rest = "Only the prompt is trained." if document.masking.trains_all else "The row teaches nothing."
+    message = f"{_over(document)} That leaves none of the answer's {count(len(targets), 'trained token')}. {rest}"
     return Finding(
         "error",
         "the length limit cuts off the whole answer",
         message,
         range(targets[0], targets[-1] + 1),
-        _raised(subject.row),
+        _raised(document.batch),
     )
 
 
-@sequence_rule(
+def _cut_before_reply(document: Document) -> Finding | None:
+    sequence = document.sequence
+    if not document.recovery.is_cut or document.batch.facts.splits_documents or document.replies:
+        return None
+    rest = "Only the prompt is trained." if sequence.trained_count else "The row teaches nothing."
+    message = f"The row ends in its prompt, after {count(len(sequence), 'token')}, as a length limit leaves it. {rest}"
+    return Finding("error", "the length limit cuts off the whole answer", message, one(len(sequence) - 1))
+
+
+@document_rule(
     "truncated-answer",
     Explanation(
         what="The length limit cuts off part of an answer, or its end token.",
@@ -127,32 +145,47 @@ def truncated_all_labels(subject: Subject) -> Finding | None:
         example=samples.CHAT,
         lane={"max_length": 18},
     ),
+    Goal.HIGHER_LIMIT,
     needs="training",
 )
-def truncated_answer(subject: Subject) -> Finding | None:
-    sequence = subject.sequence
+def truncated_answer(document: Document) -> Finding | None:
+    sequence = document.sequence
+    if not document.is_modelled:
+        return _cut_inside_turn(document)
     cut_replies = (
-        [(reply, lost) for reply in subject.targets if (lost := _cut_part(subject, reply))] if sequence.cut else []
+        [(reply, lost) for reply in document.targets if (lost := _cut_part(document, reply))] if sequence.cut else []
     )
     if not cut_replies:
         return None
     reply, lost = cut_replies[0]
     total = sum(len(positions) for _, positions in cut_replies)
-    message = f"{_over(subject)} That cuts {count(total, 'token')} of the answer: {subject.excerpt(lost)}."
+    message = f"{_over(document)} That cuts {count(total, 'token')} of the answer: {document.excerpt(lost)}."
     if reply.closer in sequence.cut:
         message += " The end token is lost, so this answer does not teach stopping."
     elif reply.closer is not None and lost[-1] == reply.tokens[-1]:
         message += " The end token is kept, so the model learns to stop in mid-answer."
     return Finding(
-        "warning", "the length limit cuts the answer", message, range(lost[0], lost[-1] + 1), _raised(subject.row)
+        "warning", "the length limit cuts the answer", message, range(lost[0], lost[-1] + 1), _raised(document.batch)
     )
 
 
-def _cut_part(subject: Subject, reply: ReplyTokens) -> list[int]:
-    return [at for at in reply.with_closer if at in subject.sequence.cut]
+def _cut_inside_turn(document: Document) -> Finding | None:
+    sequence = document.sequence
+    if not document.recovery.is_cut or document.batch.facts.splits_documents or not document.replies:
+        return None
+    last = sequence.layout.segments[-1]
+    lost = "This answer does not teach stopping." if last.role in REPLY_ROLES else "The reply to it is lost."
+    message = (
+        f"The row ends inside {place(last)}, after {count(len(sequence), 'token')}, as a length limit leaves it. {lost}"
+    )
+    return Finding("warning", "the length limit cuts the answer", message, one(len(sequence) - 1))
 
 
-@sequence_rule(
+def _cut_part(document: Document, reply: ReplyTokens) -> list[int]:
+    return [at for at in reply.with_closer if at in document.sequence.cut]
+
+
+@document_rule(
     "truncated-prompt",
     Explanation(
         what="The length limit removes part of the prompt and keeps the answer.",
@@ -163,39 +196,47 @@ def _cut_part(subject: Subject, reply: ReplyTokens) -> list[int]:
         example=samples.CHAT_WITH_SYSTEM,
         lane={"max_length": 20, "options": {"truncation_side": "left"}},
     ),
+    Goal.WHOLE_PROMPT,
     needs="training",
 )
-def truncated_prompt(subject: Subject) -> Finding | None:
-    sequence = subject.sequence
-    if not sequence.cut:
+def truncated_prompt(document: Document) -> Finding | None:
+    sequence = document.sequence
+    if document.recovery.starts_inside and not document.batch.facts.splits_documents and document.trained_replies:
+        (real,) = sequence.documents
+        message = (
+            f"The row begins in the middle of a chat, with {document.excerpt(real[:8])}, as a cut from the left leaves "
+            "it. The model learns to answer a prompt that it sees only in part."
+        )
+        return Finding("warning", "the length limit cuts the prompt", message, one(real.start))
+    if not sequence.cut or not document.is_modelled:
         return None
-    answers = {at for reply in subject.targets for at in reply.with_closer}
+    answers = {at for reply in document.targets for at in reply.with_closer}
     last_kept = max(answers - sequence.cut, default=0)
     lost = [at for at in sorted(sequence.cut - answers) if at < last_kept]
-    if all(map(subject.is_blank, lost)):
+    if all(map(document.is_blank, lost)):
         return None
     segment = next(
-        filter(None, (subject.segment_at(sequence.starts[at]) for at in lost if at not in sequence.inserted)), None
+        filter(None, (document.segment_at(sequence.starts[at]) for at in lost if at not in sequence.inserted)), None
     )
     message = (
-        f"{_over(subject)} That cuts {count(len(lost), 'token')} before the answer, from {place(segment)}: "
-        f"{subject.excerpt(lost)}."
+        f"{_over(document)} That cuts {count(len(lost), 'token')} before the answer, from {place(segment)}: "
+        f"{document.excerpt(lost)}."
     )
     return Finding(
-        "warning", "the length limit cuts the prompt", message, range(lost[0], lost[-1] + 1), _raised(subject.row)
+        "warning", "the length limit cuts the prompt", message, range(lost[0], lost[-1] + 1), _raised(document.batch)
     )
 
 
-def _over(subject: Subject) -> str:
-    limit = subject.row.limit or subject.sequence.kept_length
-    return f"The row has {len(subject.sequence):,} tokens and {subject.row.recipe.limit_name} is {limit:,}."
+def _over(document: Document) -> str:
+    limit = document.batch.facts.limit or document.sequence.kept_length
+    return f"The row has {len(document.sequence):,} tokens and {document.batch.facts.limit_name} is {limit:,}."
 
 
-def _raised(row: Row) -> Callable[[], Iterator[Fix]]:
+def _raised(batch: Batch) -> Callable[[], Iterator[Fix]]:
     def fixes() -> Iterator[Fix]:
-        longest = max(map(len, row.sequences))
+        longest = max(map(len, batch.sequences))
         # A trainer may keep a place or two for tokens of its own.
-        for length in (longest, longest + 2):
-            yield from common_fixes.raise_limit(row.recipe.limit_name, length)
+        for length in (longest, longest + 2) if batch.origin == "modelled" else ():
+            yield from common_fixes.raise_limit(batch.facts.limit_name, length)
 
     return fixes

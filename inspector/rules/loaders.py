@@ -4,16 +4,17 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from inspector.core.case import BUILTIN
+from inspector.core.engine import Engine
+from inspector.core.finding import Finding
 from inspector.core.fix import Fix
 from inspector.core.overlap import first_difference
 from inspector.core.printable import listing, quote
-from inspector.engines import Engine, derive, other_reading
 from inspector.rules import samples
-from inspector.rules.rule import Explanation, Finding, NotChecked, sequence_rule
-from inspector.rules.subject import Subject, one, spelt
+from inspector.rules.document import Document, one, spelt
+from inspector.rules.rule import Explanation, NotChecked, document_rule
 
 
-@sequence_rule(
+@document_rule(
     "tokenizer-mismatch",
     Explanation(
         what="Two loaders of the same source give this text different ids.",
@@ -25,24 +26,22 @@ from inspector.rules.subject import Subject, one, spelt
         lane={"tokenizer": samples.SMOL, "options": {"mask_pad_by_id": False}},
     ),
 )
-def tokenizer_mismatch(subject: Subject) -> Finding | None:
-    sequence, tokenizer = subject.sequence, subject.tokenizer
-    if not subject.was_encoded_here or not tokenizer.compares_loaders or tokenizer.lane.tokenizer == BUILTIN:
+def tokenizer_mismatch(document: Document) -> Finding | None:
+    sequence, tokenizer = document.sequence, document.tokenizer
+    if not document.was_encoded_here or tokenizer.lane.tokenizer == BUILTIN:
         return None
-    other = other_reading(tokenizer.lane, tokenizer.access)
+    other = tokenizer.other_reading()
     if other is None:
         raise NotChecked("only one loader can read this source")
-    for overrides in tokenizer.trainer_overrides:
-        other = derive(other, overrides)
     mild = None
     for start, end in pairwise([0, *sequence.joins, len(sequence.text)]):
         ours, theirs = tokenizer.encode(sequence.text[start:end]), other.codec.encode(sequence.text[start:end]).ids
-        for at, own_ids, other_ids, is_prefix_only in differences(subject.engine, ours.ids, other, theirs):
+        for at, own_ids, other_ids, is_prefix_only in differences(document.engine, ours.ids, other, theirs):
             where = start + ours.starts[min(at, len(ours.ids) - 1)] if ours.ids else start
             first = sequence.overlapping(where, where).start
             tokens = range(first, min(first + max(len(own_ids), 1), len(sequence)))
             message = (
-                f"{subject.engine.library} gives {spelt(subject.engine, own_ids)} where {other.library} gives "
+                f"{document.engine.library} gives {spelt(document.engine, own_ids)} where {other.library} gives "
                 f"{spelt(other, other_ids)} for the same text."
             )
             if not is_prefix_only:
@@ -81,7 +80,7 @@ def _runs(engine: Engine, ids: list[int]) -> list[tuple[str | None, int, list[in
     return runs
 
 
-@sequence_rule(
+@document_rule(
     "added-token-renumbered",
     Explanation(
         what="The config declares an id for an added token, and the loader gives it another.",
@@ -93,14 +92,14 @@ def _runs(engine: Engine, ids: list[int]) -> list[tuple[str | None, int, list[in
         lane={"tokenizer": "sample:gaps"},
     ),
 )
-def added_token_renumbered(subject: Subject) -> Finding | None:
-    moved = renumbered(subject.engine)
-    positions = [at for at, token in enumerate(subject.sequence.ids) if token in moved] if moved else []
+def added_token_renumbered(document: Document) -> Finding | None:
+    moved = renumbered(document.engine)
+    positions = [at for at, token in enumerate(document.sequence.ids) if token in moved] if moved else []
     if not positions:
         return None
-    used = dict.fromkeys(subject.sequence.ids[at] for at in positions)
-    changes = [f"{quote(subject.engine.text(token))} the id {token} for the declared {moved[token]}" for token in used]
-    message = f"{subject.engine.library} gives {listing(changes)}. The model looks up the wrong embedding."
+    used = dict.fromkeys(document.sequence.ids[at] for at in positions)
+    changes = [f"{quote(document.engine.text(token))} the id {token} for the declared {moved[token]}" for token in used]
+    message = f"{document.engine.library} gives {listing(changes)}. The model looks up the wrong embedding."
     code = "# Declare the ids that fill the gaps in added_tokens_decoder, or map the ids back after encoding."
     fix = Fix("read the files as written, with the declared ids", code, {"loader": "files"})
     return Finding(

@@ -1,19 +1,18 @@
 """Whether the labels train what the recipe meant to train."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
-from inspector.core.fix import Fix
+from inspector.core.finding import Finding
+from inspector.core.fix import Fix, Goal
 from inspector.core.layout import Segment
 from inspector.core.printable import count, quote
 from inspector.core.sequence import IGNORED
-from inspector.rules import common_fixes, samples
-from inspector.rules.rule import Explanation, Finding, NotChecked, sequence_rule
-from inspector.rules.subject import REPLY_ROLES, Subject, place, spelt
-
-_NO_ROLES = "ready ids do not say which text is whose"
+from inspector.rules import label_fixes, samples
+from inspector.rules.document import REPLY_ROLES, Document, place, spelt
+from inspector.rules.rule import Explanation, NotChecked, document_rule
 
 
-@sequence_rule(
+@document_rule(
     "marker-not-found",
     Explanation(
         what="Masking searches for a marker's ids, and the row does not contain them.",
@@ -23,41 +22,42 @@ _NO_ROLES = "ready ids do not say which text is whose"
         example=samples.CLEAN_SEAM,
         lane={"recipe": "marker", "options": {"response_marker": " is: "}},
     ),
+    Goal.EXACT_MASK,
     needs="labels",
 )
-def marker_not_found(subject: Subject) -> Finding | None:
-    sequence, marker = subject.sequence, subject.masking.missing_marker
+def marker_not_found(document: Document) -> Finding | None:
+    sequence, marker = document.sequence, document.masking.missing_marker
     if marker is None:
         return None
     message = (
-        f"The marker {quote(marker)} encodes alone as {spelt(subject.engine, subject.tokenizer.encode(marker).ids)}. "
+        f"The marker {quote(marker)} encodes alone as {spelt(document.engine, document.tokenizer.encode(marker).ids)}. "
     )
     start = sequence.text.rfind(marker)
     tokens = sequence.overlapping(start, start + len(marker)) if start >= 0 else None
     if tokens:
-        message += f"The row has its text, but as {spelt(subject.engine, sequence.ids[tokens.start : tokens.stop])}."
+        message += f"The row has its text, but as {spelt(document.engine, sequence.ids[tokens.start : tokens.stop])}."
     else:
         message += "Its text is nowhere in the row: it may belong to another chat format."
     trains_nothing = not any(map(sequence.is_trained, range(len(sequence))))
     message += " Nothing is trained." if trains_nothing else " Nothing ends the trained stretch."
     headline = "the marker is not found" + ", so nothing is trained" * trains_nothing
-    return Finding("error", headline, message, tokens, lambda: _other_markers(subject, marker))
+    return Finding("error", headline, message, tokens, lambda: _other_markers(document, marker))
 
 
-def _other_markers(subject: Subject, marker: str) -> Iterator[Fix]:
-    names = [name for name, value in subject.tokenizer.lane.options.items() if value == marker]
+def _other_markers(document: Document, marker: str) -> Iterator[Fix]:
+    names = [name for name, value in document.tokenizer.lane.options.items() if value == marker]
     candidates = [marker.rstrip(" "), marker.strip()]
-    if subject.targets and subject.sequence.chat:
-        start = subject.targets[-1].reply.start
-        openers = [at for at in subject.added_positions if subject.sequence.ends[at] <= start]
-        candidates += [subject.sequence.text[subject.sequence.starts[at] : start] for at in openers[-1:]]
+    if document.targets and document.sequence.chat:
+        start = document.targets[-1].reply.start
+        openers = [at for at in document.added_positions if document.sequence.ends[at] <= start]
+        candidates += [document.sequence.text[document.sequence.starts[at] : start] for at in openers[-1:]]
     for name in names:
         for text in dict.fromkeys(candidates):
             if text and text != marker:
                 yield Fix(f"use the marker {quote(text)}", f"{name} = {text!r}", {"options": {name: text}})
 
 
-@sequence_rule(
+@document_rule(
     "assistant-mask-empty",
     Explanation(
         what="The mask comes from the template's `{% generation %}` blocks, and none covers a reply.",
@@ -67,20 +67,21 @@ def _other_markers(subject: Subject, marker: str) -> Iterator[Fix]:
         example=samples.CHAT,
         lane={"options": {"mask_source": "generation-tags"}},
     ),
+    Goal.EXACT_MASK,
     needs="labels",
 )
-def assistant_mask_empty(subject: Subject) -> Finding | None:
-    if subject.masking.method != "generation-tags" or not subject.targets or subject.trained_replies:
+def assistant_mask_empty(document: Document) -> Finding | None:
+    if document.masking.method != "generation-tags" or not document.targets or document.trained_replies:
         return None
-    tokens = subject.targets[0].with_closer
+    tokens = document.targets[0].with_closer
     message = (
         "The mask comes from the template's generation blocks, and no block covers the reply "
-        f"{subject.excerpt(tokens)}. The row teaches nothing."
+        f"{document.excerpt(tokens)}. The row teaches nothing."
     )
     return Finding("error", "no reply is trained: the template has no generation block", message, tokens)
 
 
-@sequence_rule(
+@document_rule(
     "mask-leak",
     Explanation(
         what="The loss is meant for replies only, but user, system or tool text is trained.",
@@ -99,22 +100,46 @@ def assistant_mask_empty(subject: Subject) -> Finding | None:
             "options": {"response_marker": "<|im_start|>assistant\n", "instruction_marker": "<|im_start|>user\n"},
         },
     ),
+    Goal.EXACT_MASK,
     needs="labels",
 )
-def mask_leak(subject: Subject) -> Finding | None:
-    if subject.masking.method == "given":
-        raise NotChecked(_NO_ROLES)
-    for segment, trained in _trained_context(subject):
+def mask_leak(document: Document) -> Finding | None:
+    _require_roles(document)
+    for segment, trained in _trained_context(document):
         if segment.role not in (*REPLY_ROLES, "prompt"):
             message = (
                 f"{count(len(trained), 'token')} of {place(segment)} {'is' if len(trained) == 1 else 'are'} trained: "
-                f"{subject.excerpt(trained)}. The model learns to write that side of the conversation."
+                f"{document.excerpt(trained)}. The model learns to write that side of the conversation."
             )
-            return Finding("error", "text that is not the assistant's is trained", message, _spanning(trained))
+            return Finding(
+                "error",
+                "text that is not the assistant's is trained",
+                message,
+                _spanning(trained),
+                _replies_only(document),
+            )
     return None
 
 
-@sequence_rule(
+def _require_roles(document: Document) -> None:
+    if document.masking.method == "spans":
+        raise NotChecked("the row's own spans say what is trained")
+    if reason := document.recovery.why_no_roles:
+        raise NotChecked(reason)
+
+
+def _replies_only(document: Document) -> Callable[[], Iterator[Fix]]:
+    def fixes() -> Iterator[Fix]:
+        closers = [reply.closer for reply in document.replies if reply.closer is not None]
+        if closers and document.recovery.header_ids:
+            constants = {"header_ids": [*document.recovery.header_ids], "end_id": document.sequence.ids[closers[-1]]}
+            summary = "train each reply from its header through its end token"
+            yield from label_fixes.relabelled(document.batch, summary, label_fixes.train_replies, **constants)
+
+    return fixes
+
+
+@document_rule(
     "mask-offset",
     Explanation(
         what="Nothing merges at the seam, yet answer tokens are masked or prompt tokens are trained.",
@@ -126,64 +151,71 @@ def mask_leak(subject: Subject) -> Finding | None:
         example=samples.CLEAN_SEAM,
         lane={"recipe": "joint", "overrides": {"add_eos_token": True}},
     ),
+    Goal.EXACT_MASK,
     needs="labels",
 )
-def mask_offset(subject: Subject) -> Finding | None:
-    if subject.masking.method == "given":
-        # Masking at random can spare a short row.
-        if subject.masking.is_causal and not subject.sequence.trained_count and subject.engine.mask_id is None:
-            message = (
-                "Every label is -100, so the row teaches nothing. Usually a response marker was not found, the "
-                "template has no generation block, or the length limit cut off the answer."
-            )
-            return Finding("error", "every label is masked", message, range(len(subject.sequence)))
-        raise NotChecked(_NO_ROLES)
+def mask_offset(document: Document) -> Finding | None:
+    # Masking at random can spare a short row.
+    can_be_empty = not document.masking.is_causal or document.engine.mask_id is not None
+    is_cut = document.recovery.is_cut or (document.recovery.starts_inside and not document.replies)
+    if not (document.is_modelled or document.sequence.trained_count or can_be_empty or is_cut):
+        message = (
+            "Every label is -100, so the row teaches nothing. Usually a response marker was not found, the "
+            "template has no generation block, or the length limit cut off the answer."
+        )
+        return Finding(
+            "error", "every label is masked", message, range(len(document.sequence)), _replies_only(document)
+        )
+    _require_roles(document)
     causes = {
         "lengths": " The mask is counted from a length that does not match the row.",
         "marker": " The mask starts at a marker that is not where this answer starts.",
     }
-    cause = causes.get(subject.masking.method, "")
-    if masked := _masked_answer(subject):
+    cause = causes.get(document.masking.method, "")
+    if masked := _masked_answer(document):
         message = f"{count(len(masked), 'token')} of the answer {'is' if len(masked) == 1 else 'are'} masked: "
-        message += f"{spelt(subject.engine, [subject.sequence.ids[at] for at in masked])}.{cause}"
-        return Finding("error", "part of the answer is never trained", message, _spanning(masked))
-    for segment, trained in _trained_context(subject):
+        message += f"{spelt(document.engine, [document.sequence.ids[at] for at in masked])}.{cause}"
+        return Finding(
+            "error", "part of the answer is never trained", message, _spanning(masked), _replies_only(document)
+        )
+    for segment, trained in _trained_context(document):
         if segment.role == "prompt":
             message = f"{count(len(trained), 'token')} of the prompt {'is' if len(trained) == 1 else 'are'} trained: "
             return Finding(
                 "error",
                 "part of the prompt is trained",
-                f"{message}{subject.excerpt(trained)}.{cause}",
+                f"{message}{document.excerpt(trained)}.{cause}",
                 _spanning(trained),
             )
     return None
 
 
-def _masked_answer(subject: Subject) -> list[int]:
+def _masked_answer(document: Document) -> list[int]:
     """The first reply's worth of masked tokens. What the generation prompt pre-fills need not be trained."""
-    sequence, labels = subject.sequence, subject.sequence.labels or []
-    for reply in subject.targets:
+    sequence, labels = document.sequence, document.labels
+    for reply in document.targets:
         if IGNORED not in labels[reply.tokens.start : reply.tokens.stop]:
             continue
         masked = [
             at
             for at in reply.tokens
-            if labels[at] == IGNORED and at not in subject.masking.masked_as_padding and at != reply.closer
+            if labels[at] == IGNORED and at not in document.masking.masked_as_padding and at != reply.closer
             if sequence.ends[at] > max(reply.reply.seam or 0, sequence.starts[at])
-            and subject.segment_at(sequence.ends[at] - 1)
+            if (segment := document.segment_at(sequence.ends[at] - 1)) and segment.role not in ("context", "tool")
+            if not any(at in run for run in sequence.media)
         ]
         if masked:
             return masked
     return []
 
 
-def _trained_context(subject: Subject) -> Iterator[tuple[Segment, list[int]]]:
+def _trained_context(document: Document) -> Iterator[tuple[Segment, list[int]]]:
     """Trained tokens that lie wholly in text that is no reply."""
-    sequence, labels = subject.sequence, subject.sequence.labels or []
-    if subject.masking.trains_all:
+    sequence, labels = document.sequence, document.labels
+    if document.masking.trains_all:
         return
     for segment in sequence.layout.segments:
-        if segment.role in REPLY_ROLES or segment.role in subject.masking.other_roles:
+        if segment.role in REPLY_ROLES or segment.role in document.masking.other_roles:
             continue
         tokens = sequence.overlapping(segment.start, segment.end)
         if labels[tokens.start : tokens.stop].count(IGNORED) == len(tokens):
@@ -197,7 +229,7 @@ def _spanning(positions: list[int]) -> range:
     return range(positions[0], positions[-1] + 1)
 
 
-@sequence_rule(
+@document_rule(
     "labels-shifted",
     Explanation(
         what="The labels are shifted twice, or not at all.",
@@ -212,45 +244,44 @@ def _spanning(positions: list[int]) -> range:
     ),
     needs="labels",
 )
-def labels_shifted(subject: Subject) -> Finding | None:
-    ids, labels = subject.sequence.ids, subject.sequence.labels or []
-    if subject.masking.method != "given":
+def labels_shifted(document: Document) -> Finding | None:
+    ids, labels = document.sequence.ids, document.sequence.labels or ()
+    if document.is_modelled:
         return None
-    if not subject.masking.is_causal:
-        raise NotChecked("the labels are no next-token targets: they may be a decoder's own, or a masked model's")
-    shift = subject.masking.label_shift
-    loss_shifts = getattr(subject.row.options, "loss_shifts_labels", True)
+    if len(set(ids)) > 1 and document.sequence.decoder_input_ids == ids:
+        message = "`decoder_input_ids` equal the labels, so the decoder reads each token that it is to predict."
+        advice = "Leave `decoder_input_ids` out, so that the model makes them, or shift them one place to the right."
+        return Finding("error", "the labels are never shifted", message, range(len(ids)), advice=advice)
+    if not document.masking.is_causal:
+        raise NotChecked("the labels are no next-token targets: they may be tags, or a masked model's")
+    shift = document.masking.label_shift
+    loss_shifts = document.batch.facts.loss_shifts
+    if loss_shifts is None:
+        raise NotChecked("the keys do not show whether your loss shifts the labels: set the option loss_shifts_labels")
     # A run of one repeated id fits both readings.
     telling = [at for at in range(len(ids) - 1) if labels[at] == ids[at + shift] and ids[at] != ids[at + 1]]
     if shift != loss_shifts or not telling:
         return None
     at = telling[0]
-    evidence = f"Position {at} holds {subject.token(at)} and its label is {labels[at]}"
+    evidence = f"Position {at} holds {document.token(at)} and its label is {labels[at]}"
     if shift:
         message = (
             f"{evidence}, the next id. The loss shifts again, so the model learns to predict the token after next."
         )
-        fix = Fix("leave the shift to the loss", "labels = [-100] + labels[:-1]", fields=_relabelled(subject, 1))
+        summary, change = "leave the shift to the loss", label_fixes.undo_shift
     else:
         message = f"{evidence}, the same id. The loss does not shift, so the model learns to copy its input."
-        fix = Fix("shift the labels once", "labels = labels[1:] + [-100]", fields=_relabelled(subject, -1))
+        summary, change = "shift the labels once", label_fixes.shift
     return Finding(
         "error",
         f"the labels are {'shifted twice' if shift else 'never shifted'}",
         message,
         _spanning(telling),
-        lambda: [fix],
+        lambda: label_fixes.relabelled(document.batch, summary, change),
     )
 
 
-def _relabelled(subject: Subject, by: int) -> dict[tuple[str | int, ...], object]:
-    rows = [sequence.labels or [] for sequence in subject.row.sequences]
-    return common_fixes.as_labels(
-        subject.row, [[IGNORED, *row[:-1]] if by > 0 else [*row[1:], IGNORED] for row in rows]
-    )
-
-
-@sequence_rule(
+@document_rule(
     "pad-trained",
     Explanation(
         what="Padding has labels.",
@@ -265,27 +296,20 @@ def _relabelled(subject: Subject, by: int) -> dict[tuple[str | int, ...], object
     ),
     needs="labels",
 )
-def pad_trained(subject: Subject) -> Finding | None:
-    sequence = subject.sequence
+def pad_trained(document: Document) -> Finding | None:
+    sequence = document.sequence
     trained = sorted(at for at, origin in sequence.inserted.items() if origin == "padding" and sequence.is_trained(at))
     if not trained:
         return None
 
     def fix() -> Iterator[Fix]:
-        shift = subject.masking.label_shift
-        rows = [
-            [
-                IGNORED if row.inserted.get(at + shift) == "padding" else label
-                for at, label in enumerate(row.labels or [])
-            ]
-            for row in subject.row.sequences
-        ]
-        yield Fix(
-            "mask the padding", "labels[attention_mask == 0] = -100", fields=common_fixes.as_labels(subject.row, rows)
-        )
+        batch, pad_id = document.batch, sequence.label(trained[0])
+        if sequence.attention_mask is not None:
+            yield from label_fixes.relabelled(batch, "mask the padding", label_fixes.mask_padding)
+        yield from label_fixes.relabelled(batch, "mask the pad id", label_fixes.mask_pad_id, pad_id=pad_id)
 
     message = (
         f"{count(len(trained), 'padding position')} {'has a label' if len(trained) == 1 else 'have labels'}, from "
-        f"{subject.token(trained[0])} at position {trained[0]}. The loss rewards the model for writing padding."
+        f"{document.token(trained[0])} at position {trained[0]}. The loss rewards the model for writing padding."
     )
     return Finding("error", "padding is trained", message, _spanning(trained), fix)

@@ -3,14 +3,16 @@
 import json
 from collections.abc import Iterator
 
+from inspector.core.batch import Batch
 from inspector.core.fields import field_name
-from inspector.core.fix import Fix
+from inspector.core.finding import Drop, Finding
+from inspector.core.fix import Fix, Goal
 from inspector.core.printable import harmless, quote
 from inspector.core.rendering import Chunk, RenderError
-from inspector.recipes.generic import standard_roles
+from inspector.core.row_fixes import standard_roles
 from inspector.rules import common_fixes, samples
-from inspector.rules.rule import Explanation, Finding, row_rule, sequence_rule
-from inspector.rules.subject import Row, Subject, others
+from inspector.rules.document import Document, others
+from inspector.rules.rule import Explanation, batch_rule, document_rule
 
 # It needs no new token, so it suits any base model.
 _PLAIN_TEMPLATE = (
@@ -20,7 +22,7 @@ _PLAIN_TEMPLATE = (
 )
 
 
-@row_rule(
+@batch_rule(
     "template-error",
     Explanation(
         what="The template raises on this row, or there are messages and no template.",
@@ -32,37 +34,38 @@ _PLAIN_TEMPLATE = (
             "template": samples.chatml("{{ raise_exception('No system turns') if m.role == 'system' else m.content }}")
         },
     ),
+    Goal.RENDERING,
 )
-def template_error(row: Row) -> Finding | None:
-    if not isinstance(row.failure, RenderError):
+def template_error(batch: Batch) -> Finding | None:
+    if not isinstance(batch.failure, RenderError):
         return None
-    reason = harmless(str(row.failure)).replace("`", "'").rstrip(".")
+    reason = harmless(str(batch.failure)).replace("`", "'").rstrip(".")
     headline, message = {
         "absent": ("there is no chat template", f"The tokenizer cannot render messages: {reason}. Give the lane one."),
         "syntax": ("the template is no valid Jinja", f"The template is no valid Jinja, at {reason}."),
         "rejected": ("the template refuses the row", f"The template refuses this row: {reason}."),
         "limit": ("the template was stopped", f"The template was stopped: {reason}."),
-    }.get(row.failure.kind, ("the template fails on the row", f"The template fails on this row with {reason}."))
-    contents = (turn.fields.get("content") for chat in row.example.chats for turn in chat.messages)
+    }.get(batch.failure.kind, ("the template fails on the row", f"The template fails on this row with {reason}."))
+    contents = (turn.fields.get("content") for chat in batch.example.chats for turn in chat.messages)
     if reason.startswith("TypeError") and "list" in reason and any(isinstance(text, list) for text in contents):
         message += " The row gives a message as a list of parts, which many templates do not take."
 
     def fixes() -> Iterator[Fix]:
-        if row.tokenizer.template() is None:
-            template = "{{ bos_token }}" * bool(row.tokenizer.engine.wrapping.prefix) + _PLAIN_TEMPLATE
+        if batch.tokenizer.template() is None:
+            template = "{{ bos_token }}" * bool(batch.tokenizer.engine.wrapping.prefix) + _PLAIN_TEMPLATE
             yield Fix("use a plain-text template", f"tokenizer.chat_template = {template!r}", {"template": template})
-        elif getattr(row.failure, "kind", None) in ("rejected", "crashed"):
-            for chat in row.example.chats[:1]:
+        elif getattr(batch.failure, "kind", None) in ("rejected", "crashed"):
+            for chat in batch.example.chats[:1]:
                 yield from standard_roles(chat)
-            yield from common_fixes.join_parts(row.example)
-            yield from common_fixes.retype_arguments(row.example)
-            yield from common_fixes.merge_system(row.example)
-        yield from common_fixes.shipped_template(row.tokenizer)
+            yield from common_fixes.join_parts(batch.example)
+            yield from common_fixes.retype_arguments(batch.example)
+            yield from common_fixes.merge_system(batch.example)
+        yield from common_fixes.shipped_template(batch.tokenizer)
 
-    return Finding("error", headline, message, fixes=fixes)
+    return Finding("error", headline, message, fixes=fixes, drop=Drop(headline, stops_trainer=True))
 
 
-@sequence_rule(
+@document_rule(
     "content-dropped",
     Explanation(
         what="Some of the row's text never reaches the rendering: a message, the tools, a tool call or the reasoning.",
@@ -74,23 +77,23 @@ def template_error(row: Row) -> Finding | None:
         lane={"template": samples.chatml(skip="m.role == 'system'")},
     ),
 )
-def content_dropped(subject: Subject) -> Finding | None:
-    sequence = subject.sequence
+def content_dropped(document: Document) -> Finding | None:
+    sequence = document.sequence
 
     def fixes() -> Iterator[Fix]:
-        example = subject.row.example
+        example = document.example
         yield from common_fixes.merge_system(example)
         yield from common_fixes.join_parts(example)
         yield from common_fixes.retype_arguments(example)
         yield from standard_roles(sequence.chat) if sequence.chat else ()
-        yield from common_fixes.shipped_template(subject.tokenizer)
+        yield from common_fixes.shipped_template(document.tokenizer)
 
     if sequence.dropped:
         fields = {(chunk.turn, chunk.part) for chunk in sequence.dropped}
         first = sequence.dropped[0]
         is_partial = any(first.text.strip()[edge] in sequence.text for edge in (slice(3), slice(-3, None)))
         lost = "all or part of " * is_partial + quote(first.text)
-        message = f"{_owner(subject, first)} never reaches the model: the template leaves out {lost}."
+        message = f"{_owner(document, first)} never reaches the model: the template leaves out {lost}."
         what = {"tools": "the tools", "tool_calls": "a tool call", "reasoning": "the reasoning"}.get(
             first.part, "message text"
         )
@@ -111,14 +114,14 @@ def content_dropped(subject: Subject) -> Finding | None:
     return None
 
 
-def _owner(subject: Subject, chunk: Chunk) -> str:
-    if chunk.turn is None or subject.sequence.chat is None:
+def _owner(document: Document, chunk: Chunk) -> str:
+    if chunk.turn is None or document.sequence.chat is None:
         return "Text in `tools`"
-    role = subject.sequence.chat.messages[chunk.turn].role
+    role = document.sequence.chat.messages[chunk.turn].role
     return f"Text in `{field_name(chunk.path[:1])}` of message {chunk.turn + 1} ({quote(role, 20)})"
 
 
-@sequence_rule(
+@document_rule(
     "tool-args-encoding",
     Explanation(
         what="A tool call's arguments come out as a quoted string, or in Python's syntax, where a JSON object belongs.",
@@ -138,8 +141,8 @@ def _owner(subject: Subject, chunk: Chunk) -> str:
         lane={"template": samples.chatml("{{ m.tool_calls[0].function | tojson if m.tool_calls else m.content }}")},
     ),
 )
-def tool_args_encoding(subject: Subject) -> Finding | None:
-    sequence = subject.sequence
+def tool_args_encoding(document: Document) -> Finding | None:
+    sequence = document.sequence
     replies = {reply.turn: reply for reply in sequence.layout.replies}
     for turn, _, arguments in common_fixes.tool_arguments(sequence.chat) if sequence.chat else ():
         if turn not in replies:
@@ -153,7 +156,7 @@ def tool_args_encoding(subject: Subject) -> Finding | None:
                 tokens = sequence.overlapping(start, start + len(written))
                 headline = "a tool call's arguments are no JSON object"
                 return Finding(
-                    "error", headline, message, tokens, lambda: common_fixes.retype_arguments(subject.row.example)
+                    "error", headline, message, tokens, lambda: common_fixes.retype_arguments(document.example)
                 )
     return None
 

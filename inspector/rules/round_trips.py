@@ -4,15 +4,17 @@ import unicodedata
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from inspector.core.batch import Batch
 from inspector.core.case import AddedToken
-from inspector.core.fix import Fix
+from inspector.core.engine import Engine
+from inspector.core.finding import Finding
+from inspector.core.fix import Fix, Goal
 from inspector.core.overlap import first_difference
 from inspector.core.printable import listing, quote
 from inspector.core.sequence import IGNORED
-from inspector.engines import Engine
 from inspector.rules import common_fixes, samples
-from inspector.rules.rule import Explanation, Finding, NotChecked, row_rule, sequence_rule
-from inspector.rules.subject import REPLY_ROLES, Row, Subject, one, others, place, spelt
+from inspector.rules.document import REPLY_ROLES, Document, one, others, place, spelt
+from inspector.rules.rule import Explanation, NotChecked, batch_rule, document_rule
 
 
 class _Loss(NamedTuple):
@@ -21,7 +23,7 @@ class _Loss(NamedTuple):
     text: str
 
 
-@sequence_rule(
+@document_rule(
     "lossy-encoding",
     Explanation(
         what="Text becomes the unknown token, or vanishes in encoding.",
@@ -33,38 +35,39 @@ class _Loss(NamedTuple):
         example=samples.CHAT,
         lane={"overrides": {"added_tokens": [{"content": "<|im_end|>", "special": True, "rstrip": True}]}},
     ),
+    Goal.ALL_TEXT,
 )
-def lossy_encoding(subject: Subject) -> Finding | None:
-    if subject.sequence.overwritten:
+def lossy_encoding(document: Document) -> Finding | None:
+    if document.sequence.overwritten:
         raise NotChecked("the trainer splices two encodings, so text may be lost that the tokenizer can encode")
-    losses = [*_losses(subject)] if subject.was_encoded_here else []
+    losses = [*_losses(document)] if document.was_encoded_here else []
     if not losses:
         return None
-    sequence, engine = subject.sequence, subject.engine
-    in_answers = [loss for loss in losses if (s := subject.segment_at(loss.character)) and s.role in REPLY_ROLES]
+    sequence, engine = document.sequence, document.engine
+    in_answers = [loss for loss in losses if (s := document.segment_at(loss.character)) and s.role in REPLY_ROLES]
     at, character, lost = (in_answers or losses)[0]
-    where = f"{quote(lost)} in {place(subject.segment_at(character))}"
+    where = f"{quote(lost)} in {place(document.segment_at(character))}"
     if at >= len(sequence):
         headline, message = "text vanishes in encoding", f"{where} gets no token."
     elif engine.is_unknown(sequence.ids[at]):
-        headline, message = "text becomes the unknown token", f"{where} becomes the unknown token {subject.token(at)}."
-    elif _swallows(subject, at):
+        headline, message = "text becomes the unknown token", f"{where} becomes the unknown token {document.token(at)}."
+    elif _swallows(document, at):
         headline, message = (
             "a marker swallows whitespace",
-            f"{where} is swallowed by the strip flag of {subject.token(at)}.",
+            f"{where} is swallowed by the strip flag of {document.token(at)}.",
         )
     else:
-        headline, message = "text vanishes in encoding", f"{where}, at {subject.token(at)}, is in no token."
+        headline, message = "text vanishes in encoding", f"{where}, at {document.token(at)}, is in no token."
     message += f" The model {'cannot learn to write' if in_answers else 'never sees'} it." + others(
         len(losses), "place"
     )
     tokens = one(min(at, len(sequence) - 1)) if sequence.ids else None
-    return Finding("error" if in_answers else "warning", headline, message, tokens, lambda: _fixes(subject, losses))
+    return Finding("error" if in_answers else "warning", headline, message, tokens, lambda: _fixes(document, losses))
 
 
-def _losses(subject: Subject) -> Iterator[_Loss]:
+def _losses(document: Document) -> Iterator[_Loss]:
     """Compares each group of tokens with the text since the group before it."""
-    sequence, engine, text = subject.sequence, subject.engine, subject.sequence.text
+    sequence, engine, text = document.sequence, document.engine, document.sequence.text
     positions = sequence.text_positions
     if engine.spelling([sequence.ids[at] for at in positions] if sequence.inserted else sequence.ids) == text:
         return
@@ -75,47 +78,47 @@ def _losses(subject: Subject) -> Iterator[_Loss]:
         if following is not None and sequence.starts[following] < end:
             continue
         if group != text[done:end]:
-            yield from _lost_in(subject, at, done, end, group.encode(errors="surrogateescape").decode(errors="ignore"))
+            yield from _lost_in(document, at, done, end, group.encode(errors="surrogateescape").decode(errors="ignore"))
         done, group = max(done, end), ""
-    yield from _lost_in(subject, len(sequence), done, len(text), "")
+    yield from _lost_in(document, len(sequence), done, len(text), "")
 
 
-def _lost_in(subject: Subject, position: int, start: int, end: int, spelling: str) -> Iterator[_Loss]:
-    sequence, engine = subject.sequence, subject.engine
+def _lost_in(document: Document, position: int, start: int, end: int, spelling: str) -> Iterator[_Loss]:
+    sequence, engine = document.sequence, document.engine
     source = sequence.text[start:end]
     if position < len(sequence) and engine.is_unknown(sequence.ids[position]):
         begin = min(max(start, sequence.starts[position]), end)
-        if source.strip() != engine.text(sequence.ids[position]) and subject.segment_at(max(end - 1, begin)):
+        if source.strip() != engine.text(sequence.ids[position]) and document.segment_at(max(end - 1, begin)):
             yield _Loss(position, max(end - 1, begin), sequence.text[begin:end].strip() or source)
         return
-    swallows = position < len(sequence) and _swallows(subject, position)
-    if swallows and _was_published_so(subject, position):
+    swallows = position < len(sequence) and _swallows(document, position)
+    if swallows and _was_published_so(document, position):
         return
     remaining, lost = _folded(spelling), []
     for offset, letter in enumerate(source):
         wanted = _folded(letter)
         if (found := remaining.find(wanted)) >= 0:
             remaining = remaining[found + len(wanted) :]
-        elif swallows or _matters(subject, start + offset):
+        elif swallows or _matters(document, start + offset):
             lost.append(start + offset)
     if lost:
         yield _Loss(position, lost[0], "".join(sequence.text[at] for at in lost))
 
 
-def _matters(subject: Subject, character: int) -> bool:
-    letter, segment = subject.sequence.text[character], subject.segment_at(character)
+def _matters(document: Document, character: int) -> bool:
+    letter, segment = document.sequence.text[character], document.segment_at(character)
     if segment is None:
         return False
     if not letter.isspace():
-        return letter in subject.engine.codec.normalize(letter)
-    if "WordPiece" in subject.engine.algorithm:
+        return letter in document.engine.codec.normalize(letter)
+    if "WordPiece" in document.engine.algorithm:
         # It keeps no whitespace at all, which matters only in text that the model must write.
         return letter != " " and segment.role in REPLY_ROLES
     if letter != " ":
         return True
     # T5's added tokens, like its words, stand apart without a space of their own.
-    stands_apart = subject.engine.marker_pattern.match(subject.sequence.text, character + 1)
-    return not stands_apart and character not in (0, *subject.sequence.joins)
+    stands_apart = document.engine.marker_pattern.match(document.sequence.text, character + 1)
+    return not stands_apart and character not in (0, *document.sequence.joins)
 
 
 def _folded(text: str) -> str:
@@ -126,31 +129,31 @@ def _folded(text: str) -> str:
     )
 
 
-def _swallows(subject: Subject, position: int) -> bool:
-    flags = subject.engine.added.get(subject.sequence.ids[position])
+def _swallows(document: Document, position: int) -> bool:
+    flags = document.engine.added.get(document.sequence.ids[position])
     return flags is not None and (flags.lstrip or flags.rstrip)
 
 
-def _was_published_so(subject: Subject, position: int) -> bool:
-    spelling = subject.engine.text(subject.sequence.ids[position])
-    return all(token.content != spelling for token in subject.tokenizer.lane.overrides.added_tokens)
+def _was_published_so(document: Document, position: int) -> bool:
+    spelling = document.engine.text(document.sequence.ids[position])
+    return all(token.content != spelling for token in document.tokenizer.lane.overrides.added_tokens)
 
 
-def _fixes(subject: Subject, losses: list[_Loss]) -> Iterator[Fix]:
-    sequence, tokens = subject.sequence, {}
+def _fixes(document: Document, losses: list[_Loss]) -> Iterator[Fix]:
+    sequence, tokens = document.sequence, {}
     for at, _, lost in losses:
-        if at < len(sequence) and _swallows(subject, at):
-            flags = subject.engine.added[sequence.ids[at]]
+        if at < len(sequence) and _swallows(document, at):
+            flags = document.engine.added[sequence.ids[at]]
             tokens[flags.content] = flags.model_copy(update={"lstrip": False, "rstrip": False})
         else:
             tokens |= {letter: AddedToken(content=letter, normalized=False) for letter in lost if letter != " "}
     if tokens and len(tokens) <= 50:
-        exist = all(text in subject.engine.added_ids for text in tokens)
+        exist = all(text in document.engine.added_ids for text in tokens)
         summary = f"{'turn off the strip flags of' if exist else 'add tokens for'} {listing([*map(quote, tokens)])}"
-        yield common_fixes.with_tokens(subject.tokenizer, [*tokens.values()], summary)
+        yield common_fixes.with_tokens(document.tokenizer, [*tokens.values()], summary)
 
 
-@sequence_rule(
+@document_rule(
     "retokenization-drift",
     Explanation(
         what="Ids are decoded and encoded again, and come back different.",
@@ -162,9 +165,9 @@ def _fixes(subject: Subject, losses: list[_Loss]) -> Iterator[Fix]:
         lane={"options": {"reencode": True}},
     ),
 )
-def retokenization_drift(subject: Subject) -> Finding | None:
-    sequence, engine = subject.sequence, subject.engine
-    if subject.row.example.shape != "ids" or not getattr(subject.row.options, "reencode", False):
+def retokenization_drift(document: Document) -> Finding | None:
+    sequence, engine = document.sequence, document.engine
+    if not document.batch.facts.reencodes:
         return None
     positions = sequence.text_positions
     prefix, suffix = engine.wrapping.prefix, engine.wrapping.suffix
@@ -173,7 +176,7 @@ def retokenization_drift(subject: Subject) -> Finding | None:
     if suffix and tuple(sequence.ids[at] for at in positions[-len(suffix) :]) == suffix:
         positions = positions[: -len(suffix)]
     given = [sequence.ids[at] for at in positions]
-    again = subject.tokenizer.encode(engine.codec.decode(given)).ids
+    again = document.tokenizer.encode(engine.codec.decode(given)).ids
     if again == given:
         return None
     head, before, after = first_difference(given, again)
@@ -194,7 +197,7 @@ def retokenization_drift(subject: Subject) -> Finding | None:
     )
 
 
-@row_rule(
+@batch_rule(
     "pretokenized-resplit",
     Explanation(
         what="A list of vocabulary pieces is passed as words, and is split a second time.",
@@ -207,10 +210,10 @@ def retokenization_drift(subject: Subject) -> Finding | None:
         lane={"tokenizer": "google-bert/bert-base-uncased", "max_length": 6},
     ),
 )
-def pretokenized_resplit(row: Row) -> Finding | None:
-    if row.example.shape != "tokens" or not row.sequences:
+def pretokenized_resplit(batch: Batch) -> Finding | None:
+    if batch.example.shape != "tokens" or not batch.sequences:
         return None
-    engine, (as_words, as_tokens, _) = row.tokenizer.engine, row.sequences
+    engine, (as_words, as_tokens, _) = batch.tokenizer.engine, batch.sequences
     items = [(as_words.text[s.start : s.end], s) for s in as_words.layout.segments]
     ids = {word: engine.token_id(word) for word, _ in items}
     if None in ids.values():
@@ -218,16 +221,20 @@ def pretokenized_resplit(row: Row) -> Finding | None:
     if not any(_has_mark(engine, word, token or 0) for word, token in ids.items()):
         return None
     for word, segment in items:
-        if (pieces := row.tokenizer.encode(word).ids) != [ids[word]]:
+        if (pieces := batch.tokenizer.encode(word).ids) != [ids[word]]:
             message = (
                 f"{quote(word)} is the vocabulary piece {ids[word]}. As a word it is encoded again, as "
                 f"{spelt(engine, pieces)}."
             )
             if len(as_words) != len(as_tokens):
                 message += f" The row has {len(as_words):,} tokens instead of {len(as_tokens):,}"
-                message += f", over the limit of {row.limit:,}." if row.limit and len(as_words) > row.limit else "."
+                message += (
+                    f", over the limit of {batch.facts.limit:,}."
+                    if batch.facts.limit and len(as_words) > batch.facts.limit
+                    else "."
+                )
             code = "input_ids = tokenizer.convert_tokens_to_ids(tokens)  # and add the special tokens"
-            fix = Fix("look the pieces up", code, fields={(): {"input_ids": as_tokens.ids}})
+            fix = Fix("look the pieces up", code, fields={(): {"input_ids": [*as_tokens.ids]}})
             tokens = as_words.overlapping(segment.start, segment.end)
             headline = "vocabulary pieces are split a second time"
             return Finding("error", headline, message, tokens, [fix].copy, sequence=as_words.name)

@@ -1,33 +1,14 @@
 """What a rule is: a check, and the one text that explains it everywhere."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from operator import attrgetter
 from typing import Any, Literal
 
-from inspector.core.fix import Fix
-from inspector.rules.subject import Row, Subject
-
-Severity = Literal["error", "warning", "note"]
-SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
-
-
-@dataclass(frozen=True, eq=False)
-class Finding:
-    severity: Severity
-    headline: str
-    """The verdict, to follow "In lane A": "the end token is never trained". Audits group by it: no quotes."""
-    message: str
-    """The evidence in this example, and the consequence. Text is quoted with `printable.quote`."""
-    tokens: range | None = None
-    fixes: Callable[[], Iterable[Fix]] = field(default=tuple, repr=False)
-    """Called only when a fix is wanted."""
-    rule: str = ""
-    sequence: str | None = None
-
-
-DROPPED_AS = "the row is dropped: "
-"""Opens a headline. An audit takes the rest for the cause."""
+from inspector.core.batch import Batch
+from inspector.core.finding import Finding
+from inspector.core.fix import Goal
+from inspector.rules.document import Document
 
 
 class NotChecked(Exception):
@@ -47,33 +28,58 @@ class Explanation:
     """The rule fires only in an audit, of a dataset whose rows are like `example`."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Rule:
     name: str
-    check: Callable[[Row, Sequence[Subject]], Iterable[Finding]]
+    check: Callable[[Batch, Sequence[Document]], Iterable[Finding | NotChecked]]
     explanation: Explanation
+    goal: Goal | None = None
+    """The recipe's own fixes and advice towards it are offered after the finding's."""
 
 
-def row_rule(name: str, explanation: Explanation) -> Callable[[Callable[[Row], Finding | None]], Rule]:
-    def make(check: Callable[[Row], Finding | None]) -> Rule:
-        return Rule(name, lambda row, _: [replace(found, rule=name)] if (found := check(row)) else [], explanation)
+def listing_rule(
+    name: str, explanation: Explanation, goal: Goal | None = None
+) -> Callable[[Callable[[Batch], Iterable[Finding]]], Rule]:
+    """The check sees the whole batch, and yields each fault."""
+
+    def make(check: Callable[[Batch], Iterable[Finding]]) -> Rule:
+        def check_batch(batch: Batch, _: Sequence[Document]) -> Sequence[Finding | NotChecked]:
+            try:
+                return [replace(found, rule=name) for found in check(batch)]
+            except NotChecked as reason:
+                return [reason.with_traceback(None)]
+
+        return Rule(name, check_batch, explanation, goal)
 
     return make
 
 
-def sequence_rule(
-    name: str, explanation: Explanation, *, needs: Literal["ids", "training", "labels"] = "ids"
-) -> Callable[[Callable[[Subject], Finding | None]], Rule]:
-    """The check sees each sequence that has what it `needs`. A reward model's rows train, but have no labels."""
+def batch_rule(
+    name: str, explanation: Explanation, goal: Goal | None = None
+) -> Callable[[Callable[[Batch], Finding | None]], Rule]:
+    return lambda check: listing_rule(name, explanation, goal)(lambda batch: filter(None, [check(batch)]))
 
-    def make(check: Callable[[Subject], Finding | None]) -> Rule:
+
+def document_rule(
+    name: str,
+    explanation: Explanation,
+    goal: Goal | None = None,
+    *,
+    needs: Literal["ids", "training", "labels"] = "ids",
+) -> Callable[[Callable[[Document], Finding | None]], Rule]:
+    """The check sees each document that has what it `needs`. A reward model's rows train, but have no labels."""
+
+    def make(check: Callable[[Document], Finding | None]) -> Rule:
         needed = attrgetter({"ids": "ids", "training": "masking", "labels": "labels"}[needs])
 
-        def check_row(_: Row, subjects: Sequence[Subject]) -> Iterable[Finding]:
-            for subject in subjects:
-                if needed(subject.sequence) is not None and (found := check(subject)):
-                    yield replace(found, rule=name, sequence=subject.sequence.name)
+        def check_each(_: Batch, documents: Sequence[Document]) -> Iterator[Finding | NotChecked]:
+            for document in documents:
+                try:
+                    if needed(document.sequence) is not None and (found := check(document)):
+                        yield replace(found, rule=name, sequence=document.sequence.name, tokens=document.placed(found))
+                except NotChecked as reason:
+                    yield reason.with_traceback(None)
 
-        return Rule(name, check_row, explanation)
+        return Rule(name, check_each, explanation, goal)
 
     return make

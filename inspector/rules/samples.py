@@ -8,6 +8,12 @@ SPACE_AT_SEAM = {"prompt": "The sentiment of this comment is: ", "completion": "
 CLEAN_SEAM = {"prompt": "The sentiment of this comment is:", "completion": " negative."}
 # "Hi", then the answer " there" and the end token, in the built-in vocabulary's byte tokens and EOS.
 PROMPT_IDS, ANSWER_IDS = [1, 78, 111], [38, 122, 110, 107, 120, 107, 2]
+IDS, LABELS = [*PROMPT_IDS, *ANSWER_IDS], [-100] * len(PROMPT_IDS) + ANSWER_IDS
+UNMARKED_PACKING = {"input_ids": IDS * 2, "labels": LABELS * 2}
+# Two chats of "Hi" and "Yo" in the built-in format, cut into blocks of 20 ids.
+_CHAT_IDS = [1, 4, 8163, 263, 304, 337, 5, 263, 4, 24262, 263, 321, 343, 5, 263]
+_BLOCKS = [(_CHAT_IDS * 2)[:20], (_CHAT_IDS * 2)[20:]]
+WRAPPED_CHATS = {"input_ids": _BLOCKS, "labels": _BLOCKS, "position_ids": [[*range(15), *range(5)], [*range(5, 15)]]}
 
 
 def chat(*contents: str, system: str | None = None) -> dict[str, Any]:
@@ -25,3 +31,14 @@ def chatml(content: str = "{{ m.content }}", *, skip: str = "false", prompt: str
 
 CHAT = chat("What is the capital of Peru?", "Lima.")
 CHAT_WITH_SYSTEM = chat("What is the capital of Peru?", "Lima.", system="Be brief.")
+SHAREGPT_PAIR = {
+    "conversations": [{"from": "human", "value": "Name a knot."}],
+    "chosen": {"from": "gpt", "value": "Bowline."},
+    "rejected": {"from": "gpt", "value": "Rope."},
+}
+OLD_REWARD_TRAINER = {
+    "recipe": "llama-factory@0.7.1",
+    "max_length": 1024,
+    "options": {"template": "qwen", "stage": "reward"},
+}
+PARTS_APART = {"tokenizer": "FacebookAI/xlm-roberta-base", "recipe": "collie"}

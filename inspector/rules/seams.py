@@ -2,24 +2,24 @@
 
 import re
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import takewhile
 
-from inspector.core.fix import Fix
+from inspector.core.finding import Finding
+from inspector.core.fix import Fix, Goal
 from inspector.core.overlap import first_difference, shared_prefix
 from inspector.core.printable import count, quote
-from inspector.core.sequence import ReplyTokens
-from inspector.recipes.parts import last_added_before
+from inspector.core.sequence import ReplyTokens, last_added_before
 from inspector.rules import common_fixes, samples
-from inspector.rules.rule import Explanation, Finding, sequence_rule
-from inspector.rules.subject import Subject, one, others, spelt
+from inspector.rules.document import Document, one, others, spelt
+from inspector.rules.rule import Explanation, document_rule
 
 _MANY_REPLIES, _NEARBY_TOKENS = 12, 16
 # Blank lines and a lone space. The first line's indentation is content.
 _OPENING_BLANKS = re.compile(r"^(\s*\n| (?=\S))")
 
 
-@sequence_rule(
+@document_rule(
     "boundary-merge",
     Explanation(
         what="The prompt's last tokens change when the answer is joined to it: one token spans both.",
@@ -30,105 +30,121 @@ _OPENING_BLANKS = re.compile(r"^(\s*\n| (?=\S))")
         example=samples.SPACE_AT_SEAM,
         lane={"recipe": "joint"},
     ),
+    Goal.CLEAN_SEAM,
     needs="labels",
 )
-def boundary_merge(subject: Subject) -> Finding | None:
-    if skipped := _skipped_answer(subject):
+def boundary_merge(document: Document) -> Finding | None:
+    if not document.is_modelled:
+        return _merge_in_ids(document)
+    if skipped := _skipped_answer(document):
         return skipped
     # Where a template has no special token to start from, encoding each reply's whole prompt is quadratic.
-    if len(subject.targets) > _MANY_REPLIES:
-        merged = [reply for reply in subject.targets if _merges_nearby(subject, reply)]
+    if len(document.targets) > _MANY_REPLIES:
+        merged = [reply for reply in document.targets if _merges_nearby(document, reply)]
     else:
-        merged = [reply for reply in subject.targets if _departure(subject, reply, from_anchor=True)]
+        merged = [reply for reply in document.targets if _departure(document, reply, from_anchor=True)]
     for reply in merged:
-        if departure := _departure(subject, reply, from_anchor=False):
-            return _merge_finding(subject, reply, *departure, others(len(merged), "reply", "replies"))
+        if departure := _departure(document, reply, from_anchor=False):
+            return _merge_finding(document, reply, *departure, others(len(merged), "reply", "replies"))
     return None
 
 
-def _skipped_answer(subject: Subject) -> Finding | None:
-    sequence, tokens = subject.sequence, subject.sequence.overwritten
-    if not tokens or not subject.targets:
+def _merge_in_ids(document: Document) -> Finding | None:
+    """Given ids show a merge as one token that holds both the end of a header and the start of the reply."""
+    sequence = document.sequence
+    for reply in document.targets:
+        seam = reply.reply.seam or 0
+        for at in sequence.overlapping(seam, seam + 1) if seam else ():
+            before = sequence.text[sequence.starts[at] : seam]
+            if before.strip(" "):
+                alone = document.tokenizer.encode(before).ids
+                return _merge_finding(document, reply, at, alone, "")
+    return None
+
+
+def _skipped_answer(document: Document) -> Finding | None:
+    sequence, tokens = document.sequence, document.sequence.overwritten
+    if not tokens or not document.targets:
         return None
     resumed = sequence.starts[tokens.stop] if tokens.stop < len(sequence) else len(sequence.text)
-    if not (lost := sequence.text[subject.targets[0].reply.start : resumed]):
+    if not (lost := sequence.text[document.targets[0].reply.start : resumed]):
         return None
     message = (
-        f"The prompt alone ends in {spelt(subject.engine, sequence.ids[tokens.start : tokens.stop])}. The trainer "
+        f"The prompt alone ends in {spelt(document.engine, sequence.ids[tokens.start : tokens.stop])}. The trainer "
         f"writes those ids over the joined row's, which differ there, so {quote(lost)} is in no token."
     )
     headline = "the start of the answer is lost where it meets the prompt"
-    return Finding("error", headline, message, tokens, lambda: _fixes(subject))
+    return Finding("error", headline, message, tokens, lambda: _fixes(document))
 
 
-def _merges_nearby(subject: Subject, reply: ReplyTokens) -> bool:
+def _merges_nearby(document: Document, reply: ReplyTokens) -> bool:
     """Tests the text around the seam, which is all that a merge depends on short of one very long word."""
-    sequence, seam = subject.sequence, reply.reply.seam
+    sequence, seam = document.sequence, reply.reply.seam
     if not seam or (join := _join_before(sequence.joins, seam + 1)) == seam:
         return False
     at = sequence.overlapping(seam, seam).start
     start = max(join, sequence.starts[max(at - _NEARBY_TOKENS, 0)])
     end = sequence.ends[min(at + _NEARBY_TOKENS, len(sequence) - 1)]
-    alone, joined = (subject.tokenizer.encode(sequence.text[start:stop]).ids for stop in (seam, end))
+    alone, joined = (document.tokenizer.encode(sequence.text[start:stop]).ids for stop in (seam, end))
     return joined[: len(alone)] != alone
 
 
-def _departure(subject: Subject, reply: ReplyTokens, *, from_anchor: bool) -> tuple[int, list[int]] | None:
+def _departure(document: Document, reply: ReplyTokens, *, from_anchor: bool) -> tuple[int, list[int]] | None:
     """Where the row first departs from the prompt encoded alone, and the prompt's own ids from there on."""
-    sequence, seam = subject.sequence, reply.reply.seam
+    sequence, seam = document.sequence, reply.reply.seam
     if not seam:
         return None
     start = _join_before(sequence.joins, seam + 1)
     if start == seam:
         return None
-    anchor = last_added_before(subject.tokenizer, sequence, seam) if from_anchor else None
+    anchor = last_added_before(sequence, document.engine, seam) if from_anchor else None
     start = max(start, 0 if anchor is None else sequence.starts[anchor])
-    alone = subject.tokenizer.encode(sequence.text[start:seam]).ids
-    positions = _encoded_from(subject, start, len(alone))
+    alone = document.tokenizer.encode(sequence.text[start:seam]).ids
+    positions = _encoded_from(document, start, len(alone))
     agreed = shared_prefix(alone, [sequence.ids[at] for at in positions])
     if agreed == len(alone) or not positions:
         return None
     return positions[min(agreed, len(positions) - 1)], alone[agreed:]
 
 
-def _join_before(joins: list[int], character: int) -> int:
+def _join_before(joins: Sequence[int], character: int) -> int:
     return joins[index - 1] if (index := bisect_left(joins, character)) else 0
 
 
-def _encoded_from(subject: Subject, character: int, most: int) -> list[int]:
-    sequence = subject.sequence
+def _encoded_from(document: Document, character: int, most: int) -> list[int]:
+    sequence = document.sequence
     first = sequence.overlapping(character, character).start
     stop = min(first + most + len(sequence.inserted), len(sequence))
     return [at for at in range(first, stop) if at not in sequence.inserted][:most]
 
 
-def _merge_finding(subject: Subject, reply: ReplyTokens, first: int, alone: list[int], more: str) -> Finding:
-    sequence, seam = subject.sequence, reply.reply.seam or 0
+def _merge_finding(document: Document, reply: ReplyTokens, first: int, alone: list[int], more: str) -> Finding:
+    sequence, seam = document.sequence, reply.reply.seam or 0
     noun = "answer" if sequence.chat is None else "reply"
     crossing = [at for at in sequence.overlapping(seam, seam + 1) if sequence.starts[at] < seam]
     changed = range(first, max([first, *crossing]) + 1)
     message = (
-        f"The prompt alone ends in {spelt(subject.engine, alone)}. Joined with the {noun}, that becomes "
-        f"{'part of ' * bool(crossing)}{spelt(subject.engine, sequence.ids[changed.start : changed.stop])}"
+        f"The prompt alone ends in {spelt(document.engine, alone)}. Joined with the {noun}, that becomes "
+        f"{'part of ' * bool(crossing)}{spelt(document.engine, sequence.ids[changed.start : changed.stop])}"
     )
     hidden = [*takewhile(lambda at: not sequence.is_trained(at), reply.tokens)]
     before = range(first - 1, -1, -1)
-    leaked = [] if subject.masking.trains_all else [*takewhile(sequence.is_trained, before)][::-1]
+    leaked = [] if document.masking.trains_all else [*takewhile(sequence.is_trained, before)][::-1]
     if hidden and any(sequence.ends[at] > seam for at in hidden):
         lost = quote(sequence.text[max(seam, reply.reply.start) : sequence.ends[hidden[-1]]])
         headline = f"the start of the {noun} is never trained: it merges with the end of the prompt"
         message += f", which is masked. The model never learns to write {lost}."
-        return Finding("error", headline, message + more, changed, lambda: _fixes(subject))
+        return Finding("error", headline, message + more, changed, lambda: _fixes(document))
     message += ", which is trained. At inference the prompt ends on ids that training never showed there."
-    if leaked and subject.masking.method == "lengths":
-        message += f" The miscount also trains {count(len(leaked), 'token')} of the prompt: {subject.excerpt(leaked)}."
+    if leaked and document.masking.method == "lengths":
+        message += f" The miscount also trains {count(len(leaked), 'token')} of the prompt: {document.excerpt(leaked)}."
     return Finding(
-        "warning", f"the end of the prompt merges with the {noun}", message + more, changed, lambda: _fixes(subject)
+        "warning", f"the end of the prompt merges with the {noun}", message + more, changed, lambda: _fixes(document)
     )
 
 
-def _fixes(subject: Subject) -> Iterator[Fix]:
-    example = subject.row.example
+def _fixes(document: Document) -> Iterator[Fix]:
+    example = document.example
     yield from common_fixes.move_space(example)
     trimmed = {
         message.content_field: _OPENING_BLANKS.sub("", content)
@@ -142,7 +158,7 @@ def _fixes(subject: Subject) -> Iterator[Fix]:
         yield Fix("remove the whitespace that opens the reply", code, fields=trimmed)
 
 
-@sequence_rule(
+@document_rule(
     "boundary-split",
     Explanation(
         what="Prompt and answer are encoded separately, and the joined text would give other ids.",
@@ -155,30 +171,30 @@ def _fixes(subject: Subject) -> Iterator[Fix]:
     ),
     needs="labels",
 )
-def boundary_split(subject: Subject) -> Finding | None:
-    sequence, joins = subject.sequence, subject.sequence.joins
-    for reply in subject.targets if joins else ():
+def boundary_split(document: Document) -> Finding | None:
+    sequence, joins = document.sequence, document.sequence.joins
+    for reply in document.targets if joins else ():
         seam = reply.reply.seam
         if seam is None or _join_before(joins, seam + 1) != seam or not seam:
             continue
         start, end = _join_before(joins, seam), [*joins, len(sequence.text)][bisect_right(joins, seam)]
-        before, after = (subject.tokenizer.encode(sequence.text[a:b]).ids for a, b in ((start, seam), (seam, end)))
-        apart, joined = before + after, subject.tokenizer.encode(sequence.text[start:end]).ids
-        if apart == joined or _gains_space(subject, sequence.overlapping(seam, seam).start):
+        before, after = (document.tokenizer.encode(sequence.text[a:b]).ids for a, b in ((start, seam), (seam, end)))
+        apart, joined = before + after, document.tokenizer.encode(sequence.text[start:end]).ids
+        if apart == joined or _gains_space(document, sequence.overlapping(seam, seam).start):
             continue
         head, apart_ids, joined_ids = first_difference(apart, joined)
         message = (
-            f"Encoded separately, the seam reads {spelt(subject.engine, apart_ids)}. The joined text would give "
-            f"{spelt(subject.engine, joined_ids)}. The prompt matches inference."
+            f"Encoded separately, the seam reads {spelt(document.engine, apart_ids)}. The joined text would give "
+            f"{spelt(document.engine, joined_ids)}. The prompt matches inference."
         )
-        positions = _encoded_from(subject, start, head + len(apart_ids))[head:]
+        positions = _encoded_from(document, start, head + len(apart_ids))[head:]
         tokens = range(positions[0], positions[-1] + 1) if positions else None
         headline = "the joined text would encode differently"
-        return Finding("note", headline, message, tokens, lambda: common_fixes.move_space(subject.row.example))
+        return Finding("note", headline, message, tokens, lambda: common_fixes.move_space(document.example))
     return None
 
 
-@sequence_rule(
+@document_rule(
     "phantom-space",
     Explanation(
         what="A token in mid-sequence begins with a space that the text does not have.",
@@ -187,25 +203,28 @@ def boundary_split(subject: Subject) -> Finding | None:
         fine="At the very start of the row. With the shipped template and settings, the model was trained that way.",
         fix="Use the same `legacy` setting in training and serving, or encode the joined text once.",
         example={"prompt": "Name a knot (", "completion": "bowline)"},
-        lane={"tokenizer": "FacebookAI/xlm-roberta-base", "recipe": "collie"},
+        lane=samples.PARTS_APART,
     ),
+    Goal.ONE_ENCODING,
 )
-def phantom_space(subject: Subject) -> Finding | None:
-    sequence = subject.sequence
-    if not subject.was_encoded_here or sequence.token_type_ids is not None:
+def phantom_space(document: Document) -> Finding | None:
+    sequence = document.sequence
+    if not document.was_encoded_here or sequence.token_type_ids is not None:
         return None
-    opening = (subject.engine.bos_id, *subject.engine.wrapping.prefix)
+    opening = (document.engine.bos_id, *document.engine.wrapping.prefix)
     first = next((at for at, token in enumerate(sequence.ids) if token not in opening), 0)
-    at_joins = {_encoded_from(subject, join, 1)[0] for join in sequence.joins if _encoded_from(subject, join, 1)}
-    after_added = {at + 1 for at in subject.added_positions if at + 1 < len(sequence)}
-    gained = [at for at in sorted(at_joins | after_added) if at > first and _gains_space(subject, at)]
+    at_joins = {_encoded_from(document, join, 1)[0] for join in sequence.joins if _encoded_from(document, join, 1)}
+    after_added = {at + 1 for at in document.added_positions if at + 1 < len(sequence)}
+    gained = [at for at in sorted(at_joins | after_added) if at > first and _gains_space(document, at)]
     if not gained:
         return None
-    at, overrides = gained[0], subject.tokenizer.lane.overrides
-    is_native = sequence.own_format or (at not in at_joins and (subject.uses_shipped_template or sequence.chat is None))
+    at, overrides = gained[0], document.tokenizer.lane.overrides
+    is_native = sequence.own_format or (
+        at not in at_joins and (document.uses_shipped_template or sequence.chat is None)
+    )
     as_published = is_native and overrides.legacy is None and not overrides.added_tokens
-    where = f"after {subject.token(at - 1)}" if at in after_added else "where a separately encoded part begins"
-    message = f"{subject.token(at)}, {where}, carries a space that the text does not have." + others(
+    where = f"after {document.token(at - 1)}" if at in after_added else "where a separately encoded part begins"
+    message = f"{document.token(at)}, {where}, carries a space that the text does not have." + others(
         len(gained), "token"
     )
     message += " The model was presumably trained this way." if as_published else " A server may not add it."
@@ -218,8 +237,8 @@ def phantom_space(subject: Subject) -> Finding | None:
     )
 
 
-def _gains_space(subject: Subject, position: int) -> bool:
-    sequence, engine = subject.sequence, subject.engine
+def _gains_space(document: Document, position: int) -> bool:
+    sequence, engine = document.sequence, document.engine
     while position in sequence.inserted:
         position += 1
     if position >= len(sequence) or not engine.text(sequence.ids[position]).startswith(" "):
@@ -235,7 +254,7 @@ def _gains_space(subject: Subject, position: int) -> bool:
     return len(source) < spaces or not source.isspace()
 
 
-@sequence_rule(
+@document_rule(
     "stray-special",
     Explanation(
         what="An automatic start, end or separator token stands between the prompt and the answer.",
@@ -246,12 +265,13 @@ def _gains_space(subject: Subject, position: int) -> bool:
         example=samples.CLEAN_SEAM,
         lane={"recipe": "separate", "options": {"completion_add_special_tokens": True}},
     ),
+    Goal.NO_EXTRA_TOKEN,
     needs="training",
 )
-def stray_special(subject: Subject) -> Finding | None:
-    sequence = subject.sequence
-    last_start = max((reply.reply.start for reply in subject.targets), default=0)
-    closers = {reply.closer for reply in subject.replies}
+def stray_special(document: Document) -> Finding | None:
+    sequence = document.sequence
+    last_start = max((reply.reply.start for reply in document.targets), default=0)
+    closers = {reply.closer for reply in document.replies}
     strays = [
         at
         for at, origin in sequence.inserted.items()
@@ -261,7 +281,7 @@ def stray_special(subject: Subject) -> Finding | None:
     if not strays:
         return None
     message = (
-        f"The tokenizer added {subject.token(strays[0])} between the prompt and the answer, because that part was "
+        f"The tokenizer added {document.token(strays[0])} between the prompt and the answer, because that part was "
         "encoded with automatic tokens on. The model learns to answer only after it." + others(len(strays), "token")
     )
     return Finding("error", "a special token stands between the prompt and the answer", message, one(strays[0]))

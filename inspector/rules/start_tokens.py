@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from inspector.core.fix import Fix
+from inspector.core.finding import Finding
+from inspector.core.fix import Fix, Goal
 from inspector.core.rendering import Job
-from inspector.engines import load
 from inspector.rules import common_fixes, samples
-from inspector.rules.rule import Explanation, Finding, sequence_rule
-from inspector.rules.subject import Subject, named, one
+from inspector.rules.document import Document, named, one
+from inspector.rules.rule import Explanation, document_rule
 
 _NO_AUTOMATIC_BOS = Fix(
     "stop the tokenizer from adding its start token",
@@ -16,7 +16,7 @@ _NO_AUTOMATIC_BOS = Fix(
 )
 
 
-@sequence_rule(
+@document_rule(
     "double-bos",
     Explanation(
         what="The ids begin with two start tokens.",
@@ -28,31 +28,31 @@ _NO_AUTOMATIC_BOS = Fix(
         example=samples.CHAT,
         lane={"options": {"add_special_tokens": True}},
     ),
+    Goal.NO_EXTRA_TOKEN,
 )
-def double_bos(subject: Subject) -> Finding | None:
-    sequence, engine = subject.sequence, subject.engine
-    first = _first_real(subject)
+def double_bos(document: Document) -> Finding | None:
+    sequence, engine = document.sequence, document.engine
+    first = _first_real(document)
     opening = sequence.ids[first : first + 2]
     start_ids = (engine.bos_id, *engine.wrapping.prefix[:1])
     if len(opening) < 2 or opening[0] != opening[1] or opening[0] not in start_ids or first in sequence.cut:
         return None
     # With one id for start and end, an empty text has both, and unmasked left padding looks the same.
-    if opening[0] == engine.eos_id and (first + 1 in sequence.inserted or subject.row.example.shape == "ids"):
+    if opening[0] == engine.eos_id and (first + 1 in sequence.inserted or not document.is_modelled):
         return None
-    if opening[0] == engine.pad_id and subject.row.example.shape == "ids" and sequence.attention_mask is None:
+    if opening[0] == engine.pad_id and not document.is_modelled and sequence.attention_mask is None:
         return None
     writer = "template" if sequence.chat else "text"
     cause = f" The tokenizer adds one and the {writer} has the other." if first in sequence.inserted else ""
-    message = f"The row begins with {subject.token(first)} twice.{cause} The model expects one."
+    message = f"The row begins with {document.token(first)} twice.{cause} The model expects one."
 
-    def fixes() -> Iterator[Fix]:
-        yield from subject.row.recipe.fixes("double-bos", subject.tokenizer, sequence)
-        yield _NO_AUTOMATIC_BOS
+    def fixes() -> Iterator[Fix | Goal]:
+        yield from (Goal.NO_EXTRA_TOKEN, _NO_AUTOMATIC_BOS)
 
     return Finding("error", "the row begins with two start tokens", message, range(first, first + 2), fixes)
 
 
-@sequence_rule(
+@document_rule(
     "missing-bos",
     Explanation(
         what="The tokenizer or the shipped template puts a start token first, and the training row has none.",
@@ -63,33 +63,35 @@ def double_bos(subject: Subject) -> Finding | None:
         example=samples.CLEAN_SEAM,
         lane={"options": {"add_special_tokens": False}},
     ),
+    Goal.START_TOKEN,
     needs="training",
 )
-def missing_bos(subject: Subject) -> Finding | None:
-    sequence, first = subject.sequence, _first_real(subject)
-    if first >= len(sequence) or sequence.ids[first] == subject.engine.bos_id:
+def missing_bos(document: Document) -> Finding | None:
+    sequence, first = document.sequence, _first_real(document)
+    if first >= len(sequence) or sequence.ids[first] == document.engine.bos_id or document.recovery.starts_inside:
         return None
-    added, written = _added_by_default(subject), _written_by_shipped_template(subject)
+    added, written = document.tokenizer.default_start_id(), _written_by_shipped_template(document)
     expected = written if added is None else added
     if expected is None or sequence.ids[first] == expected:
         return None
-    if subject.masking.method == "given" and subject.masking.trains_all and expected in sequence.ids:
-        return None  # A packed chunk that begins inside one text, and holds the start of the next.
+    is_block = document.masking.trains_all and sequence.chat is None and not document.is_modelled
+    if is_block and any(expected in other.ids for other in document.batch.sequences):
+        return None  # A packed block of raw text that begins inside one text.
     by = "This tokenizer adds" if added is not None else "The shipped template writes"
-    message = f"{by} {named(subject.engine, expected)} first, but the row begins with {subject.token(first)}."
-    if subject.masking.method == "given":
+    message = f"{by} {named(document.engine, expected)} first, but the row begins with {document.token(first)}."
+    if not document.is_modelled:
         message += " That is fine only if the row continues a packed chunk."
-    elif subject.uses_shipped_template:
+    elif document.uses_shipped_template:
         message += " The shipped template leaves it out too, so whether it is there depends on the server."
-    is_certain = subject.masking.method != "given" and not subject.uses_shipped_template
+    is_certain = document.is_modelled and not document.uses_shipped_template
 
     def fixes() -> Iterator[Fix]:
-        tokenizer = subject.tokenizer
+        tokenizer = document.tokenizer
         if tokenizer.lane.overrides.add_bos_token is False:
             yield Fix(
                 "let the tokenizer add it", "# Remove: add_bos_token=False", {"overrides": {"add_bos_token": None}}
             )
-        elif (add_eos := tokenizer.lane.overrides.add_eos_token) is not None and not subject.engine.wrapping.prefix:
+        elif (add_eos := tokenizer.lane.overrides.add_eos_token) is not None and not document.engine.wrapping.prefix:
             code = f"AutoTokenizer.from_pretrained(model, add_bos_token=True, add_eos_token={add_eos})"
             yield Fix("ask for the start token too", code, {"overrides": {"add_bos_token": True}})
         if sequence.chat and tokenizer.lane.template is not None:
@@ -102,29 +104,18 @@ def missing_bos(subject: Subject) -> Finding | None:
     return Finding("error" if is_certain else "warning", "the start token is missing", message, one(first), fixes)
 
 
-def _first_real(subject: Subject) -> int:
-    inserted, length = subject.sequence.inserted, len(subject.sequence)
+def _first_real(document: Document) -> int:
+    inserted, length = document.sequence.inserted, len(document.sequence)
     return next((at for at in range(length) if inserted.get(at) != "padding"), length)
 
 
-def _added_by_default(subject: Subject) -> int | None:
-    engine, lane = subject.engine, subject.tokenizer.lane
-    # Given add_eos_token alone, transformers rebuilds some post-processors without their start token.
-    if lane.overrides.add_bos_token is False or (
-        lane.overrides.add_eos_token is not None and not engine.wrapping.prefix
-    ):
-        unset = dict.fromkeys(("add_bos_token", "add_eos_token"))
-        engine = load(lane.edited({"overrides": unset}), subject.tokenizer.access)[0]
-    return next(iter(engine.wrapping.prefix), None)
-
-
-def _written_by_shipped_template(subject: Subject) -> int | None:
-    chat, bos = subject.sequence.chat, subject.engine.special.get("bos_token")
-    shipped = subject.tokenizer.shipped_template(chat)
-    if chat is None or bos is None or shipped is None or subject.uses_shipped_template or not subject.replies:
+def _written_by_shipped_template(document: Document) -> int | None:
+    chat, bos = document.sequence.chat, document.engine.special.get("bos_token")
+    shipped = document.tokenizer.shipped_template(chat)
+    if chat is None or bos is None or shipped is None or not document.replies:
         return None
-    prompt = (
-        subject.tokenizer.renderer(chat, shipped).attempt(Job(chat, subject.replies[0].reply.turn or 0, True)) or ""
-    )
+    if document.is_modelled and document.uses_shipped_template:
+        return None
+    prompt = document.tokenizer.attempt(Job(chat, document.replies[0].reply.turn or 0, True), shipped) or ""
     # A token that comes again before the first reply opens turns, not rows.
-    return subject.engine.bos_id if prompt.startswith(bos) and prompt.count(bos) == 1 else None
+    return document.engine.bos_id if prompt.startswith(bos) and prompt.count(bos) == 1 else None

@@ -6,14 +6,13 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
+from inspector import recipes
 from inspector.api.report import Report
 from inspector.core.access import Access
-from inspector.core.case import Lane, validate
+from inspector.core.case import Lane
 from inspector.core.errors import InspectorError
 from inspector.engines.sources import ABSENT_PREFIX, LPE_PREFIX, last_part, portable_source
 from inspector.pipeline.results import LaneResult
-from inspector.recipes.llama_factory.entries import entry_for
-from inspector.recipes.llama_factory.options import LlamaFactoryOptions
 
 
 def portable(report: Report, access: Access) -> Report:
@@ -60,7 +59,8 @@ def _with_entry(lane: Lane, row: Mapping[str, Any], access: Access) -> Lane:
     info = lane.options.get("dataset_info")
     if info is None:
         return lane
-    entry: Any = last_part(info) if isinstance(info, str) else info
     with suppress(InspectorError):
-        entry = entry_for(row, validate(LlamaFactoryOptions, lane.options, "option"), access).to_dict()
+        if entries := recipes.reader_of_dataset_info().dataset_info:
+            return entries.for_row(lane, row, access)
+    entry = last_part(info) if isinstance(info, str) else info
     return lane.edited({"options": {"dataset_info": entry, "dataset": None}})

@@ -55,7 +55,7 @@ def _loading(tokenizer: LaneTokenizer, arguments: dict[str, Any]) -> Iterator[st
         raise NotReproducible("it holds a tokenizer object, which may have been changed in code")
     if tokenizer.access.runs_repo_code and "auto_map" in engine.config:
         arguments = {**arguments, "trust_remote_code": True}
-    if any("mistral_format=False" in note for note in engine.approximations):
+    if engine.switches.get("mistral_format") is False:
         arguments = {**arguments, "mistral_format": False}
     if source.repo:
         yield f"tokenizer = {_call('AutoTokenizer.from_pretrained', source.repo, revision=source.commit, **arguments)}"
@@ -81,7 +81,7 @@ def _building(tokenizer: LaneTokenizer, engine: Engine, example: Example, sequen
 
     def take(ids: list[int], code: str) -> bool:
         nonlocal at
-        if fits := sequence.ids[at : at + len(ids)] == ids:
+        if fits := [*sequence.ids[at : at + len(ids)]] == ids:
             at += len(ids)
             steps.append(code)
         return fits
@@ -94,7 +94,7 @@ def _building(tokenizer: LaneTokenizer, engine: Engine, example: Example, sequen
         while stop in sequence.inserted and sequence.ids[stop] == sequence.ids[at]:
             stop += 1
         times = f" * {stop - at}" * (stop - at > 1)
-        return take(sequence.ids[at:stop], f"[{_token_code(loaded, engine, sequence.ids[at])}]{times}")
+        return take([*sequence.ids[at:stop]], f"[{_token_code(loaded, engine, sequence.ids[at])}]{times}")
 
     def take_text(text: str, code: str) -> bool:
         ids = engine.codec.encode(text).ids
@@ -158,6 +158,6 @@ def _call(function: str, first: object, **named: object) -> str:
     return f"{function}({', '.join([repr(first), *(f'{name}={value!r}' for name, value in named.items())])})"
 
 
-def _runs(positions: set[int]) -> list[list[int]]:
+def _runs(positions: frozenset[int]) -> list[list[int]]:
     """_runs({1, 2, 5}) == [[1, 2], [5]]"""
     return [[at for _, at in run] for _, run in groupby(enumerate(sorted(positions)), lambda pair: pair[1] - pair[0])]

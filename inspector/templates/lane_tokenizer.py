@@ -1,42 +1,49 @@
-"""A lane's engine and templates while one example goes through it. Recipes and rules share what it has computed."""
+"""A lane's engine and templates while one example goes through it. It remembers answers, and never changes."""
 
 import time
 
 from inspector.core.access import Access
 from inspector.core.case import Lane, Overrides
 from inspector.core.example import Chat
-from inspector.core.rendering import RenderError
-from inspector.engines import Encoded, Engine, Source, derive, load
+from inspector.core.rendering import Job, RenderError
+from inspector.engines import Encoded, Engine, Source, derive, load, other_reading
 from inspector.templates import RenderedChat, Renderer, locate
 
 
 class LaneTokenizer:
-    def __init__(self, lane: Lane, access: Access, loaded: tuple[Engine, Source | None] | None = None) -> None:
+    def __init__(
+        self,
+        lane: Lane,
+        access: Access,
+        loaded: tuple[Engine, Source | None] | None = None,
+        changes: tuple[Overrides, ...] = (),
+    ) -> None:
         """`loaded` is what `engines.load` gave for this lane, for a caller with many examples."""
-        self.lane, self.access = lane, access
+        self.lane, self.access, self._changes = lane, access, changes
         self.engine, self.source = loaded or load(lane, access)
-        self.trainer_overrides: list[Overrides] = []
-        self.resizes_embeddings = False
-        """Set by a trainer that gives every token of the tokenizer an embedding row."""
-        self.notes: list[str] = []
-        self.compares_loaders = True
-        """It costs a second encoding, so an audit turns it off outside a sample."""
         self._clock = time.time()
         self._encoded: dict[str, Encoded] = {}
         self._renderers: dict[str, Renderer] = {}
         self._located: dict[tuple[Chat, str], RenderedChat] = {}
 
-    def note(self, approximation: str) -> None:
-        """Says on the lane that something is approximated or left out."""
-        if approximation not in self.notes:
-            self.notes.append(approximation)
+    def changed(self, overrides: Overrides) -> "LaneTokenizer":
+        """As a trainer has it that edits the tokenizer before it starts."""
+        loaded = derive(self.engine, overrides), self.source
+        return LaneTokenizer(self.lane, self.access, loaded, (*self._changes, overrides))
 
-    def change_tokenizer(self, overrides: Overrides) -> None:
-        """For a trainer that edits the tokenizer before it starts."""
-        self.engine = derive(self.engine, overrides)
-        self.trainer_overrides.append(overrides)
-        for memory in (self._encoded, self._renderers, self._located):
-            memory.clear()
+    def other_reading(self) -> Engine | None:
+        other = other_reading(self.lane, self.access)
+        for overrides in self._changes:
+            other = other and derive(other, overrides)
+        return other
+
+    def default_start_id(self) -> int | None:
+        engine, overrides = self.engine, self.lane.overrides
+        # Given add_eos_token alone, transformers rebuilds some post-processors without their start token.
+        if overrides.add_bos_token is False or (overrides.add_eos_token is not None and not engine.wrapping.prefix):
+            unset = dict.fromkeys(("add_bos_token", "add_eos_token"))
+            engine = load(self.lane.edited({"overrides": unset}), self.access)[0]
+        return next(iter(engine.wrapping.prefix), None)
 
     def encode(self, text: str) -> Encoded:
         """Without automatic tokens. The result is shared: do not change it."""
@@ -64,15 +71,14 @@ class LaneTokenizer:
             self._renderers[source] = Renderer(source, self.engine.special, arguments, self.access.limits, self._clock)
         return self._renderers[source]
 
+    def render(self, job: Job, template: str | None = None) -> str:
+        return self.renderer(job.chat, template).text(job)
+
+    def attempt(self, job: Job, template: str | None = None) -> str | None:
+        return self.renderer(job.chat, template).attempt(job)
+
     def locate(self, chat: Chat, template: str | None = None) -> RenderedChat:
         """Renders the chat and finds its messages and replies."""
-        rendered = self.locate_ahead(chat, template)
-        for approximation in rendered.approximations:
-            self.note(approximation)
-        return rendered
-
-    def locate_ahead(self, chat: Chat, template: str | None = None) -> RenderedChat:
-        """Leaves no note, since the recipe may never ask for it."""
         renderer = self.renderer(chat, template)
         key = (chat, renderer.source)
         if key not in self._located:
@@ -80,6 +86,6 @@ class LaneTokenizer:
         return self._located[key]
 
     def has_encoded_whole(self, chat: Chat) -> bool:
-        """With the lane's own template and tokenizer."""
+        """With the lane's own template."""
         rendered = self._located.get((chat, self.template(chat) or ""))
-        return rendered is not None and rendered.layout.text in self._encoded and not self.trainer_overrides
+        return rendered is not None and rendered.layout.text in self._encoded

@@ -21,7 +21,7 @@ _PROBE_MARK = mark(9_999_999, closes=False)
 class RenderedChat:
     chat: Chat
     layout: Layout
-    turns: tuple[ReplyRendering, ...]
+    renderings: tuple[ReplyRendering, ...]
     dropped: tuple[Chunk, ...]
     """Text that the rendering lacks, other than what an earlier reply had while it was the last."""
     generation_spans: tuple[tuple[int, int], ...]

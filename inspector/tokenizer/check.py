@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from inspector.core.access import LOCAL, Access
 from inspector.core.case import SCHEMA, Lane
 from inspector.core.example import Chat
+from inspector.core.finding import SEVERITIES, Finding, Severity
 from inspector.core.printable import CODE_SPAN, harmless, listing, quote, shorten
 from inspector.core.rendering import RenderError, whole
 from inspector.engines import Engine, generic_reading, load, other_reading
@@ -15,8 +16,11 @@ from inspector.pipeline.lanes import run_on
 from inspector.pipeline.report_json import finding_json, versions
 from inspector.pipeline.results import CheckedFix, LaneResult
 from inspector.recipes import without_data_options
-from inspector.rules import SEVERITIES, Finding, Severity
-from inspector.rules.loaders import renumbered
+from inspector.rules import RULES
+from inspector.rules.control_tokens import added_token_inside_word, marker_split
+from inspector.rules.lengths import row_dropped
+from inspector.rules.loaders import added_token_renumbered, renumbered, tokenizer_mismatch
+from inspector.rules.rendering import content_dropped, template_error
 from inspector.templates.lane_tokenizer import LaneTokenizer
 from inspector.tokenizer import probes
 from inspector.tokenizer.summary import Summary, summarize
@@ -42,6 +46,14 @@ class Observation(NamedTuple):
         fix = self.result and self.result.fix_for(self.finding)
         return fix if fix and fix.case.example == self.row else None
 
+    @property
+    def advice(self) -> str | None:
+        if self.result:
+            return self.result.advice_for(self.finding)
+        return (
+            None if self.finding.severity == "note" else self.finding.advice or RULES[self.finding.rule].explanation.fix
+        )
+
 
 class Unchecked(NamedTuple):
     rule: str
@@ -65,7 +77,8 @@ class Check:
             "tokenizer": self.summary.to_dict(),
             "versions": versions([self.summary.engine]),
             "findings": [
-                finding_json(found.finding, found.fix) | {"probes": list(found.probes)} for found in self.observations
+                finding_json(found.finding, found.fix, found.advice) | {"probes": list(found.probes)}
+                for found in self.observations
             ],
             "not_checked": [entry._asdict() for entry in self.not_checked],
         }
@@ -94,14 +107,15 @@ class _Run:
     def conversations(self) -> None:
         tokenizer = LaneTokenizer(self.lane, self.access)
         if tokenizer.template() is None and not tokenizer.engine.templates:
-            self.not_checked.append(Unchecked("template-error", "there is no chat template, so no chat was tried"))
+            self.not_checked.append(Unchecked(template_error.name, "there is no chat template, so no chat was tried"))
             if tokenizer.engine.eos_id is not None:
                 self._record("prompt and answer", self._trial(probes.PROMPT_AND_ANSWER, self.lane))
             return
         first = probes.CONVERSATIONS[0]
         opening = self._trial(first.spellings[0], self.lane)
         # Each further probe would wait for the whole time limit again.
-        if any(finding.headline == "the template was stopped" for finding in opening.result.findings):
+        failure = opening.result.batch and opening.result.batch.failure
+        if isinstance(failure, RenderError) and failure.kind == "limit":
             self._record(first.name, opening)
             return
         refusals = {}
@@ -118,7 +132,7 @@ class _Run:
         for name, error in refusals.items():
             how = "refuses" if error.kind == "rejected" else "cannot render"
             reason = shorten(harmless(str(error)).replace("`", "'").rstrip("."), 200)
-            self.not_checked.append(Unchecked("template-error", f'the template {how} the probe "{name}": {reason}'))
+            self.not_checked.append(Unchecked(template_error.name, f'the template {how} the probe "{name}": {reason}'))
 
     def texts(self) -> None:
         plain = self.lane.edited({"recipe": "plain", "options": None, "max_length": None})
@@ -126,9 +140,9 @@ class _Run:
         for name, text in probes.TEXTS.items():
             self._record(name, self._trial({"text": text}, plain))
         for name, text in probes.around(probes.added_in_use(engine)).items():
-            self._record(name, self._trial({"text": text}, plain), only="tokenizer-mismatch")
+            self._record(name, self._trial({"text": text}, plain), only=tokenizer_mismatch.name)
         for name, text in probes.host_words(engine).items():
-            self._record(name, self._trial({"text": text}, plain), only="added-token-inside-word")
+            self._record(name, self._trial({"text": text}, plain), only=added_token_inside_word.name)
 
     def _conversation(self, tokenizer: LaneTokenizer, conversation: probes.Conversation) -> RenderError | None:
         """Records the spelling that fares best, or returns why the template renders none."""
@@ -154,7 +168,7 @@ class _Run:
             f"The template does not write {what}. That is fine unless your rows have them: they would be left out."
         )
         note = Finding(
-            "note", f"the template has no support for {conversation.feature}", message, rule="content-dropped"
+            "note", f"the template has no support for {conversation.feature}", message, rule=content_dropped.name
         )
         self.observations.append(Observation(note, (conversation.name,)))
         return None
@@ -168,9 +182,9 @@ class _Run:
         self.probe_count += 1
         self.not_checked += [Unchecked(*entry) for entry in result.not_checked.items() if only in (None, entry[0])]
         for finding in result.findings:
-            if finding.rule == "row-dropped":
+            if finding.rule == row_dropped.name:
                 self.not_checked.append(Unchecked(finding.rule, f'the recipe does not take the probe "{name}"'))
-            elif only in (None, finding.rule) and finding.rule != "added-token-renumbered":
+            elif only in (None, finding.rule) and finding.rule != added_token_renumbered.name:
                 self.observations.append(Observation(finding, (name,), *trial))
 
 
@@ -199,7 +213,7 @@ def _covers(one: Finding, other: Finding) -> bool:
     if (one.rule, one.headline, one.severity) != (other.rule, other.headline, other.severity):
         return False
     # These name the tokens at fault, and each probe can bring other ones.
-    names_tokens = one.rule in ("marker-split", "added-token-inside-word")
+    names_tokens = one.rule in (marker_split.name, added_token_inside_word.name)
     return not names_tokens or set(CODE_SPAN.findall(other.message)) <= set(CODE_SPAN.findall(one.message))
 
 
@@ -224,4 +238,4 @@ def _renumbering(engine: Engine) -> str:
 
 
 def _renumbered(severity: Severity, headline: str, message: str) -> Observation:
-    return Observation(Finding(severity, headline, message, rule="added-token-renumbered"))
+    return Observation(Finding(severity, headline, message, rule=added_token_renumbered.name))

@@ -8,7 +8,7 @@ from inspector.core.case import AddedToken
 from inspector.core.markers import family
 from inspector.core.printable import listing, quote
 from inspector.engines import Engine
-from inspector.rules.subject import named
+from inspector.rules.document import named
 from inspector.templates.lane_tokenizer import LaneTokenizer
 
 _FLAGS = ("special", "normalized", "lstrip", "rstrip", "single_word")

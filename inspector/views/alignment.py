@@ -11,7 +11,7 @@ Column = tuple[range, ...]
 """Each lane's tokens, possibly none."""
 
 # A wider column could not wrap, so it is dealt out over several.
-_WIDEST = 6
+WIDEST = 6
 
 
 def align(sequences: Sequence[TokenSequence]) -> list[Column]:
@@ -30,10 +30,10 @@ def align(sequences: Sequence[TokenSequence]) -> list[Column]:
 
 def _narrow(column: Column) -> Iterator[Column]:
     widest = max(map(len, column))
-    if widest <= _WIDEST and sum(map(bool, column)) > 1:
+    if widest <= WIDEST and sum(map(bool, column)) > 1:
         yield column
         return
-    step = 1 if sum(map(bool, column)) == 1 else _WIDEST // 2
+    step = 1 if sum(map(bool, column)) == 1 else WIDEST // 2
     for start in range(0, widest, step):
         yield tuple(tokens[start : start + step] for tokens in column)
 

@@ -11,6 +11,7 @@ from inspector.dataset.limit_curve import LimitCurve
 from inspector.dataset.results import GroupedFinding, LaneAudit, Outcome, Place
 from inspector.dataset.summary import MOST_EXAMPLES
 from inspector.pipeline.report_json import versions
+from inspector.rules.lengths import dataset_empty
 from inspector.views import audit_wording as words
 from inspector.views.plots import length_chart, trained_chart
 from inspector.views.report_html import badge_html, embedded, explanation_html, fix_html, prose, standalone
@@ -98,14 +99,14 @@ def _places(outcome: Outcome, places: list[Place], medium: Medium) -> str:
 
 
 def _finding(outcome: Outcome, number: int, finding: GroupedFinding, medium: Medium) -> str:
-    first, is_about_all = _text(words.place(outcome, finding.examples[0])), finding.rule == "dataset-empty"
+    first, is_about_all = _text(words.place(outcome, finding.examples[0])), finding.rule == dataset_empty.name
     row = (
         f"<details{' open' * is_about_all}><summary>The text of {first}</summary>"
         f"<pre>{_text(shorten(finding.shown, _SHOWN_CHARACTERS))}</pre></details>"
     )
     cause = "" if is_about_all else f"<span>{prose(finding.cause)}</span>"
     # A change of the row would mend that row only, so it is applied in Inspect.
-    fix = fix_html(finding.fix, is_live=medium == "page" and finding.changes_only_lane)
+    fix = fix_html(finding.fix, is_live=medium == "page" and finding.changes_only_lane, advice=finding.advice)
     index = outcome.lanes[number].findings.index(finding)
     return (
         f'<article class="ti-finding" data-rule="{finding.rule}" data-lane="{number}" data-finding="{index}">'

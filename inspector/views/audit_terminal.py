@@ -4,11 +4,12 @@ from rich.console import Console
 from rich.padding import Padding
 from rich.text import Text
 
+from inspector.core.finding import Finding
 from inspector.core.printable import count, harmless, shorten
 from inspector.dataset.results import GroupedFinding, LaneAudit, Outcome
 from inspector.dataset.summary import MOST_EXAMPLES
 from inspector.pipeline.report_json import versions
-from inspector.rules import Finding
+from inspector.rules.lengths import dataset_empty
 from inspector.views import audit_wording as words
 from inspector.views.terminal import TONES, print_finding, print_not_checked, print_versions, prose
 from inspector.views.wording import letter
@@ -56,9 +57,15 @@ def _print_lane(console: Console, outcome: Outcome, number: int, lane: LaneAudit
 def _print_grouped(console: Console, outcome: Outcome, number: int, finding: GroupedFinding) -> None:
     where = f"{letter(number)}, " * (len(outcome.lanes) > 1) + count(finding.rows, "row")
     first, *others = [words.place(outcome, place) for place in finding.examples]
-    is_about_all = finding.rule == "dataset-empty"
+    is_about_all = finding.rule == dataset_empty.name
     message = finding.message if is_about_all else f"In {first}: {finding.message}"
-    print_finding(console, Finding(finding.severity, finding.cause, message, rule=finding.rule), finding.fix, where)
+    print_finding(
+        console,
+        Finding(finding.severity, finding.cause, message, rule=finding.rule),
+        finding.fix,
+        where,
+        finding.advice,
+    )
     if is_about_all:
         _say(console, f"This is {first}: {shorten(finding.shown, _SHOWN_CHARACTERS)}", "dim")
     elif others:

@@ -2,11 +2,13 @@
 
 from typing import NamedTuple
 
+from inspector.core.finding import SEVERITIES
 from inspector.core.printable import count
 from inspector.dataset.limit_curve import WHOLE_SHARE, Stop
 from inspector.dataset.results import GroupedFinding, LaneAudit, Outcome, Place
 from inspector.pipeline.results import LaneResult
-from inspector.rules import DROPPED_AS, SEVERITIES
+from inspector.rules.lengths import dataset_empty
+from inspector.rules.loaders import tokenizer_mismatch
 from inspector.views import wording
 from inspector.views.wording import Verdict
 
@@ -19,7 +21,7 @@ class Step(NamedTuple):
 
 def ranked(outcome: Outcome) -> list[tuple[int, GroupedFinding]]:
     findings = [(number, finding) for number, lane in enumerate(outcome.lanes) for finding in lane.findings]
-    return sorted(findings, key=lambda pair: (SEVERITIES.index(pair[1].severity), pair[1].rule != "dataset-empty"))
+    return sorted(findings, key=lambda pair: (SEVERITIES.index(pair[1].severity), pair[1].rule != dataset_empty.name))
 
 
 def verdict(outcome: Outcome) -> Verdict:
@@ -35,15 +37,15 @@ def verdict(outcome: Outcome) -> Verdict:
         return Verdict("ok", count(len(findings), "note") if findings else "clean", sentence)
     number, gravest = faults[0]
     badge = count(sum(finding.severity == gravest.severity for _, finding in faults), gravest.severity)
-    if gravest.rule == "dataset-empty":
+    if gravest.rule == dataset_empty.name:
         sentence = gravest.cause
-    elif gravest.cause.startswith(DROPPED_AS):
+    elif gravest.drop:
         lane = outcome.lanes[number]
         dropped, causes = lane.rows["dropped"], len(lane.drops)
         sentence = f"{dropped:,} of {rows} {'is' if dropped == 1 else 'are'} dropped"
         sentence += f", for {causes} causes. In {gravest.rows:,} of them" * (causes > 1)
-        sentence += f": {gravest.cause.removeprefix(DROPPED_AS)}"
-    elif gravest.rule == "tokenizer-mismatch":
+        sentence += f": {gravest.drop.cause}"
+    elif gravest.rule == tokenizer_mismatch.name:
         sentence = f"in {gravest.rows:,} of the {count(outcome.coverage.compared, 'row')} compared, {gravest.cause}"
     else:
         sentence = f"in {gravest.rows:,} of {rows}, {gravest.cause}"

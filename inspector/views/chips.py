@@ -21,6 +21,10 @@ class Chip(NamedTuple):
     """Where in `text` an answer begins: 0 before the token, more inside it."""
     severity: str | None
     """Of the gravest fault that concerns it."""
+    repeats: int = 1
+    """For a run of one media placeholder, which is drawn once: its length."""
+    document: int | None = None
+    """Counted from 1, if a packed sequence's document begins here."""
 
 
 class Strip:
@@ -30,6 +34,12 @@ class Strip:
         self.number, self.lane, self.engine, self.sequence = number, lane, engine, sequence
         self.texts = {token: engine.text(token) for token in set(sequence.ids)}
         self._kinds = {token: engine.kind(token) for token in self.texts}
+        self._repeats = {run.start: len(run) for run in sequence.media}
+        self.folded = {at for run in sequence.media for at in run[1:]}
+        """The positions that the chip before them stands for."""
+        self._documents = {own.start: n for n, own in enumerate(sequence.documents, 1)} if sequence.packed else {}
+        self.texts |= {token: "‹image›" for run in sequence.media if (token := sequence.ids[run.start]) < 0}
+        self._kinds |= {sequence.ids[run.start]: "special" for run in sequence.media}
         self._seams = dict(
             filter(None, (self._seam(r.start if r.seam is None else r.seam) for r in sequence.layout.replies))
         )
@@ -41,7 +51,7 @@ class Strip:
         }
 
     def state(self, position: int) -> str:
-        if position in self.sequence.cut:
+        if position in self.sequence.cut and self.sequence.recovery is None:
             return "cut"
         if self.sequence.labels is None:
             return "plain"
@@ -57,6 +67,8 @@ class Strip:
             None if label in (token, IGNORED) else label,
             self._seams.get(position),
             self._severities.get(position),
+            self._repeats.get(position, 1),
+            self._documents.get(position),
         )
 
     def _seam(self, character: int) -> tuple[int, int] | None:

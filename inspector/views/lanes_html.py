@@ -7,7 +7,7 @@ from html import escape
 
 from inspector.core.printable import shorten, stand_in
 from inspector.views import wording
-from inspector.views.alignment import Column, align
+from inspector.views.alignment import WIDEST, Column, align
 from inspector.views.chips import Strip
 
 WINDOW = 2000
@@ -23,14 +23,14 @@ class Board:
 
     def __init__(self, strips: list[Strip], window: int = WINDOW) -> None:
         self.strips = strips
-        self.columns = align([strip.sequence for strip in strips])
+        self.columns = _folded(align([strip.sequence for strip in strips]), strips)
         self._roles = [[*map(_escaped_role, strip.sequence.roles())] for strip in strips]
         self.page_starts, held = [0], 0
         for index, column in enumerate(self.columns):
             if held >= window:
                 self.page_starts.append(index)
                 held = 0
-            held += max(map(len, column))
+            held += min(max(map(len, column)), WIDEST)
 
     def page(self, number: int) -> range:
         edges = [*self.page_starts, len(self.columns)]
@@ -96,7 +96,11 @@ class Board:
         strip, tokens = self.strips[row], self.columns[index][row]
         sequence, chips = strip.sequence, []
         for at in tokens:
-            token, text, kind, state, label, seam, severity = strip.chip(at)
+            if at in strip.folded:
+                continue
+            token, text, kind, state, label, seam, severity, repeats, document = strip.chip(at)
+            if document:
+                chips.append(f'<span class="ti-document-start" title="Document {document}">{document}</span>')
             classes = (
                 f"ti-chip ti-{state}"
                 + f" ti-{kind}" * (kind != "text")
@@ -108,6 +112,7 @@ class Board:
                 body = f'{token_html(text[:seam])}<u class="ti-inner-seam"></u>{token_html(text[seam:])}'
             elif seam == 0:
                 classes += " ti-seam"
+            body += f" ×{repeats:,}" if repeats > 1 else ""
             number = f"{token}" if label is None else f"{token}→{label}"
             if sequence.token_type_ids:
                 number += f" · {sequence.token_type_ids[at]}"
@@ -120,6 +125,18 @@ class Board:
             )
             chips.append('<span class="ti-break"></span>' * (line_breaks and text.endswith("\n")))
         return "".join(chips)
+
+
+def _folded(columns: list[Column], strips: list[Strip]) -> list[Column]:
+    """A column that only continues a run of placeholders joins the one before it."""
+    if not any(strip.folded for strip in strips):
+        return columns
+    joined: list[Column] = []
+    for column in columns:
+        if all(at in strip.folded for strip, tokens in zip(strips, column, strict=True) for at in tokens):
+            column = tuple(range(before.start, own.stop) for before, own in zip(joined.pop(), column, strict=True))
+        joined.append(column)
+    return joined
 
 
 @lru_cache(maxsize=50_000)
@@ -151,6 +168,8 @@ def legend(boards: Sequence[Board], html: str) -> str:
         for name, sample, meaning in entries
         if f' {name}"' in html or f" {name} " in html
     ]
+    if "ti-document-start" in html:
+        items.append('<span><span class="ti-document-start">1</span> a packed document begins</span>')
     if any(strip.sequence.token_type_ids for board in boards for strip in board.strips):
         items.append("<span>under a token: id · token type</span>")
     if "→" in html and any(

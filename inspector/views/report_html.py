@@ -6,10 +6,11 @@ from functools import cache
 from html import escape
 from importlib.resources import files
 
+from inspector.core.finding import Finding
 from inspector.core.printable import CODE_SPAN, harmless
 from inspector.pipeline.report_json import versions
 from inspector.pipeline.results import CheckedFix, LaneResult
-from inspector.rules import RULES, Finding
+from inspector.rules import RULES
 from inspector.views import wording
 from inspector.views.chips import strips_by_name
 from inspector.views.explanations import sections
@@ -74,9 +75,9 @@ def badge_html(tone: str, text: str) -> str:
     return f'<span class="ti-badge ti-tone-{tone}">{escape(text)}</span>'
 
 
-def fix_html(fix: CheckedFix | None, *, is_live: bool) -> str:
+def fix_html(fix: CheckedFix | None, *, is_live: bool, advice: str | None = None) -> str:
     if fix is None:
-        return ""
+        return f'<p class="ti-advice"><strong>Advice</strong> (not checked): {prose(advice)}</p>' if advice else ""
     button = '<button type="button" class="ti-primary" data-action="apply">Apply</button>' * is_live
     code = f"<pre>{escape(harmless(fix.code))}</pre>"
     return (
@@ -136,7 +137,7 @@ def _sources(lanes: Sequence[LaneResult]) -> str:
             facts, notes = [], [f'<div class="ti-failure">{prose(lane.error)}</div>']
         elif lane.engine:
             commit = lane.lane.tokenizer.rpartition("@")[2] if "@" in lane.lane.tokenizer else ""
-            facts = [lane.lane.recipe or "", wording.outcome(lane), wording.settings(lane), lane.engine.description]
+            facts = [wording.source(lane), wording.outcome(lane), wording.settings(lane), lane.engine.description]
             facts.append(f"commit {commit[:7]}" * (len(commit) == 40))
         detail = escape(harmless(" · ".join(filter(None, facts))))
         rows.append(
@@ -159,7 +160,7 @@ def _finding(
         label = f"token {first:,}" if stop == first + 1 else f"tokens {first:,}–{stop - 1:,}"
         link = f'<button type="button" class="ti-link" data-action="locate">{label}</button>'
         where += link if view.is_live else f'<span class="ti-quiet">{label}</span>'
-    fix = "" if view.is_live else fix_html(lane.fix_for(finding), is_live=False)
+    fix = "" if view.is_live else fix_html(lane.fix_for(finding), is_live=False, advice=lane.advice_for(finding))
     return (
         f'<article class="ti-finding" {place}>'
         f'<p class="ti-finding-title">{badge_html(finding.severity, finding.severity)}'

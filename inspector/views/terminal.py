@@ -1,14 +1,15 @@
 """Draws a report in a terminal. States differ by more than colour, so a pipe or a log loses nothing."""
 
+from bisect import bisect_left
 from collections.abc import Iterable, Mapping, Sequence
 
 from rich.console import Console
 from rich.text import Text
 
+from inspector.core.finding import Finding
 from inspector.core.printable import CODE_SPAN, count, harmless, visible
 from inspector.pipeline.report_json import versions
 from inspector.pipeline.results import CheckedFix, LaneResult
-from inspector.rules import Finding
 from inspector.views import wording
 from inspector.views.chips import Chip, Strip, strips_by_name
 
@@ -29,19 +30,23 @@ def print_report(lanes: Sequence[LaneResult], console: Console) -> None:
     for number, finding in wording.ranked(lanes):
         lane = lanes[number]
         place = [wording.letter(number)] * (len(lanes) > 1) + [finding.sequence or ""] * (len(lane.sequences) > 1)
-        print_finding(console, finding, lane.fix_for(finding), " ".join(place).strip())
+        print_finding(console, finding, lane.fix_for(finding), " ".join(place).strip(), lane.advice_for(finding))
     console.print()
     print_not_checked(console, wording.unchecked(lanes))
     print_versions(console, versions(lane.engine for lane in lanes))
 
 
-def print_finding(console: Console, finding: Finding, fix: CheckedFix | None = None, place: str = "") -> None:
+def print_finding(
+    console: Console, finding: Finding, fix: CheckedFix | None = None, place: str = "", advice: str | None = None
+) -> None:
     title = Text.assemble("\n", (finding.severity, TONES[finding.severity]), "  ", (finding.rule, "bold"))
     console.print(title + Text(f"  ({place})" if place else "", "dim"))
     _print_indented(console, prose(finding.message))
     if fix:
         _print_indented(console, prose(f"Checked fix: {fix.summary}.", "green"))
         _print_indented(console, Text(harmless(fix.code), "dim"), 4)
+    elif advice:
+        _print_indented(console, prose(f"Advice (not checked): {advice}", "yellow"))
 
 
 def print_not_checked(console: Console, entries: Iterable[tuple[str, str, str]]) -> None:
@@ -74,7 +79,7 @@ def _print_lane(console: Console, number: int, lane: LaneResult, strips: list[St
         console.print(title)
         _print_indented(console, prose(lane.error or "", "red"))
         return
-    facts = [lane.lane.recipe, wording.outcome(lane), lane.engine.description, wording.settings(lane)]
+    facts = [wording.source(lane), wording.outcome(lane), lane.engine.description, wording.settings(lane)]
     console.print(title + Text(harmless("  " + " · ".join(filter(None, facts))), "dim"))
     for approximation in lane.approximations:
         _print_indented(console, prose(f"≈ {approximation}", "yellow"))
@@ -87,11 +92,12 @@ def _print_lane(console: Console, number: int, lane: LaneResult, strips: list[St
 def _print_strip(console: Console, strip: Strip) -> None:
     cells: list[list[Text]] = []
     done = 0
-    for position in _shown_positions(strip):
-        if position > done:
-            cells.append([Text(f"… {count(position - done, 'token')} …", "italic"), Text(), Text()])
-        cells += _cells(strip.chip(position))
-        done = position + 1
+    drawn = [at for at in range(len(strip.sequence)) if at not in strip.folded]
+    for index in _shown(strip, drawn):
+        if index > done:
+            cells.append([Text(f"… {count(drawn[index] - drawn[done], 'token')} …", "italic"), Text(), Text()])
+        cells += _cells(strip.chip(drawn[index]))
+        done = index + 1
     rows = [Text("  ") for _ in range(3)]
     for cell in cells:
         width = max(part.cell_len for part in cell)
@@ -112,12 +118,13 @@ def _flush(console: Console, rows: list[Text]) -> None:
             console.print(row)
 
 
-def _shown_positions(strip: Strip) -> Iterable[int]:
+def _shown(strip: Strip, drawn: list[int]) -> Iterable[int]:
     """All of a short row; of a long one, its ends and the tokens around each finding."""
-    length = len(strip.sequence)
+    length = len(drawn)
     if length <= _SHOWN_TOKENS:
         return range(length)
-    found = [f.tokens.start for f in strip.lane.findings if f.tokens and f.sequence == strip.sequence.name]
+    own = [f.tokens.start for f in strip.lane.findings if f.tokens and f.sequence == strip.sequence.name]
+    found = [bisect_left(drawn, at) for at in own]
     centres = [0, _CONTEXT, *found, length - _CONTEXT, length]
     return sorted({at for centre in centres for at in range(max(centre - _CONTEXT, 0), min(centre + _CONTEXT, length))})
 
@@ -126,10 +133,15 @@ def _cells(chip: Chip) -> list[list[Text]]:
     style, mark = _STATES[chip.state]
     style += {"special": " reverse", "added": " reverse", "unknown": " magenta", "byte": " italic"}.get(chip.kind, "")
     style += " underline" * bool(chip.severity)
-    text = Text(visible(chip.text) or "∅", style)
+    text = Text((visible(chip.text) or "∅") + f"×{chip.repeats:,}" * (chip.repeats > 1), style)
     if chip.seam:
         halves = (visible(chip.text[: chip.seam]), visible(chip.text[chip.seam :]))
         text = Text.assemble((halves[0], style), ("‖", "bold red"), (halves[1], style))
     number = Text(str(chip.token) if chip.label is None else f"{chip.token}→{chip.label}", "dim")
     marks = Text(mark * max(text.cell_len, number.cell_len), _STATES[chip.state][0].replace("strike", ""))
-    return [[Text("‖", "bold blue"), Text(), Text()]] * (chip.seam == 0) + [[text, number, marks]]
+    boundary = [Text(f"┃document {chip.document}┃", "bold magenta"), Text(), Text()]
+    return (
+        [boundary] * bool(chip.document)
+        + [[Text("‖", "bold blue"), Text(), Text()]] * (chip.seam == 0)
+        + [[text, number, marks]]
+    )

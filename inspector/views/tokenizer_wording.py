@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from inspector.core.finding import SEVERITIES
 from inspector.core.printable import count, listing, quote
-from inspector.rules import SEVERITIES
-from inspector.rules.subject import spelt
+from inspector.rules.document import spelt
 from inspector.tokenizer.check import Check, Observation
 from inspector.tokenizer.diff import Diff, Entry, ProbeChange, Stretch, TokenChange
 from inspector.tokenizer.summary import Summary, flags_of

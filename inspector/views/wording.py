@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from string import ascii_uppercase
 from typing import NamedTuple
 
+from inspector.core.finding import SEVERITIES, Finding
 from inspector.core.printable import count, listing
 from inspector.core.sequence import TokenSequence
 from inspector.pipeline.results import LaneResult
-from inspector.rules import SEVERITIES, Finding
 
 
 class Verdict(NamedTuple):
@@ -45,6 +45,8 @@ def verdict(lanes: Sequence[LaneResult]) -> Verdict:
         return Verdict("note", "loading", "Waiting for the tokenizer.")
     is_trained = any(sequence.masking for lane in shown for sequence in lane.sequences)
     sentence = "No fault found." if is_trained else "No fault found in the encoding. Nothing is trained here."
+    if names := [*dict.fromkeys(rule for lane in shown for rule in lane.not_checked)]:
+        sentence += f" {count(len(names), 'rule')} could not be checked: {listing(names, 4)}."
     return Verdict("ok", count(len(findings), "note") if findings else "clean", sentence)
 
 
@@ -53,7 +55,9 @@ def size(sequence: TokenSequence, limit: int | None) -> str:
     facts = [count(sequence.kept_length, "token")]
     if sequence.labels is not None:
         facts.append(f"{sequence.trained_count:,} trained")
-    if sequence.cut:
+    if sequence.packed:
+        facts.append(count(len(sequence.packed), "document"))
+    if sequence.cut and sequence.recovery is None:
         facts.append(f"{len(sequence.cut):,} cut")
     elif limit and sequence.name.startswith("as-"):
         facts.append(f"{'over' if len(sequence) > limit else 'within'} the limit of {limit:,}")
@@ -64,6 +68,12 @@ def outcome(lane: LaneResult) -> str:
     if not lane.sequences:
         return "row dropped"
     return size(lane.sequences[0], lane.limit) if len(lane.sequences) == 1 else count(len(lane.sequences), "sequence")
+
+
+def source(lane: LaneResult) -> str:
+    """Where the ids came from: the recipe, or the trainer itself."""
+    origin = lane.batch.origin if lane.batch else "modelled"
+    return (lane.lane.recipe or "") if origin == "modelled" else f"{origin} ids"
 
 
 def settings(lane: LaneResult) -> str:

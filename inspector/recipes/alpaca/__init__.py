@@ -4,10 +4,12 @@ from inspector.core.case import AddedToken, Overrides, Settings
 from inspector.core.example import Example, Piece, Pieces
 from inspector.core.fields import kind_of
 from inspector.core.printable import quote
-from inspector.core.sequence import Masking, TokenSequence
+from inspector.core.sequence import Masking
+from inspector.core.sequence import TokenSequence as TokenSequence
 from inspector.recipes import parts
 from inspector.recipes.common_fixes import as_instruction
-from inspector.recipes.recipe import Recipe
+from inspector.recipes.draft import Draft
+from inspector.recipes.recipe import Prepared, Recipe
 from inspector.recipes.trainer_rows import crash, its_keys, row_of
 from inspector.templates.lane_tokenizer import LaneTokenizer
 
@@ -27,9 +29,8 @@ def alpaca_prompt(instruction: Piece, context: Piece | None, after: str = "") ->
     return [Piece(opening, "template"), instruction, *given, Piece(f"\n\n### Response:{after}", "template")]
 
 
-def _build(example: Example, tokenizer: LaneTokenizer, options: AlpacaOptions) -> list[TokenSequence]:
+def _build(example: Example, tokenizer: LaneTokenizer, options: AlpacaOptions) -> list[Draft]:
     row = row_of(example)
-    tokenizer.resizes_embeddings = True
     for column in ("instruction", "output"):
         if column not in row:
             evidence = f"`{column}` is missing. {its_keys(row)}"
@@ -38,13 +39,11 @@ def _build(example: Example, tokenizer: LaneTokenizer, options: AlpacaOptions) -
     def printed(column: str, role: str) -> Piece:
         if isinstance(row[column], str):
             return Piece(row[column], role, (column,))
-        tokenizer.note(f"`{column}` is {kind_of(row[column])}, and the script prints it as {quote(str(row[column]))}.")
         return Piece(str(row[column]), role)
 
     context = None if row.get("input", "") == "" else printed("input", "prompt")
     source, answer = alpaca_prompt(printed("instruction", "prompt"), context), printed("output", "answer")
     prompt = "".join(piece.text for piece in source)
-    _add_missing_tokens(tokenizer, prompt + answer.text)
     sequence = parts.start(
         tokenizer, Pieces("main", (*source, answer, Piece(tokenizer.engine.special["eos_token"], "template")))
     )
@@ -64,13 +63,20 @@ def _build(example: Example, tokenizer: LaneTokenizer, options: AlpacaOptions) -
     return [sequence]
 
 
-def _add_missing_tokens(tokenizer: LaneTokenizer, text: str) -> None:
-    """The script adds them and resizes the model. That changes this row's ids only if the row holds one."""
+def _prepare(example: Example, tokenizer: LaneTokenizer, options: AlpacaOptions) -> Prepared:
+    """The script adds missing tokens and resizes the model. That changes this row's ids only if the row holds one."""
+    values = {column: example.row[column] for column in ("input", "instruction", "output") if column in example.row}
+    remarks = [
+        f"`{column}` is {kind_of(value)}, and the script prints it as {quote(str(value))}."
+        for column, value in values.items()
+        if not isinstance(value, str)
+    ]
     missing = {name: token for name, token in _STAND_INS.items() if name not in tokenizer.engine.special}
-    if "eos_token" in missing or any(token in text for token in missing.values()):
+    if "eos_token" in missing or any(token in str(value) for token in missing.values() for value in values.values()):
         added = [AddedToken(content=token, special=True, normalized=False) for token in missing.values()]
         missing.pop("unk_token", None)
-        tokenizer.change_tokenizer(Overrides.model_validate({"added_tokens": added, **missing}))
+        tokenizer = tokenizer.changed(Overrides.model_validate({"added_tokens": added, **missing}))
+    return Prepared(tokenizer, remarks, resizes_embeddings=True)
 
 
 RECIPES = [
@@ -80,7 +86,9 @@ RECIPES = [
         AlpacaOptions,
         _build,
         "761dc5b",
+        "Stanford Alpaca",
         _MAX_LENGTH,
         "model_max_length",
+        _prepare,
     )
 ]

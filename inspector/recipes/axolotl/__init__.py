@@ -4,26 +4,22 @@ from collections.abc import Iterator
 
 from inspector.core.errors import InspectorError
 from inspector.core.example import Example
-from inspector.core.fix import Fix
+from inspector.core.fix import Fix, Goal
 from inspector.core.printable import count
 from inspector.core.sequence import TokenSequence, reply_tokens
 from inspector.recipes import parts
-from inspector.recipes.axolotl import chats, pairs, texts
-from inspector.recipes.axolotl.options import DEFAULT_SEQUENCE_LEN, AxolotlOptions
+from inspector.recipes.axolotl import chats, config, pairs, texts
+from inspector.recipes.axolotl.options import DEFAULT_SEQUENCE_LEN, TRAINER, AxolotlOptions
 from inspector.recipes.common_fixes import option, without_automatic
-from inspector.recipes.recipe import Recipe, RowDropped
-from inspector.recipes.trainer_rows import Row, row_of
+from inspector.recipes.draft import Draft
+from inspector.recipes.recipe import Prepared, Recipe, Row, RowDropped
+from inspector.recipes.trainer_rows import row_of
 from inspector.templates.lane_tokenizer import LaneTokenizer
 
 
-def _build(example: Example, tokenizer: LaneTokenizer, options: AxolotlOptions) -> list[TokenSequence]:
+def _build(example: Example, tokenizer: LaneTokenizer, options: AxolotlOptions) -> list[Draft]:
     row, limit = row_of(example), tokenizer.lane.max_length or DEFAULT_SEQUENCE_LEN
-    _note_what_is_left_out(tokenizer, options)
-    tokenizer.resizes_embeddings = True
-    stage = options.stage or _usual_stage(row, options.field_chosen)
-    kind = options.type or _usual_type(row)
-    if stage != "sft" or kind == "chat_template":
-        _check_named_template(tokenizer, options.chat_template)
+    stage, kind = _stage_and_type(row, options)
     if stage != "sft":
         return (
             pairs.dpo(example, tokenizer, options, limit) if stage == "dpo" else pairs.reward(example, tokenizer, limit)
@@ -39,8 +35,7 @@ def _build(example: Example, tokenizer: LaneTokenizer, options: AxolotlOptions) 
                 chats.label(tokenizer, sequence, turns, options)
     if sequence.kept_length > limit:
         if options.excess_length_strategy != "truncate":
-            fate = "drops it" if options.excess_length_strategy == "drop" else "would stop with an error"
-            raise pairs.too_long([sequence], len(sequence), limit, fate)
+            raise pairs.too_long([sequence], len(sequence), limit, stops=options.excess_length_strategy != "drop")
         parts.cut(sequence, limit)
     if len(sequence) < options.min_sample_len:
         message = f"The row has {count(len(sequence), 'token')}, and Axolotl drops rows under {options.min_sample_len}."
@@ -51,21 +46,43 @@ def _build(example: Example, tokenizer: LaneTokenizer, options: AxolotlOptions) 
     return [sequence]
 
 
-def _note_what_is_left_out(tokenizer: LaneTokenizer, options: AxolotlOptions) -> None:
+def _prepare(example: Example, tokenizer: LaneTokenizer, options: AxolotlOptions) -> Prepared:
+    return Prepared(tokenizer, [*_left_out(example.row, tokenizer, options)], resizes_embeddings=True)
+
+
+def _left_out(row: Row, tokenizer: LaneTokenizer, options: AxolotlOptions) -> Iterator[str]:
+    stage, kind = _stage_and_type(row, options)
     if options.sample_packing:
-        tokenizer.note("Packing is not modelled: this is the row before it is joined with others.")
+        yield "Packing is not modelled: this is the row before it is joined with others."
     if options.split_thinking:
-        tokenizer.note("split_thinking is not modelled: reasoning stays inside each message's content.")
+        yield "split_thinking is not modelled: reasoning stays inside each message's content."
+    if stage != "sft" or kind == "chat_template":
+        yield from _named_template(tokenizer, options.chat_template)
+    if stage == "dpo":
+        yield "Axolotl's DPO is modelled for the types chat_template.default and .argilla_chat, with TRL 1.14.1."
+    if (stage, kind) == ("sft", "chat_template"):
+        for name, column in (("field_system", "system"), ("field_tools", "tools")):
+            if getattr(options, name) != column:
+                yield f"{name} has no effect: the type chat_template always reads the column `{column}`."
 
 
-def _check_named_template(tokenizer: LaneTokenizer, name: str | None) -> None:
+def _named_template(tokenizer: LaneTokenizer, name: str | None) -> Iterator[str]:
     if tokenizer.lane.template is not None or name in (None, "tokenizer_default"):
         return
     advice = "Set the lane's template to its file in axolotl/utils/chat_templates/templates."
     if tokenizer.shipped_template() is None:
         raise InspectorError(f"Axolotl's own template {name} is not modelled, and the tokenizer has none. {advice}")
     if not str(name).startswith("tokenizer_default"):
-        tokenizer.note(f"Axolotl's own template {name} is not modelled, and the tokenizer's is used. {advice}")
+        yield f"Axolotl's own template {name} is not modelled, and the tokenizer's is used. {advice}"
+
+
+def _stage_and_type(row: Row, options: AxolotlOptions) -> tuple[str, str]:
+    return options.stage or _usual_stage(row, options.field_chosen), options.type or _usual_type(row)
+
+
+def _named_columns(options: Row) -> dict[str, str]:
+    names = ("messages", "chosen", "rejected")
+    return {str(own): name for name in names if (own := options.get(f"field_{name}"))}
 
 
 def _usual_stage(row: Row, chosen: object) -> str:
@@ -82,14 +99,14 @@ def _decided_by(first_row: Row, options: Row) -> Row:
     return {"stage": _usual_stage(first_row, options.get("field_chosen", "chosen")), "type": _usual_type(first_row)}
 
 
-def _fixes(rule: str, tokenizer: LaneTokenizer, sequence: TokenSequence | None) -> Iterator[Fix]:
-    if rule == "eos-masked" and sequence:
+def _fixes(goal: Goal, tokenizer: LaneTokenizer, sequence: TokenSequence | None) -> Iterator[Fix]:
+    if goal is Goal.TRAINED_END_TOKEN and sequence:
         yield option("train each turn's end token", "train_on_eos: turn", train_on_eos=None, train_on_eot=None)
         closers = (reply_tokens(sequence, tokenizer.engine, reply).closer for reply in sequence.layout.replies)
         if texts := [*dict.fromkeys(tokenizer.engine.text(sequence.ids[at]) for at in closers if at is not None)]:
             code = "eot_tokens:" + "".join(f"\n  - {text!r}" for text in texts)
             yield option("name the token that ends a turn", code, eot_tokens=[*texts])
-    if rule == "double-bos":
+    if goal is Goal.NO_EXTRA_TOKEN:
         yield without_automatic("add_bos_token")
 
 
@@ -100,9 +117,13 @@ RECIPES = [
         AxolotlOptions,
         _build,
         "0.21.0",
+        TRAINER,
         DEFAULT_SEQUENCE_LEN,
         "sequence_len",
+        _prepare,
         _fixes,
-        _decided_by,
+        decided_by=_decided_by,
+        named_columns=_named_columns,
+        config=config.READER,
     )
 ]

@@ -10,10 +10,11 @@ from inspector.core.fields import kind_of
 from inspector.core.overlap import shared_prefix, shared_suffix
 from inspector.core.printable import quote
 from inspector.core.rendering import whole
-from inspector.core.sequence import Masking, TokenSequence
+from inspector.core.sequence import Masking
 from inspector.recipes import parts
 from inspector.recipes.axolotl.options import TRAINER, AxolotlOptions
 from inspector.recipes.axolotl.turns import FlaggedMessage, Span, conversation, role_names, with_parsed, without_nulls
+from inspector.recipes.draft import Draft
 from inspector.recipes.trainer_rows import crash, json_at
 from inspector.templates.lane_tokenizer import LaneTokenizer
 
@@ -25,10 +26,7 @@ _MOST_RENDERED = 20_000
 
 def encoded_chat(
     example: Example, tokenizer: LaneTokenizer, options: AxolotlOptions
-) -> tuple[TokenSequence, list[FlaggedMessage]]:
-    for name, column in (("field_system", "system"), ("field_tools", "tools")):
-        if getattr(options, name) != column:
-            tokenizer.note(f"{name} has no effect: the type chat_template always reads the column `{column}`.")
+) -> tuple[Draft, list[FlaggedMessage]]:
     turns = conversation(example, options, tokenizer.template() or "")
     path = ("tools",)
     tools = json_at(TRAINER, without_nulls(example.row.get("tools")), path)
@@ -39,9 +37,7 @@ def encoded_chat(
     return parts.encode_whole(tokenizer, parts.start(tokenizer, chat), automatic=False), turns
 
 
-def label(
-    tokenizer: LaneTokenizer, sequence: TokenSequence, turns: list[FlaggedMessage], options: AxolotlOptions
-) -> None:
+def label(tokenizer: LaneTokenizer, sequence: Draft, turns: list[FlaggedMessage], options: AxolotlOptions) -> None:
     roles = {role_names(options).get(role, role) for role in options.roles_to_train}
     trained = [_is_trained(turn, options.train_on_inputs or turn.message.role in roles) for turn in turns]
     closers = [
@@ -61,16 +57,16 @@ def label(
         stretches += [range(at, at + 1) for _, at in chosen[setting]]
     parts.train(sequence, stretches)
     if not any(trained):
-        tokenizer.note(
+        sequence.remarks.append(
             "No turn has a role in roles_to_train, so the row teaches nothing. Axolotl keeps it without a word."
         )
     elif unfound := [index + 1 for index, tokens in found.items() if trained[index] and not tokens]:
-        tokenizer.note(
+        sequence.remarks.append(
             f"Axolotl finds no text of message {unfound[0]}, so it does not train that turn's end token either."
         )
     others = frozenset(turn.message.role for turn, is_trained in zip(turns, trained, strict=True) if is_trained)
     is_by_hand = any(turn.spans for turn in turns)
-    sequence.masking = Masking("given" if is_by_hand else "offsets", other_roles=others - {"assistant"})
+    sequence.masking = Masking("spans" if is_by_hand else "offsets", other_roles=others - {"assistant"})
     sequence.layout = sequence.layout.with_targets(index for index, is_trained in enumerate(trained) if is_trained)
 
 
@@ -92,11 +88,11 @@ def _eot_ids(tokenizer: LaneTokenizer, options: AxolotlOptions) -> set[int | Non
 
 
 def _locate(
-    tokenizer: LaneTokenizer, sequence: TokenSequence, turns: list[FlaggedMessage], wanted: list[int]
+    tokenizer: LaneTokenizer, sequence: Draft, turns: list[FlaggedMessage], wanted: list[int]
 ) -> Iterator[range]:
     """Each turn's tokens; none where Axolotl finds none."""
     if not tokenizer.engine.switches.get("is_fast", tokenizer.engine.library == "tokenizers"):
-        tokenizer.note(
+        sequence.remarks.append(
             "Without a fast tokenizer, Axolotl compares ids and not text. A turn's edges may differ by a token."
         )
     is_mistral = "mistral" in tokenizer.lane.tokenizer.lower() and turns[0].message.role == "system"
@@ -104,12 +100,12 @@ def _locate(
         yield range(0) if is_mistral and not index else sequence.overlapping(start, end)
 
 
-def _changed_text(
-    tokenizer: LaneTokenizer, sequence: TokenSequence, wanted: Sequence[int]
-) -> Iterator[tuple[int, int]]:
+def _changed_text(tokenizer: LaneTokenizer, sequence: Draft, wanted: Sequence[int]) -> Iterator[tuple[int, int]]:
     chat, text = sequence.chat, sequence.text
     if chat is None or len(wanted) * len(chat.messages) > _MOST_RENDERED:
-        tokenizer.note("The chat is too long to render twice for each turn, so each turn is taken to be its own text.")
+        sequence.remarks.append(
+            "The chat is too long to render twice for each turn, so each turn is taken to be its own text."
+        )
         bounds: dict[int | None, tuple[int, int]] = {}
         for segment in sequence.layout.segments:
             bounds[segment.turn] = (bounds.get(segment.turn, segment)[0], segment.end)
@@ -130,7 +126,7 @@ def _changed_text(
         yield min(starts), len(text) - min(tails)
 
 
-def _closer(sequence: TokenSequence, tokens: range, ids: set[int | None]) -> int | None:
+def _closer(sequence: Draft, tokens: range, ids: set[int | None]) -> int | None:
     """For a turn that it did not find, Axolotl searches from position -1, and so may hit one of the first tokens."""
     if not tokens and sequence.ids and sequence.ids[-1] in ids:
         return None

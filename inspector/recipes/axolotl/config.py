@@ -1,5 +1,6 @@
 """Which of Axolotl's settings bear on tokens, and where they go in a lane."""
 
+from collections.abc import Mapping
 from importlib.machinery import PathFinder
 from pathlib import Path, PurePath
 from typing import Any
@@ -8,10 +9,9 @@ from inspector.core.errors import InspectorError
 from inspector.core.files import read_text
 from inspector.core.printable import listing
 from inspector.recipes.axolotl.options import AxolotlOptions
-from inspector.recipes.config.reading import Reading
+from inspector.recipes.config.reading import ConfigReader, Reading
 
-TITLE = "Axolotl"
-TELLING_KEYS = {"base_model", "sequence_len", "train_on_inputs", "sample_packing"}
+_TELLING_KEYS = {"base_model", "sequence_len", "train_on_inputs", "sample_packing"}
 
 # Axolotl reads most keys at one level only, and passes over them at the other without a word.
 _TOP_LEVEL = {"sequence_len", "train_on_inputs", "eot_tokens", "sample_packing", "excess_length_strategy"}
@@ -27,7 +27,7 @@ _TYPES = {
 }
 
 
-def fill(config: Reading) -> None:
+def _fill(config: Reading) -> None:
     config.model("tokenizer_config", "base_model", revision="revision_of_model")
     _join_levels(config, _dataset(config))
     _stage_and_type(config)
@@ -116,3 +116,11 @@ def _tokens(config: Reading) -> None:
     config.added_tokens("tokens", config.take("tokens"), special=False)
     config.added_tokens("additional_special_tokens", special.get("additional_special_tokens"), special=True)
     config.put("overrides", **named, legacy=config.take("tokenizer_legacy"))
+
+
+def _claims(values: Mapping[str, Any]) -> bool:
+    datasets = values.get("datasets")
+    return isinstance(datasets, list) and any(isinstance(dataset, dict) and "type" in dataset for dataset in datasets)
+
+
+READER = ConfigReader(("axolotl",), _TELLING_KEYS, "`base_model`, `sequence_len`", _fill, _claims, rank=2)

@@ -7,11 +7,12 @@ from inspector.core.example import Chat, Example, Message, Piece
 from inspector.core.layout import Layout, Reply, concatenated, layout_of
 from inspector.core.printable import count
 from inspector.core.rendering import Job, whole
-from inspector.core.sequence import Masking, TokenSequence
+from inspector.core.sequence import Masking
 from inspector.recipes import parts
 from inspector.recipes.axolotl.options import TRAINER, AxolotlOptions
 from inspector.recipes.axolotl.turns import listed_messages, turn_of
 from inspector.recipes.common_fixes import as_exchange, higher_limit
+from inspector.recipes.draft import Draft
 from inspector.recipes.recipe import RowDropped
 from inspector.recipes.trainer_rows import SIDES, crash, its_keys, text_at
 from inspector.recipes.trl.pairs import put_prompt_first
@@ -20,8 +21,7 @@ from inspector.templates.lane_tokenizer import LaneTokenizer
 _DUMMY = Message({"role": "user", "content": "[[dummy_message]]"})
 
 
-def dpo(example: Example, tokenizer: LaneTokenizer, options: AxolotlOptions, limit: int) -> list[TokenSequence]:
-    tokenizer.note("Axolotl's DPO is modelled for the types chat_template.default and .argilla_chat, with TRL 1.14.1.")
+def dpo(example: Example, tokenizer: LaneTokenizer, options: AxolotlOptions, limit: int) -> list[Draft]:
     prompt, answers = _dpo_messages(example, options)
     chats = [Chat(name, (*prompt, answer), None, {}, len(prompt)) for name, answer in zip(SIDES, answers, strict=True)]
     prompt_text = tokenizer.renderer().text(Job(chats[0], len(prompt), True))
@@ -39,13 +39,15 @@ def dpo(example: Example, tokenizer: LaneTokenizer, options: AxolotlOptions, lim
         parts.cut(sequence, limit)
         sequences.append(sequence)
     if longest > limit and options.excess_length_strategy == "truncate":
-        tokenizer.note("How Axolotl shortens a long pair is not modelled. This shows a plain cut at the limit.")
+        sequences[0].remarks.append(
+            "How Axolotl shortens a long pair is not modelled. This shows a plain cut at the limit."
+        )
     elif longest > limit:
         raise too_long(sequences, longest, limit)
     return sequences
 
 
-def reward(example: Example, tokenizer: LaneTokenizer, limit: int) -> list[TokenSequence]:
+def reward(example: Example, tokenizer: LaneTokenizer, limit: int) -> list[Draft]:
     """A long side is cut whatever `excess_length_strategy` says: that filter passes over rows with no `input_ids`."""
     row = example.row
     if not all(key in row for key in ("system", "input", *SIDES)):
@@ -72,10 +74,11 @@ def reward(example: Example, tokenizer: LaneTokenizer, limit: int) -> list[Token
     return sequences
 
 
-def too_long(sequences: list[TokenSequence], length: int, limit: int, fate: str = "drops it") -> RowDropped:
+def too_long(sequences: list[Draft], length: int, limit: int, *, stops: bool = False) -> RowDropped:
+    fate = "would stop with an error" if stops else "drops it"
     message = f"The row has {count(length, 'token')} and sequence_len is {limit:,}, so Axolotl {fate}."
     fixes = [higher_limit(sequences, "sequence_len: {}", at_least=length)]
-    return RowDropped("over the length limit", message, fixes=fixes, sequences=sequences)
+    return RowDropped("over the length limit", message, fixes=fixes, sequences=sequences, stops_trainer=stops)
 
 
 def _dpo_messages(example: Example, options: AxolotlOptions) -> tuple[list[Message], list[Message]]:
@@ -119,7 +122,7 @@ def _answer_text(tokenizer: LaneTokenizer, answer: Message) -> str:
     return text[start:].rstrip()
 
 
-def _laid_out(tokenizer: LaneTokenizer, chat: Chat, prompt: str, answer: str, eos: str) -> TokenSequence:
+def _laid_out(tokenizer: LaneTokenizer, chat: Chat, prompt: str, answer: str, eos: str) -> Draft:
     sequence = parts.start(tokenizer, chat)
     if sequence.text.startswith(prompt + answer):
         layout = sequence.layout.sliced(0, len(prompt + answer))

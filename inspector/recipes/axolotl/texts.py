@@ -1,16 +1,17 @@
 """The strategies that need no chat template: `alpaca` and `input_output`."""
 
 from inspector.core.example import Example, Pieces
-from inspector.core.sequence import Masking, TokenSequence
+from inspector.core.sequence import Masking
 from inspector.recipes import parts
 from inspector.recipes.alpaca import alpaca_prompt
 from inspector.recipes.axolotl.options import TRAINER, AxolotlOptions
 from inspector.recipes.common_fixes import as_instruction
+from inspector.recipes.draft import Draft
 from inspector.recipes.trainer_rows import crash, its_keys, text_at
 from inspector.templates.lane_tokenizer import LaneTokenizer
 
 
-def alpaca(example: Example, tokenizer: LaneTokenizer, options: AxolotlOptions, limit: int) -> TokenSequence:
+def alpaca(example: Example, tokenizer: LaneTokenizer, options: AxolotlOptions, limit: int) -> Draft:
     row, engine = example.row, tokenizer.engine
     if "instruction" not in row or "output" not in row:
         evidence = f"The type alpaca needs `instruction` and `output`. {its_keys(row)}"
@@ -35,7 +36,7 @@ def alpaca(example: Example, tokenizer: LaneTokenizer, options: AxolotlOptions, 
     return sequence
 
 
-def input_output(example: Example, tokenizer: LaneTokenizer, options: AxolotlOptions) -> TokenSequence:
+def input_output(example: Example, tokenizer: LaneTokenizer, options: AxolotlOptions) -> Draft:
     variant = example.variants[0] if example.variants else None
     if "segments" not in example.row or not isinstance(variant, Pieces):
         evidence = str(example.problem or f"The type input_output needs `segments`. {its_keys(example.row)}")

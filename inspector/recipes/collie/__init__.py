@@ -5,10 +5,11 @@ from functools import partial
 
 from inspector.core.case import Settings
 from inspector.core.example import Example, Pieces
-from inspector.core.fix import Fix
+from inspector.core.fix import Fix, Goal
 from inspector.core.sequence import Masking, TokenSequence
 from inspector.recipes import parts
-from inspector.recipes.recipe import Recipe, RowDropped
+from inspector.recipes.draft import Draft
+from inspector.recipes.recipe import Prepared, Recipe, RowDropped
 from inspector.templates.lane_tokenizer import LaneTokenizer
 
 
@@ -16,16 +17,17 @@ class CollieOptions(Settings):
     add_special_tokens: bool = True
 
 
-def _build(
-    example: Example, tokenizer: LaneTokenizer, options: CollieOptions, *, encodes_apart: bool
-) -> list[TokenSequence]:
-    if example.row.get("instruction"):
-        tokenizer.note("CoLLiE does not read `instruction`. This is the row once you have joined it into `input`.")
+def _prepare(example: Example, tokenizer: LaneTokenizer, options: CollieOptions) -> Prepared:
+    joined = "CoLLiE does not read `instruction`. This is the row once you have joined it into `input`."
+    return Prepared(tokenizer, [joined] * bool(example.row.get("instruction")))
+
+
+def _build(example: Example, tokenizer: LaneTokenizer, options: CollieOptions, *, encodes_apart: bool) -> list[Draft]:
     sequences = []
     for variant in parts.well_formed(example):
         if not isinstance(variant, Pieces) or example.shape == "preference" or variant.text_of("pair"):
             message = "CoLLiE reads `text`, or `input` and `output`, and would raise on this row. Use another recipe."
-            raise RowDropped("a shape that CoLLiE does not read", message)
+            raise RowDropped("a shape that CoLLiE does not read", message, stops_trainer=True)
         sequence = parts.start(tokenizer, variant)
         automatic = options.add_special_tokens
         answer = variant.text_of("answer")
@@ -48,17 +50,26 @@ def _build(
     return sequences
 
 
-def _fixes(rule: str, tokenizer: LaneTokenizer, sequence: TokenSequence | None) -> Iterator[Fix]:
-    if rule == "missing-eos":
+def _fixes(goal: Goal, tokenizer: LaneTokenizer, sequence: TokenSequence | None) -> Iterator[Fix]:
+    if goal is Goal.END_TOKEN:
         code = "AutoTokenizer.from_pretrained(model, add_eos_token=True)"
         yield Fix("let the tokenizer add the end token", code, {"overrides": {"add_eos_token": True}})
-    if rule in ("boundary-merge", "mask-offset"):
+    if goal in (Goal.CLEAN_SEAM, Goal.EXACT_MASK):
         code = "pip install git+https://github.com/OpenMOSS/CoLLiE@3826b3e"
         yield Fix("update CoLLiE, which now encodes the parts separately", code, {"recipe": "collie"})
 
 
 RECIPES = [
-    Recipe("collie", summary, CollieOptions, partial(_build, encodes_apart=apart), version, fixes=_fixes)
+    Recipe(
+        "collie",
+        summary,
+        CollieOptions,
+        partial(_build, encodes_apart=apart),
+        version,
+        "CoLLiE",
+        prepare=_prepare,
+        fixes=_fixes,
+    )
     for version, apart, summary in [
         ("3826b3e", True, "CoLLiE: encodes input and output apart"),
         ("1.0.7", False, "CoLLiE 1.0.7: encodes them joined, but counts the output's ids apart"),

@@ -2,17 +2,16 @@
 
 import re
 import shlex
+from collections.abc import Iterable, Mapping
 from itertools import pairwise
 from typing import Any, NamedTuple
 
 from inspector.core.errors import InspectorError
 
-_PROGRAMS = {"llamafactory-cli": "llama-factory", "lmf": "llama-factory", "axolotl": "axolotl", "trl": "trl"}
 _OPENS_DOCUMENT = re.compile(r"""\s*(?:---|\{|["']?[\w.-]+["']?[ \t]*:(?:\s|$))""")
-_FLAG_OR_PROGRAM = re.compile(rf"(?<!\S)--[a-z]|\b(?:{'|'.join(_PROGRAMS)})(?:\s|\.cli|\.scripts)")
 _FILE = re.compile(r"(?:--config=)?([^=]+\.(?:ya?ml|json))", re.IGNORECASE)
 _STAGES = "sft|dpo|reward|kto|grpo|rloo|orpo|cpo|ppo"
-_STAGE_SCRIPT = re.compile(rf"(?:^|/)(?:run_|train_)?({_STAGES})(?:_modeling)?\.py$|^trl\.scripts\.({_STAGES})$")
+_STAGE_SCRIPT = re.compile(rf"(?:^|/)(?:run_|train_)?({_STAGES})(?:_modeling)?\.py$|^\w+\.scripts\.({_STAGES})$")
 _VARIABLE = re.compile(r"\$(\w+)|\$\{(\w+)(?::-([^${}]*))?\}")
 _WINDOWS_PATH = re.compile(r"""(?<!\S)((?:--\S+|train)\s+)([^\s'"\\]+\\\w[^\s'"]*)""")
 
@@ -25,12 +24,14 @@ class Command(NamedTuple):
     """The config that `values` override."""
 
 
-def is_command(text: str) -> bool:
+def is_command(text: str, programs: Iterable[str]) -> bool:
+    flag_or_program = re.compile(rf"(?<!\S)--[a-z]|\b(?:{'|'.join(programs)})(?:\s|\.cli|\.scripts)")
     lines = [line for line in text.splitlines() if line.strip() and not line.lstrip().startswith("#")]
-    return any(map(_FLAG_OR_PROGRAM.search, lines)) and not _OPENS_DOCUMENT.match(lines[0])
+    return any(map(flag_or_program.search, lines)) and not _OPENS_DOCUMENT.match(lines[0])
 
 
-def read_command(text: str) -> Command:
+def read_command(text: str, trainers: Mapping[str, str]) -> Command:
+    """`trainers` names the trainer that each program starts."""
     words = _words(text)
     values: dict[str, Any] = {}
     file = None
@@ -43,14 +44,16 @@ def read_command(text: str) -> Command:
         elif word.startswith("--") or re.match(r"[a-z_]+=", word):
             key, has_value, value = word.partition("=")
             values[_key(key)] = _typed(value) if has_value else True
-        elif _program(before) == "trl" and re.fullmatch(_STAGES, word):
+        elif _program(before) in trainers and re.fullmatch(_STAGES, word):
             values.setdefault("stage", word)
         elif script := _STAGE_SCRIPT.search(word):
             values.setdefault("stage", script[1] or script[2])
     for key in [key for key, value in values.items() if key.startswith("no_") and value is True]:
         values[key.removeprefix("no_")] = not values.pop(key)
     programs = (
-        _program(word) for before, word in pairwise(["", *words]) if before not in ("activate", "install", "cd")
+        trainers.get(_program(word))
+        for before, word in pairwise(["", *words])
+        if before not in ("activate", "install", "cd")
     )
     return Command(values, next(filter(None, programs), None), file)
 
@@ -78,9 +81,9 @@ def _words(text: str) -> list[str]:
     return words
 
 
-def _program(word: str) -> str | None:
-    """Also as a notebook, `python -m` or a checkout names it: `!trl`, `axolotl.cli.train`, `trl/scripts/sft.py`."""
-    return _PROGRAMS.get(re.split(r"\.cli|[./]scripts", word.lstrip("!"))[0].rpartition("/")[2])
+def _program(word: str) -> str:
+    """Also as a notebook, `python -m` or a checkout names it: `!name`, `name.cli.train`, `name/scripts/sft.py`."""
+    return re.split(r"\.cli|[./]scripts", word.lstrip("!"))[0].rpartition("/")[2]
 
 
 def _key(flag: str) -> str:

@@ -1,7 +1,7 @@
 """Collects a lane from a trainer's settings, and remembers which of them it used."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Set
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -11,6 +11,22 @@ from inspector.core.errors import InspectorError
 from inspector.core.files import read_text
 
 _HUB_ID = re.compile(r"(?!(?:models?|saves|outputs?|checkpoints?|ckpts?|data|pretrained)/)\w[\w.-]*(?:/\w[\w.-]*)?")
+
+
+@dataclass(frozen=True)
+class ConfigReader:
+    """How one trainer's config is told from the others', and read."""
+
+    programs: tuple[str, ...]
+    """The commands that start the trainer."""
+    telling_keys: Set[str]
+    hint: str
+    """Two of those keys, for a message."""
+    fill: Callable[["Reading"], None]
+    claims: Callable[[Mapping[str, Any]], bool] = lambda values: False
+    """Whether a value shows the config to be this trainer's, whatever its keys."""
+    rank: int = 0
+    """Of two trainers that both have a telling key in a config, the one with the higher rank wrote it."""
 
 
 @dataclass

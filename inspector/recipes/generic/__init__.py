@@ -1,38 +1,49 @@
 """The recipes that belong to no trainer. They differ only in how they find what to train."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from itertools import pairwise
 from typing import Literal
 
 from inspector.core.errors import InspectorError
+from inspector.core.example import SHAREGPT_ROLES as SHAREGPT_ROLES
 from inspector.core.example import Chat, Example, Pieces
 from inspector.core.fields import field_name
-from inspector.core.fix import Fix
+from inspector.core.fix import Fix as Fix
+from inspector.core.fix import Goal as Goal
 from inspector.core.layout import concatenated
 from inspector.core.printable import listing, quote
 from inspector.core.rendering import Job, RenderError
-from inspector.core.sequence import Masking, TokenSequence
-from inspector.inputs.chats import SHAREGPT_ROLES
+from inspector.core.row_fixes import standard_roles
+from inspector.core.sequence import Masking
+from inspector.core.sequence import TokenSequence as TokenSequence
 from inspector.recipes import parts
 from inspector.recipes.common_fixes import higher_limit
+from inspector.recipes.draft import Draft
+from inspector.recipes.generic.fixes import fixes
 from inspector.recipes.generic.options import RECIPE_OF_OPTION, GenericOptions
 from inspector.recipes.generic.untrained import cut_as_tokenizer, text_pair
-from inspector.recipes.recipe import Recipe, RowDropped
+from inspector.recipes.recipe import Prepared, Recipe, RowDropped
 from inspector.templates.lane_tokenizer import LaneTokenizer
 from inspector.templates.marks import REASONING_KEYS
 
-Labeller = Callable[[LaneTokenizer, Pieces | Chat, GenericOptions], TokenSequence]
-Cutter = Callable[[TokenSequence, int | None, Literal["right", "left"]], None]
+Labeller = Callable[[LaneTokenizer, Pieces | Chat, GenericOptions], Draft]
+Cutter = Callable[[Draft, int | None, Literal["right", "left"]], None]
 
 
-def _build(
-    name: str, label: Labeller | None, example: Example, tokenizer: LaneTokenizer, options: GenericOptions
-) -> list[TokenSequence]:
-    for option in sorted(options.model_fields_set):
-        if RECIPE_OF_OPTION.get(option, name) != name:
-            tokenizer.note(f"{option} has no effect here: only the recipe {RECIPE_OF_OPTION[option]} reads it.")
+def _prepare(name: str, example: Example, tokenizer: LaneTokenizer, options: GenericOptions) -> Prepared:
+    remarks = [
+        f"{option} has no effect here: only the recipe {RECIPE_OF_OPTION[option]} reads it."
+        for option in sorted(options.model_fields_set)
+        if RECIPE_OF_OPTION.get(option, name) != name
+    ]
+    if options.append_eos and tokenizer.engine.eos_id is None:
+        remarks.append("append_eos has no effect: this tokenizer has no eos_token. Set that override.")
+    return Prepared(tokenizer, remarks)
+
+
+def _build(label: Labeller | None, example: Example, tokenizer: LaneTokenizer, options: GenericOptions) -> list[Draft]:
     sequences = []
     for variant in parts.well_formed(example):
         if not isinstance(variant, Pieces | Chat):
@@ -71,25 +82,15 @@ def _admit(variant: Pieces | Chat) -> None:
             raise RowDropped("the answer is empty", f"The reply{where} is empty, so there is nothing to train.")
 
 
-def standard_roles(chat: Chat) -> Iterator[Fix]:
-    usual = {**SHAREGPT_ROLES, "bot": "assistant", "model": "assistant", "ai": "assistant"}
-    renamed = {m.role: usual.get(m.role.strip().lower(), m.role.strip().lower()) for m in chat.messages}
-    renamed = {old: new for old, new in renamed.items() if old != new}
-    if edits := {(*m.origin, "role"): renamed[m.role] for m in chat.messages if m.origin and m.role in renamed}:
-        summary = "rename " + listing([f"{quote(old)} to {quote(new)}" for old, new in renamed.items()])
-        code = f'for message in messages:\n    message["role"] = {renamed!r}.get(message["role"], message["role"])'
-        yield Fix(summary, code, fields=edits)
-
-
 def _automatic(variant: Pieces | Chat, options: GenericOptions) -> bool:
     return not isinstance(variant, Chat) if options.add_special_tokens is None else options.add_special_tokens
 
 
-def _encoded(tokenizer: LaneTokenizer, variant: Pieces | Chat, options: GenericOptions) -> TokenSequence:
+def _encoded(tokenizer: LaneTokenizer, variant: Pieces | Chat, options: GenericOptions) -> Draft:
     return parts.encode_whole(tokenizer, parts.start(tokenizer, variant), automatic=_automatic(variant, options))
 
 
-def _by_offsets(tokenizer: LaneTokenizer, variant: Pieces | Chat, options: GenericOptions) -> TokenSequence:
+def _by_offsets(tokenizer: LaneTokenizer, variant: Pieces | Chat, options: GenericOptions) -> Draft:
     sequence = _encoded(tokenizer, variant, options)
     if isinstance(variant, Chat) and options.mask_source == "generation-tags":
         sequence.masking = Masking("generation-tags")
@@ -100,7 +101,7 @@ def _by_offsets(tokenizer: LaneTokenizer, variant: Pieces | Chat, options: Gener
     return sequence
 
 
-def _by_lengths(tokenizer: LaneTokenizer, variant: Pieces | Chat, options: GenericOptions) -> TokenSequence:
+def _by_lengths(tokenizer: LaneTokenizer, variant: Pieces | Chat, options: GenericOptions) -> Draft:
     sequence = _encoded(tokenizer, variant, options)
     sequence.masking = Masking("lengths")
     replies = [reply for reply in sequence.layout.replies if reply.is_target]
@@ -118,7 +119,7 @@ def _by_lengths(tokenizer: LaneTokenizer, variant: Pieces | Chat, options: Gener
     return sequence
 
 
-def _by_parts(tokenizer: LaneTokenizer, variant: Pieces | Chat, options: GenericOptions) -> TokenSequence:
+def _by_parts(tokenizer: LaneTokenizer, variant: Pieces | Chat, options: GenericOptions) -> Draft:
     if isinstance(variant, Chat):
         sequence, stretches = _message_by_message(tokenizer, variant)
     else:
@@ -139,7 +140,7 @@ def _by_parts(tokenizer: LaneTokenizer, variant: Pieces | Chat, options: Generic
     return sequence
 
 
-def _message_by_message(tokenizer: LaneTokenizer, chat: Chat) -> tuple[TokenSequence, list[tuple[int, int, bool]]]:
+def _message_by_message(tokenizer: LaneTokenizer, chat: Chat) -> tuple[Draft, list[tuple[int, int, bool]]]:
     layouts, dropped, stretches, start = [], [], [], 0
     for turn, message in enumerate(chat.messages):
         try:
@@ -157,10 +158,10 @@ def _message_by_message(tokenizer: LaneTokenizer, chat: Chat) -> tuple[TokenSequ
         layouts.append(replace(alone.layout, segments=tuple(segments), replies=tuple(replies)))
         dropped += [chunk if chunk.turn is None else chunk._replace(turn=turn) for chunk in alone.dropped]
         stretches.append((start, start := start + len(alone.layout.text), is_target))
-    return TokenSequence(chat.name, concatenated(layouts), chat=chat, dropped=tuple(dropped)), stretches
+    return Draft(chat.name, concatenated(layouts), chat=chat, dropped=tuple(dropped)), stretches
 
 
-def _by_marker(tokenizer: LaneTokenizer, variant: Pieces | Chat, options: GenericOptions) -> TokenSequence:
+def _by_marker(tokenizer: LaneTokenizer, variant: Pieces | Chat, options: GenericOptions) -> Draft:
     if options.response_marker is None:
         raise InspectorError("The recipe marker needs the option response_marker: the text that precedes each answer.")
     sequence = _encoded(tokenizer, variant, options)
@@ -173,19 +174,17 @@ def _by_marker(tokenizer: LaneTokenizer, variant: Pieces | Chat, options: Generi
         if sequence.chat:
             sequence.layout = sequence.layout.with_targets(reply.turn for reply in sequence.layout.replies[-1:])
     elif not (closed := parts.find_runs(sequence.ids, tokenizer.encode(options.instruction_marker).ids)):
-        sequence.masking.missing_marker = options.instruction_marker
+        sequence.amend_masking(missing_marker=options.instruction_marker)
     if not opened:
-        sequence.masking.missing_marker = options.response_marker
+        sequence.amend_masking(missing_marker=options.response_marker)
     parts.train(sequence, [range(start, next((at for at in closed if at >= start), len(sequence))) for start in opened])
     return sequence
 
 
-def _finish(tokenizer: LaneTokenizer, sequence: TokenSequence, options: GenericOptions) -> None:
+def _finish(tokenizer: LaneTokenizer, sequence: Draft, options: GenericOptions) -> None:
     eos = tokenizer.engine.eos_id
     is_answer = sequence.masking is not None and sequence.chat is None and bool(sequence.layout.replies)
-    if options.append_eos and eos is None:
-        tokenizer.note("append_eos has no effect: this tokenizer has no eos_token. Set that override.")
-    elif eos is not None and (
+    if eos is not None and (
         options.append_eos or (options.append_eos is None and is_answer and _last_token(tokenizer, sequence) != eos)
     ):
         # A collator that cannot find its response marker blanks the whole row.
@@ -195,19 +194,19 @@ def _finish(tokenizer: LaneTokenizer, sequence: TokenSequence, options: GenericO
         parts.insert(sequence, eos, "appended", trained=not is_blanked)
     if sequence.masking is None:
         return
-    sequence.masking.pad_by_id = options.mask_pad_by_id
+    sequence.amend_masking(pad_by_id=options.mask_pad_by_id)
     if options.mask_pad_by_id:
         parts.mask_pad_id(tokenizer, sequence)
     if options.stage in ("reward", "rm"):
         sequence.labels, sequence.masking = None, Masking("none")
 
 
-def _last_token(tokenizer: LaneTokenizer, sequence: TokenSequence) -> int | None:
+def _last_token(tokenizer: LaneTokenizer, sequence: Draft) -> int | None:
     """Whitespace aside: a rendered turn ends in its closer and a newline."""
     return next((token for token in reversed(sequence.ids) if tokenizer.engine.text(token).strip()), None)
 
 
-def _fit(tokenizer: LaneTokenizer, sequences: list[TokenSequence], options: GenericOptions, cut: Cutter) -> None:
+def _fit(tokenizer: LaneTokenizer, sequences: list[Draft], options: GenericOptions, cut: Cutter) -> None:
     limit, longest = tokenizer.lane.max_length, max(map(len, sequences))
     if limit is not None and longest > limit and options.overflow == "drop":
         message = f"The row has {longest:,} tokens, the limit is {limit:,}, and longer rows are dropped."
@@ -223,7 +222,7 @@ def _fit(tokenizer: LaneTokenizer, sequences: list[TokenSequence], options: Gene
             sequence.token_type_ids += [0] * (len(sequence) - len(sequence.token_type_ids))
 
 
-def _pad(tokenizer: LaneTokenizer, sequence: TokenSequence, length: int) -> None:
+def _pad(tokenizer: LaneTokenizer, sequence: Draft, length: int) -> None:
     if tokenizer.engine.pad_id is None:
         raise InspectorError(
             "pad_to_length needs a pad token, and this tokenizer has none. Set the override pad_token."
@@ -234,61 +233,8 @@ def _pad(tokenizer: LaneTokenizer, sequence: TokenSequence, length: int) -> None
         parts.insert(sequence, tokenizer.engine.pad_id, "padding")
 
 
-def _fixes(rule: str, tokenizer: LaneTokenizer, sequence: TokenSequence | None) -> Iterator[Fix]:
-    def option(name: str, value: bool, summary: str, code: str) -> Fix:
-        return Fix(summary, code, {"options": {name: value}})
-
-    if rule in ("double-bos", "double-eos", "stray-special"):
-        code = "tokenizer(answer, add_special_tokens=False)"
-        yield option("completion_add_special_tokens", False, "encode the answer without automatic tokens", code)
-    if rule == "double-eos":
-        yield option("append_eos", False, "append no end token", "# Remove: input_ids.append(tokenizer.eos_token_id)")
-    if rule in ("double-bos", "double-eos"):
-        code = "tokenizer(text, add_special_tokens=False)"
-        yield option("add_special_tokens", False, "encode without automatic tokens", code)
-    if rule == "missing-bos":
-        yield option("add_special_tokens", True, "turn automatic tokens on", "tokenizer(text, add_special_tokens=True)")
-    if rule == "missing-eos":
-        yield option("append_eos", True, "append the end token", _APPEND_CODE)
-    if rule == "pad-masks-eos":
-        code = "collator = DataCollatorForSeq2Seq(tokenizer)  # pads labels by position"
-        yield option("mask_pad_by_id", False, "mask padding by position, not by id", code)
-    automatic = tokenizer.lane.options.get("add_special_tokens")
-    is_chat = sequence is None or sequence.chat is not None
-    automatic = not is_chat if automatic is None else automatic
-    appended = f"\n{_APPEND_CODE}" if sequence and "appended" in sequence.inserted.values() else ""
-    if rule in _FIXED_BY_OFFSETS or (rule == "template-error" and tokenizer.lane.recipe == "separate"):
-        code = _OFFSETS_CODE.format(automatic=automatic, spans=_SPANS[is_chat])
-        code += _TRAIN_END_TOKEN if automatic and not is_chat and tokenizer.engine.wrapping.suffix else appended
-        yield Fix("encode once and mask by character offsets", code, _recipe_change("offsets"))
-    if rule == "boundary-merge" and sequence and sequence.chat is None:
-        code = _SEPARATE_CODE.format(automatic=automatic) + appended
-        yield Fix("encode the prompt and the answer separately", code, _recipe_change("separate"))
-
-
-def _recipe_change(name: str) -> dict[str, object]:
-    return {"recipe": name, "options": dict.fromkeys(RECIPE_OF_OPTION)}
-
-
-_FIXED_BY_OFFSETS = {
-    *("mask-offset", "mask-leak", "marker-not-found", "assistant-mask-empty", "eos-masked"),
-    *("per-turn-mismatch", "stray-special", "phantom-space"),
-}
-_APPEND_CODE = "input_ids.append(tokenizer.eos_token_id)\nlabels.append(tokenizer.eos_token_id)"
-_SPANS = {True: "each reply's characters, its closer included", False: "[(len(prompt), len(text))]"}
-_OFFSETS_CODE = """row = tokenizer(text, add_special_tokens={automatic}, return_offsets_mapping=True)
-input_ids = row.input_ids
-labels = [  # spans: {spans}
-    token if any(start < b and a < end for a, b in spans) else -100
-    for token, (start, end) in zip(input_ids, row.offset_mapping)
-]"""
-_TRAIN_END_TOKEN = "\nlabels[-1] = input_ids[-1]  # the tokenizer's own end token has no characters"
-_SEPARATE_CODE = """prompt_ids = tokenizer(prompt, add_special_tokens={automatic}).input_ids
-answer_ids = tokenizer(answer, add_special_tokens=False).input_ids
-input_ids, labels = prompt_ids + answer_ids, [-100] * len(prompt_ids) + answer_ids"""
-
 RECIPES = [
-    Recipe(name, summary, GenericOptions, partial(_build, name, label), fixes=_fixes)
+    Recipe(name, summary, GenericOptions, partial(_build, label), prepare=partial(_prepare, name), fixes=fixes)
     for name, label, summary in [
         ("plain", None, "Encode only; nothing is trained"),
         ("offsets", _by_offsets, "Encode once; train the tokens that overlap an answer"),

@@ -21,8 +21,8 @@ class GenericOptions(Settings):
     stage: Literal["sft", "dpo", "reward", "rm"] | None = Field(
         None, description="A reward model's rows have no labels"
     )
-    loss_shifts_labels: bool = Field(True, description="For ready ids")
-    reencode: bool = Field(False, description="For ready ids: they will be decoded and encoded again")
+    loss_shifts_labels: bool = Field(True, description="For given ids: the loss shifts the labels itself")
+    reencode: bool = Field(False, description="For given ids: they will be decoded and encoded again")
 
 
 RECIPE_OF_OPTION = {

@@ -7,12 +7,12 @@ from typing import Literal
 from inspector.core.example import Piece, Pieces, TokenList
 from inspector.core.layout import layout_of
 from inspector.core.printable import listing, quote
-from inspector.core.sequence import TokenSequence
 from inspector.recipes import parts
+from inspector.recipes.draft import Draft
 from inspector.templates.lane_tokenizer import LaneTokenizer
 
 
-def text_pair(tokenizer: LaneTokenizer, variant: Pieces, *, automatic: bool) -> TokenSequence:
+def text_pair(tokenizer: LaneTokenizer, variant: Pieces, *, automatic: bool) -> Draft:
     sequence = parts.start(tokenizer, variant)
     segments = sequence.layout.segments
     return _wrapped(
@@ -20,7 +20,7 @@ def text_pair(tokenizer: LaneTokenizer, variant: Pieces, *, automatic: bool) -> 
     )
 
 
-def cut_as_tokenizer(sequence: TokenSequence, limit: int | None, side: Literal["right", "left"]) -> None:
+def cut_as_tokenizer(sequence: Draft, limit: int | None, side: Literal["right", "left"]) -> None:
     """As `truncation=True` does: automatic tokens stay, and of two texts the longer gives way first."""
     if limit is None or len(sequence) <= limit or len(sequence.inserted) > limit:
         parts.cut(sequence, limit, side)
@@ -34,20 +34,16 @@ def cut_as_tokenizer(sequence: TokenSequence, limit: int | None, side: Literal["
         sequence.cut.update(positions[kept:] if side == "right" else positions[: len(positions) - kept])
 
 
-def token_list(tokenizer: LaneTokenizer, variant: TokenList, *, automatic: bool) -> list[TokenSequence]:
+def token_list(tokenizer: LaneTokenizer, variant: TokenList, *, automatic: bool) -> list[Draft]:
     """The three things that a list of strings can mean to a tokenizer."""
     sides = [variant.tokens] if variant.pair is None else [variant.tokens, variant.pair]
-    if unknown := [word for side in sides for word in side if tokenizer.engine.token_id(word) is None]:
-        fate = "are left out" if tokenizer.engine.unk_id is None else "become the unknown id"
-        tokenizer.note(
-            f"Under as-tokens, items that are no vocabulary entry {fate}: {listing([*map(quote, unknown)], 5)}."
-        )
     texts = [(_joined(tokenizer, side),) for side in sides]
-    return [
-        _reading(tokenizer, "as-words", sides, automatic, looked_up=False),
-        _reading(tokenizer, "as-tokens", sides, automatic, looked_up=True),
-        _reading(tokenizer, "as-text", [*texts], automatic, looked_up=False),
-    ]
+    as_words = _reading(tokenizer, "as-words", sides, automatic, looked_up=False)
+    as_tokens = _reading(tokenizer, "as-tokens", sides, automatic, looked_up=True)
+    if unknown := [quote(word) for side in sides for word in side if tokenizer.engine.token_id(word) is None]:
+        fate = "are left out" if tokenizer.engine.unk_id is None else "become the unknown id"
+        as_tokens.remarks.append(f"Under as-tokens, items that are no vocabulary entry {fate}: {listing(unknown, 5)}.")
+    return [as_words, as_tokens, _reading(tokenizer, "as-text", [*texts], automatic, looked_up=False)]
 
 
 def _joined(tokenizer: LaneTokenizer, words: tuple[str, ...]) -> str:
@@ -57,13 +53,13 @@ def _joined(tokenizer: LaneTokenizer, words: tuple[str, ...]) -> str:
 
 def _reading(
     tokenizer: LaneTokenizer, name: str, sides: list[tuple[str, ...]], automatic: bool, *, looked_up: bool
-) -> TokenSequence:
+) -> Draft:
     pieces = [
         Piece(word, role, (key, index) if name != "as-text" else None)
         for side, role, key in zip(sides, ("text", "pair"), ("tokens", "pair"), strict=False)
         for index, word in enumerate(side)
     ]
-    sequence = TokenSequence(name, layout_of(pieces))
+    sequence = Draft(name, layout_of(pieces))
     firsts = [*accumulate(map(len, sides), initial=0)]
 
     def encode_side(side: int) -> None:
@@ -73,11 +69,11 @@ def _reading(
     return _wrapped(tokenizer, sequence, [*accumulate(len("".join(side)) for side in sides)], automatic, encode_side)
 
 
-def _encode(tokenizer: LaneTokenizer, sequence: TokenSequence, segment: int) -> None:
+def _encode(tokenizer: LaneTokenizer, sequence: Draft, segment: int) -> None:
     parts.encode_part(tokenizer, sequence, *sequence.layout.segments[segment][:2])
 
 
-def _look_up(tokenizer: LaneTokenizer, sequence: TokenSequence, segment: int) -> None:
+def _look_up(tokenizer: LaneTokenizer, sequence: Draft, segment: int) -> None:
     start, end = sequence.layout.segments[segment][:2]
     found = tokenizer.engine.token_id(sequence.text[start:end])
     if (token := tokenizer.engine.unk_id if found is None else found) is not None:
@@ -88,11 +84,11 @@ def _look_up(tokenizer: LaneTokenizer, sequence: TokenSequence, segment: int) ->
 
 def _wrapped(
     tokenizer: LaneTokenizer,
-    sequence: TokenSequence,
+    sequence: Draft,
     side_ends: list[int],
     automatic: bool,
     encode_side: Callable[[int], None],
-) -> TokenSequence:
+) -> Draft:
     """Sets one or two sides among the tokenizer's automatic tokens."""
     wrapping, is_pair = tokenizer.engine.wrapping, len(side_ends) == 2
     single: list[int | str] = [*wrapping.prefix, "A", *wrapping.suffix]

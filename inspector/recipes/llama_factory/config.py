@@ -1,10 +1,12 @@
 """Which of LLaMA-Factory's settings bear on tokens, and where they go in a lane."""
 
-from inspector.core.errors import InspectorError
-from inspector.recipes.config.reading import Reading
+from collections.abc import Mapping
+from typing import Any
 
-TITLE = "LLaMA-Factory"
-TELLING_KEYS = {
+from inspector.core.errors import InspectorError
+from inspector.recipes.config.reading import ConfigReader, Reading
+
+_TELLING_KEYS = {
     "template",
     "cutoff_len",
     "finetuning_type",
@@ -15,7 +17,7 @@ TELLING_KEYS = {
 }
 
 
-def fill(config: Reading) -> None:
+def _fill(config: Reading) -> None:
     if "model" in config.values and "model_name_or_path" not in config.values:
         raise InspectorError(
             "The key `model` belongs to LLaMA-Factory's v1 trainer, which is not modelled. "
@@ -48,3 +50,10 @@ def _dataset_entry(config: Reading, names: list[str]) -> None:
     if len(names) == 1 or config.data_file is None:
         config.put("options", dataset=names[0])
         config.notes += [f"Of the {len(names)} datasets, the entry of {names[0]} is used."] * (len(names) > 1)
+
+
+def _claims(values: Mapping[str, Any]) -> bool:
+    return values.get("stage") in ("rm", "pt", "ppo")
+
+
+READER = ConfigReader(("llamafactory-cli", "lmf"), _TELLING_KEYS, "`template`, `cutoff_len`", _fill, _claims, rank=1)

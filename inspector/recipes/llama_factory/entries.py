@@ -7,10 +7,11 @@ from pathlib import Path, PurePath
 from typing import Any
 
 from inspector.core.access import Access
+from inspector.core.case import Lane, validate
 from inspector.core.errors import InspectorError, unknown_name
 from inspector.core.files import parse_json, read_bytes
 from inspector.recipes.llama_factory.options import LlamaFactoryOptions
-from inspector.recipes.trainer_rows import Row
+from inspector.recipes.recipe import Row
 
 DEFAULT_COLUMNS = {"prompt": "instruction", "query": "input", "response": "output", "messages": "conversations"}
 DEFAULT_TAGS = {
@@ -51,6 +52,24 @@ def entry_for(row: Row, options: LlamaFactoryOptions, access: Access) -> Entry:
         return assumed_entry(row, options.formatting, is_kto=options.stage == "kto")
     info = options.dataset_info
     return _parsed(chosen_entry(read_info(info, access) if isinstance(info, str) else info, options.dataset))
+
+
+def with_data_entry(lane: Lane, info: Any, data_name: str | None, access: Access) -> Lane:
+    whole = read_info(info, access) if isinstance(info, str) else info
+    entry = chosen_entry(whole, str(lane.options.get("dataset") or data_name or "") or None)
+    return lane.edited({"options": {"dataset_info": entry, "dataset": None}})
+
+
+def with_row_entry(lane: Lane, row: Row, access: Access) -> Lane:
+    entry = entry_for(row, validate(LlamaFactoryOptions, lane.options, "option"), access)
+    return lane.edited({"options": {"dataset_info": entry.to_dict(), "dataset": None}})
+
+
+def named_columns(options: Mapping[str, Any]) -> dict[str, str]:
+    entry = options.get("dataset_info")
+    columns = entry.get("columns") if isinstance(entry, dict) else None
+    mapped = columns.items() if isinstance(columns, dict) else ()
+    return {str(own): DEFAULT_COLUMNS.get(key) or str(key) for key, own in mapped}
 
 
 def _usual_formatting(row: Row) -> str:

@@ -4,15 +4,15 @@ import json
 from collections.abc import Iterator
 from itertools import islice
 
-from inspector.core.fix import Fix
+from inspector.core.fix import Fix, Goal
 from inspector.core.sequence import TokenSequence
 from inspector.recipes.common_fixes import option
 from inspector.recipes.llama_factory.matching import matching_formats
 from inspector.templates.lane_tokenizer import LaneTokenizer
 
-_FIXED_BY_FORMAT = {
-    *("template-mismatch", "marker-split", "missing-eos", "missing-bos", "double-bos", "double-eos"),
-    *("stop-token-mismatch", "id-out-of-range", "untrained-token", "lossy-encoding"),
+_REACHED_BY_FORMAT = {
+    *(Goal.SERVED_FORMAT, Goal.END_TOKEN, Goal.START_TOKEN, Goal.NO_EXTRA_TOKEN),
+    *(Goal.EMBEDDING_ROWS, Goal.TRAINED_EMBEDDINGS, Goal.ALL_TEXT),
 }
 
 
@@ -25,15 +25,15 @@ def other_formats(tokenizer: LaneTokenizer) -> Iterator[Fix]:
         yield option(summary, code, template=name, default_system=system)
 
 
-def fixes(rule: str, tokenizer: LaneTokenizer, sequence: TokenSequence | None) -> Iterator[Fix]:
-    if rule == "id-out-of-range":
+def fixes(goal: Goal, tokenizer: LaneTokenizer, sequence: TokenSequence | None) -> Iterator[Fix]:
+    if goal is Goal.EMBEDDING_ROWS:
         yield option("let LLaMA-Factory resize the embeddings", "resize_vocab: true", resize_vocab=True)
-    if rule in _FIXED_BY_FORMAT:
+    if goal in _REACHED_BY_FORMAT:
         yield from other_formats(tokenizer)
-    if rule == "template-mismatch":
+    if goal is Goal.SERVED_FORMAT:
         yield option("keep the empty reasoning block out of the prompt", "enable_thinking: true", enable_thinking=None)
         yield option(
             "train only the last reply, which leaves history as served", "mask_history: true", mask_history=True
         )
-    if rule == "missing-eos":
+    if goal is Goal.END_TOKEN:
         yield option("use the template default, which ends each reply", "template: default", template="default")

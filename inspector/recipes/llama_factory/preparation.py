@@ -1,5 +1,6 @@
 """What LLaMA-Factory does before the first row: it settles on a format, and edits the tokenizer to suit."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 from inspector.core.case import AddedToken, Overrides
@@ -18,8 +19,6 @@ def chosen_format(tokenizer: LaneTokenizer, options: LlamaFactoryOptions) -> For
     if options.train_on_prompt and (options.mask_history or chosen.efficient_eos):
         other = "mask_history" if options.mask_history else f"the template {chosen.name}"
         raise InspectorError(f"{TRAINER} refuses train_on_prompt together with {other}. Converted one off.")
-    if chosen.multimodal:
-        tokenizer.note(f"The template {chosen.name} is for a model that takes media. Only its text is modelled.")
     if options.default_system is not None:
         chosen = replace(chosen, default_system=options.default_system)
     if chosen.kind == "reasoning" and chosen.preserve_thinking != options.preserve_thinking:
@@ -33,12 +32,19 @@ def chosen_format(tokenizer: LaneTokenizer, options: LlamaFactoryOptions) -> For
     return replace(chosen, tool_format=options.tool_format, call_format=options.tool_format, slots=slots)
 
 
+def format_remarks(tokenizer: LaneTokenizer, chosen: Format, options: LlamaFactoryOptions) -> Iterator[str]:
+    if options.template is None and _single_template(tokenizer) is None:
+        yield f"No template is named and the tokenizer has no single chat template, so {TRAINER} uses `empty`."
+    if chosen.multimodal:
+        yield f"The template {chosen.name} is for a model that takes media. Only its text is modelled."
+
+
+def _single_template(tokenizer: LaneTokenizer) -> str | None:
+    return None if tokenizer.lane.template is None and len(tokenizer.engine.templates) > 1 else tokenizer.template()
+
+
 def _guessed(tokenizer: LaneTokenizer) -> Format:
-    template = tokenizer.template()
-    if template is None or (tokenizer.lane.template is None and len(tokenizer.engine.templates) > 1):
-        tokenizer.note(
-            f"No template is named and the tokenizer has no single chat template, so {TRAINER} uses `empty`."
-        )
+    if (template := _single_template(tokenizer)) is None:
         return named("empty")
     try:
         found = guessed(tokenizer.engine, template, tokenizer.access.limits)
@@ -51,7 +57,7 @@ def _guessed(tokenizer: LaneTokenizer) -> Format:
     raise crash(TRAINER, "no template is named", evidence, other_formats(tokenizer))
 
 
-def fix_tokenizer(tokenizer: LaneTokenizer, chat_format: Format) -> None:
+def fixed_tokenizer(tokenizer: LaneTokenizer, chat_format: Format) -> LaneTokenizer:
     engine, words = tokenizer.engine, chat_format.stop_words
     eos = engine.special.get("eos_token", "<|endoftext|>")
     if chat_format.replace_eos:
@@ -62,4 +68,5 @@ def fix_tokenizer(tokenizer: LaneTokenizer, chat_format: Format) -> None:
     changed = [token for token in tokens if engine.added.get(engine.added_ids.get(token.content, -1)) != token]
     pad = eos if engine.pad_id is None else None
     if is_new or changed or pad:
-        tokenizer.change_tokenizer(Overrides(added_tokens=changed, eos_token=eos if is_new else None, pad_token=pad))
+        return tokenizer.changed(Overrides(added_tokens=changed, eos_token=eos if is_new else None, pad_token=pad))
+    return tokenizer

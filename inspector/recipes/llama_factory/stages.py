@@ -1,15 +1,18 @@
 """What each training stage labels, and how it shares the length budget between prompts and replies."""
 
 from dataclasses import dataclass, replace
+from itertools import count
 from typing import cast
 
 from inspector.core.example import Piece, Pieces
 from inspector.core.sequence import Masking, TokenSequence
 from inspector.recipes import parts
+from inspector.recipes.draft import Draft
 from inspector.recipes.llama_factory.convert import Converted, Dialogue
 from inspector.recipes.llama_factory.formats import Format
 from inspector.recipes.llama_factory.options import DEFAULT_CUTOFF, LlamaFactoryOptions
 from inspector.recipes.llama_factory.writing import Exchange, Writer, blocks
+from inspector.recipes.recipe import Options
 from inspector.recipes.trainer_rows import SIDES
 from inspector.templates.lane_tokenizer import LaneTokenizer
 
@@ -19,6 +22,16 @@ def shared_budget(source: int, target: int, budget: int) -> tuple[int, int]:
     if 2 * target >= budget:
         target = min(target, budget - source if 2 * source < budget else int(budget * (target / (source + target))))
     return min(source, max(budget - target, 0)), target
+
+
+def lowest_limit(sequence: TokenSequence, first: int, options: Options) -> int:
+    """The limit is shared between an exchange's prompt and its reply."""
+    if not sequence.own_format:
+        return first + 1
+    target = next((at for at in range(first, len(sequence)) if not sequence.is_trained(at)), len(sequence)) - first
+    earlier = sequence.layout.replies[-2:-1] if options.get("mask_history") else ()
+    source = first - sum(sequence.overlapping(reply.start, reply.end).stop for reply in earlier)
+    return next(limit for limit in count(2) if shared_budget(source, target, limit)[1])
 
 
 @dataclass(frozen=True)
@@ -31,7 +44,7 @@ class Stages:
     def _cutoff(self) -> int:
         return (self.tokenizer.lane.max_length or DEFAULT_CUTOFF) - self.options.packing
 
-    def supervised(self, dialogue: Dialogue) -> TokenSequence:
+    def supervised(self, dialogue: Dialogue) -> Draft:
         options = self.options
         forgets = options.mask_history and not self.format.preserve_thinking
         turns = [*dialogue.prompt, *dialogue.answers]
@@ -56,10 +69,10 @@ class Stages:
             parts.insert(sequence, self._eos, "appended", trained=True)
         return sequence
 
-    def last_replies(self, dialogue: Dialogue) -> list[TokenSequence]:
+    def last_replies(self, dialogue: Dialogue) -> list[Draft]:
         """A pair's two sides, or KTO's one. All earlier turns are one masked prompt, taken from the first side."""
         names = SIDES if len(dialogue.answers) > 1 else ("main",)
-        sides: list[tuple[TokenSequence, Exchange]] = []
+        sides: list[tuple[Draft, Exchange]] = []
         prompt_thought = None
         for name, answer in zip(names, dialogue.answers, strict=False):
             turns = self._without_thoughts([*dialogue.prompt, answer], earlier=not self.format.preserve_thinking)
@@ -83,9 +96,8 @@ class Stages:
                 parts.train(sequence, [target])
         return [sequence for sequence, _ in sides]
 
-    def pretraining(self, pieces: tuple[Piece, ...]) -> TokenSequence:
+    def pretraining(self, pieces: tuple[Piece, ...]) -> Draft:
         engine = self.tokenizer.engine
-        self.tokenizer.note("The stage pt packs rows unless packing is false. This is the row without packing.")
         # transformers 5 leaves this attribute off wherever there is a tokenizer.json, even one that adds the token.
         adds_bos = engine.switches.get("add_bos_token", engine.bos_id in engine.wrapping.prefix)
         start = engine.special.get("bos_token", "") if adds_bos else ""
@@ -129,5 +141,5 @@ class Stages:
         return Converted(answer.kind, (rest,))
 
 
-def _only_last_reply(sequence: TokenSequence) -> None:
+def _only_last_reply(sequence: Draft) -> None:
     sequence.layout = sequence.layout.with_targets([sequence.layout.replies[-1].turn])

@@ -10,8 +10,8 @@ from inspector.core.example import Chat, Message, Piece
 from inspector.core.fields import strings
 from inspector.core.layout import Layout, Reply, Segment
 from inspector.core.printable import quote
-from inspector.core.sequence import TokenSequence
 from inspector.recipes import parts
+from inspector.recipes.draft import Draft
 from inspector.recipes.llama_factory.convert import Converted, Dialogue
 from inspector.recipes.llama_factory.formats import CONTENT, Format
 from inspector.recipes.llama_factory.options import TRAINER
@@ -47,7 +47,7 @@ class Writer:
 
     def write(
         self, name: str, dialogue: Dialogue, turns: Sequence[Converted], thoughts: Sequence[str | None]
-    ) -> tuple[TokenSequence, list[Exchange]]:
+    ) -> tuple[Draft, list[Exchange]]:
         """`thoughts` says for each reply which side gets the empty reasoning block: `source`, `target` or neither."""
         messages = [_message("system", dialogue.system)] if dialogue.system else []
         tools, lead = self._opening(dialogue)
@@ -68,7 +68,7 @@ class Writer:
             messages.append(message)
             edges.append(len(self._slots))
         layout = Layout("".join(self._texts), tuple(self._segments), tuple(replies))
-        sequence = TokenSequence(name, layout, chat=Chat(name, tuple(messages), tools), own_format=self.format.name)
+        sequence = Draft(name, layout, chat=Chat(name, tuple(messages), tools), own_format=self.format.name)
         firsts = self._encode(sequence)
         stretches = [range(firsts[start], firsts[stop]) for start, stop in pairwise(edges)]
         return sequence, [*map(Exchange, stretches[::2], stretches[1::2])]
@@ -157,7 +157,7 @@ class Writer:
         if self._length > start:
             self._slots.append((start, self._length, token))
 
-    def _encode(self, sequence: TokenSequence) -> list[int]:
+    def _encode(self, sequence: Draft) -> list[int]:
         """Returns the first position of each slot, and the length."""
         firsts = []
         for start, end, token in self._slots:

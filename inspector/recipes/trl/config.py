@@ -1,9 +1,8 @@
 """Which of TRL's settings bear on tokens, and where they go in a lane."""
 
-from inspector.recipes.config.reading import Reading
+from inspector.recipes.config.reading import ConfigReader, Reading
 
-TITLE = "TRL"
-TELLING_KEYS = {
+_TELLING_KEYS = {
     *("model_name_or_path", "dataset_name", "dataset_text_field", "max_length", "max_seq_length", "truncation_mode"),
     *("assistant_only_loss", "completion_only_loss", "packing", "chat_template_path"),
 }
@@ -16,7 +15,7 @@ _OLD_KEYS = ("max_seq_length", "max_prompt_length", "max_completion_length")
 _NO_LIMIT = 1_000_000_000
 
 
-def fill(config: Reading) -> None:
+def _fill(config: Reading) -> None:
     config.model("tokenizer_name_or_path", "model_name_or_path", revision="model_revision")
     config.stage(config.take("stage") or _implied_stage(config), ("sft", "dpo", "reward"))
     config.options(["completion_only_loss", "assistant_only_loss", "truncation_mode", "dataset_text_field"])
@@ -40,3 +39,6 @@ def _implied_stage(config: Reading) -> str | None:
     if key is not None:
         config.notes.append(f"The key {key} suggests the stage {_STAGE_OF_KEY[key]}.")
     return key and _STAGE_OF_KEY[key]
+
+
+READER = ConfigReader(("trl",), _TELLING_KEYS, "`model_name_or_path`, `max_length`", _fill)

@@ -1,20 +1,21 @@
 """`DataCollatorForCompletionOnlyLM`, which TRL had until 0.19."""
 
 from inspector.core.case import Overrides
-from inspector.core.sequence import IGNORED, Masking, TokenSequence
+from inspector.core.sequence import IGNORED, Masking
 from inspector.recipes import parts
+from inspector.recipes.draft import Draft
+from inspector.recipes.recipe import Prepared
 from inspector.templates.lane_tokenizer import LaneTokenizer
 
 
-def pad_with_eos(tokenizer: LaneTokenizer) -> None:
+def pad_with_eos(tokenizer: LaneTokenizer) -> Prepared:
     if tokenizer.engine.pad_id is None and (eos := tokenizer.engine.special.get("eos_token")):
-        tokenizer.note(
-            "The collator needs a pad token and there is none, so the usual pad_token = eos_token is assumed."
-        )
-        tokenizer.change_tokenizer(Overrides(pad_token=eos))
+        assumed = "The collator needs a pad token and there is none, so the usual pad_token = eos_token is assumed."
+        return Prepared(tokenizer.changed(Overrides(pad_token=eos)), [assumed])
+    return Prepared(tokenizer)
 
 
-def collate(tokenizer: LaneTokenizer, sequence: TokenSequence, response: str, instruction: str | None) -> None:
+def collate(tokenizer: LaneTokenizer, sequence: Draft, response: str, instruction: str | None) -> None:
     """It searches the row after the cut. What was cut off is labelled as it would be with no limit."""
     markers = tokenizer.encode(response).ids, None if instruction is None else tokenizer.encode(instruction).ids
     # It searches the labels, in which the pad id is masked already.
@@ -26,7 +27,7 @@ def collate(tokenizer: LaneTokenizer, sequence: TokenSequence, response: str, in
     sequence.masking = Masking("marker")
     for marker, run in zip((instruction, response), markers[::-1], strict=True):
         if run is not None and not parts.find_runs(ids, run):
-            sequence.masking.missing_marker = marker
+            sequence.amend_masking(missing_marker=marker)
     turns = [reply.turn for reply in sequence.layout.replies]
     sequence.layout = sequence.layout.with_targets(turns[-1:] if instruction is None else turns)
     parts.mask_pad_id(tokenizer, sequence)

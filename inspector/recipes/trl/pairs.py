@@ -2,13 +2,15 @@
 
 from dataclasses import replace
 
+from inspector.core.batch import Remark
 from inspector.core.example import Chat, Piece, Pieces
 from inspector.core.overlap import shared_prefix
 from inspector.core.printable import count
 from inspector.core.rendering import Job
-from inspector.core.sequence import Masking, TokenSequence
+from inspector.core.sequence import Masking
 from inspector.recipes import parts
 from inspector.recipes.common_fixes import higher_limit, option
+from inspector.recipes.draft import Draft
 from inspector.recipes.recipe import RowDropped
 from inspector.recipes.trainer_rows import SIDES, crash
 from inspector.recipes.trl.options import OldTrlOptions
@@ -16,7 +18,7 @@ from inspector.recipes.trl.rows import Run, is_conversational
 from inspector.templates.lane_tokenizer import LaneTokenizer
 
 
-def dpo(run: Run) -> list[TokenSequence]:
+def dpo(run: Run) -> list[Draft]:
     variants = _variants(run, extracts_prompt=True)
     if isinstance(run.options, OldTrlOptions):
         return [_old_dpo(run, variant, run.options) for variant in variants]
@@ -36,7 +38,7 @@ def dpo(run: Run) -> list[TokenSequence]:
     return sequences
 
 
-def reward(run: Run) -> list[TokenSequence]:
+def reward(run: Run) -> list[Draft]:
     variants = _variants(run, extracts_prompt=False)
     sequences = [_old_reward(run, variant) if run.is_old else run.encoded(_ended(run, variant)) for variant in variants]
     for sequence in sequences:
@@ -50,9 +52,9 @@ def reward(run: Run) -> list[TokenSequence]:
     return sequences
 
 
-def put_prompt_first(tokenizer: LaneTokenizer, sequence: TokenSequence, text: str, *, automatic: bool) -> None:
+def put_prompt_first(tokenizer: LaneTokenizer, sequence: Draft, text: str, *, automatic: bool) -> None:
     """Writes the ids of the prompt alone over as many of the row's. After a merge, some text then has no token."""
-    prompt = TokenSequence(sequence.name, replace(sequence.layout, text=text))
+    prompt = Draft(sequence.name, replace(sequence.layout, text=text))
     size = len(parts.encode_whole(tokenizer, prompt, automatic=automatic))
     if sequence.ids[:size] == prompt.ids:
         return
@@ -64,6 +66,18 @@ def put_prompt_first(tokenizer: LaneTokenizer, sequence: TokenSequence, text: st
     sequence.inserted = prompt.inserted | {at: origin for at, origin in sequence.inserted.items() if at >= size}
 
 
+def unread_columns(run: Run, stage: str) -> list[Remark]:
+    unread = [key for key in ("instruction", "input", "question", "messages") if run.row.get(key)]
+    if not unread or _has_prompt(run, stage == "dpo"):
+        return []
+    return [f"TRL does not read `{unread[0]}`: a pair's prompt must be in `prompt`, or open both answers."]
+
+
+def _has_prompt(run: Run, extracts_prompt: bool) -> bool:
+    is_mixed = isinstance(run.row.get("prompt"), list) != isinstance(run.row["chosen"], list)
+    return "prompt" in run.row and not (run.is_old and extracts_prompt and is_mixed)
+
+
 def _variants(run: Run, *, extracts_prompt: bool) -> list[Pieces] | list[Chat]:
     row = run.row
     if all(row.get(side) is None for side in SIDES):
@@ -71,13 +85,7 @@ def _variants(run: Run, *, extracts_prompt: bool) -> list[Pieces] | list[Chat]:
         sft = option("train with SFT", "SFTTrainer(...)", stage="sft")
         raise crash("TRL", "a single answer in a preference stage", evidence, [sft])
     run.require(*SIDES)
-    has_prompt = "prompt" in row
-    if run.is_old and extracts_prompt and isinstance(row.get("prompt"), list) != isinstance(row["chosen"], list):
-        has_prompt = False
-    if unread := [key for key in ("instruction", "input", "question", "messages") if row.get(key) and not has_prompt]:
-        run.tokenizer.note(
-            f"TRL does not read `{unread[0]}`: a pair's prompt must be in `prompt`, or open both answers."
-        )
+    has_prompt = _has_prompt(run, extracts_prompt)
     if is_conversational({key: row.get(key) for key in ("prompt", "chosen")}):
         sides = [run.messages(side) for side in SIDES]
         prompt = run.messages("prompt") if has_prompt else []
@@ -112,7 +120,7 @@ def _ended(run: Run, variant: Pieces | Chat) -> Pieces | Chat:
     return run.ended(variant.name, variant.pieces) if isinstance(variant, Pieces) else variant
 
 
-def _old_seam(run: Run, sequence: TokenSequence) -> int:
+def _old_seam(run: Run, sequence: Draft) -> int:
     """The old release splits the rendered text, and continues a prompt's last message if that is a reply."""
     chat = sequence.chat
     if chat is None:
@@ -125,7 +133,7 @@ def _old_seam(run: Run, sequence: TokenSequence) -> int:
     return shared_prefix(run.tokenizer.renderer(chat).text(Job(chat, chat.first_target, True)), sequence.text)
 
 
-def _old_dpo(run: Run, variant: Pieces | Chat, options: OldTrlOptions) -> TokenSequence:
+def _old_dpo(run: Run, variant: Pieces | Chat, options: OldTrlOptions) -> Draft:
     tokenizer, sequence = run.tokenizer, parts.start(run.tokenizer, variant)
     if tokenizer.engine.eos_id is None:
         raise crash("TRL", "no end token", "The tokenizer has no eos_token to append.")
@@ -142,9 +150,9 @@ def _old_dpo(run: Run, variant: Pieces | Chat, options: OldTrlOptions) -> TokenS
     return sequence
 
 
-def _old_reward(run: Run, variant: Pieces | Chat) -> TokenSequence:
+def _old_reward(run: Run, variant: Pieces | Chat) -> Draft:
     sequence = parts.start(run.tokenizer, variant)
     if "prompt" in run.row:
-        run.tokenizer.note("This release's reward trainer never reads `prompt`: the model scores the answers alone.")
-        sequence = TokenSequence(variant.name, sequence.layout.sliced(_old_seam(run, sequence), len(sequence.text)))
+        sequence = Draft(variant.name, sequence.layout.sliced(_old_seam(run, sequence), len(sequence.text)))
+        sequence.remarks.append("This release's reward trainer never reads `prompt`: it scores the answers alone.")
     return parts.encode_whole(run.tokenizer, sequence, automatic=True)

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from inspector.core.example import Chat, Example, Message, Piece, Pieces
 from inspector.core.fields import field_name, kind_of
 from inspector.core.rendering import Job
-from inspector.core.sequence import TokenSequence
+from inspector.core.row_fixes import in_standard_shape
 from inspector.recipes import parts
-from inspector.recipes.common_fixes import in_standard_shape
-from inspector.recipes.recipe import RowDropped
-from inspector.recipes.trainer_rows import Row, crash, its_keys, json_at, text_at
+from inspector.recipes.draft import Draft
+from inspector.recipes.recipe import Row, RowDropped
+from inspector.recipes.trainer_rows import crash, its_keys, json_at, text_at
 from inspector.recipes.trl.options import TrlOptions
 from inspector.templates.lane_tokenizer import LaneTokenizer
 
@@ -106,7 +106,7 @@ class Run:
             raise crash("TRL", "no end token", "The tokenizer has no eos_token to append.")
         return Pieces(name, (*pieces, *[Piece(eos, "template")] * (not pieces[-1].text.endswith(eos))))
 
-    def encoded(self, variant: Pieces | Chat) -> TokenSequence:
+    def encoded(self, variant: Pieces | Chat) -> Draft:
         return parts.encode_whole(
             self.tokenizer, parts.start(self.tokenizer, variant), automatic=isinstance(variant, Pieces)
         )

@@ -11,9 +11,11 @@ from inspector.core.example import Chat, Pieces
 from inspector.core.fix import Fix
 from inspector.core.overlap import shared_prefix
 from inspector.core.printable import count
-from inspector.core.sequence import IGNORED, Masking, TokenSequence
+from inspector.core.row_fixes import in_standard_shape
+from inspector.core.sequence import IGNORED, Masking
 from inspector.recipes import parts
-from inspector.recipes.common_fixes import higher_limit, in_standard_shape, option
+from inspector.recipes.common_fixes import higher_limit, option
+from inspector.recipes.draft import Draft
 from inspector.recipes.recipe import RowDropped
 from inspector.recipes.trainer_rows import crash, its_keys
 from inspector.recipes.trl.old_collator import collate
@@ -21,7 +23,7 @@ from inspector.recipes.trl.options import OldTrlOptions
 from inspector.recipes.trl.rows import Run, is_conversational, is_sharegpt
 
 
-def build(run: Run) -> TokenSequence:
+def build(run: Run) -> Draft:
     options, variant = run.options, _variant(run)
     if options.assistant_only_loss and isinstance(variant, Pieces):
         evidence = "assistant_only_loss is on, and the row is plain text."
@@ -74,24 +76,24 @@ def _variant(run: Run) -> Pieces | Chat:
     return run.ended("main", pieces) if gets_eos and not run.options.conversational else Pieces("main", tuple(pieces))
 
 
-def _keep_only(sequence: TokenSequence, stretches: list[range]) -> None:
+def _keep_only(sequence: Draft, stretches: list[range]) -> None:
     before, sequence.labels = sequence.labels or [], [IGNORED] * len(sequence)
     for stretch in stretches:
         sequence.labels[stretch.start : stretch.stop] = before[stretch.start : stretch.stop]
 
 
-def _assistant_tokens(run: Run, sequence: TokenSequence, chat: Chat) -> list[range]:
+def _assistant_tokens(run: Run, sequence: Draft, chat: Chat) -> list[range]:
     template = run.tokenizer.renderer(chat).source
     if _has_generation_blocks(template):
         stretches = [sequence.overlapping(*span) for span in run.tokenizer.locate(chat).generation_spans]
     elif not run.is_old and (name := _known_name(template)):
-        run.tokenizer.note(
+        sequence.remarks.append(
             f"TRL swaps in its own training version of this template ({name}), which is not modelled. Each reply is "
             "shown trained through its closer; TRL's version may add the whitespace after it, and writes past turns "
             "as it writes the last. For exact ids, set the lane's template to that file in trl/chat_templates."
         )
         # These renderings are of a template that TRL does not use, so the rules must not judge them.
-        sequence.turns = ()
+        sequence.renderings = ()
         stretches = [reply.with_closer for reply in parts.target_replies(run.tokenizer, sequence)]
     else:
         evidence = "assistant_only_loss is on, and the template has no `{% generation %}` block."
@@ -120,15 +122,15 @@ def _known_templates() -> dict[str, str]:
     return dict(json.loads(Path(__file__).with_name("known_templates.json").read_bytes())["templates"])
 
 
-def _fit(run: Run, sequence: TokenSequence) -> None:
+def _fit(run: Run, sequence: Draft) -> None:
     options = run.options
     if options.packing:
         masks = " This release also discards the masks when it packs, and trains everything." * run.is_old
-        run.tokenizer.note(f"Packing is not modelled: this is the row before it is joined with others.{masks}")
+        sequence.remarks.append(f"Packing is not modelled: this is the row before it is joined with others.{masks}")
         parts.cut(sequence, run.limit if options.packing_strategy in ("bfd", "ffd") else None)
         return
     if run.is_old and options.truncation_mode:
-        run.tokenizer.note("truncation_mode has no effect: this release's SFTTrainer always keeps the start.")
+        sequence.remarks.append("truncation_mode has no effect: this release's SFTTrainer always keeps the start.")
     parts.cut(sequence, run.limit, "left" if options.truncation_mode == "keep_end" and not run.is_old else "right")
     if run.is_old or sequence.trained_count:
         return

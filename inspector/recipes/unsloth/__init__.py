@@ -8,11 +8,13 @@ from inspector.core.errors import InspectorError
 from inspector.core.example import Example
 from inspector.core.layout import Reply
 from inspector.core.printable import count, quote
-from inspector.core.sequence import IGNORED, Masking, TokenSequence
+from inspector.core.sequence import IGNORED, Masking
+from inspector.core.sequence import TokenSequence as TokenSequence
 from inspector.recipes import parts
 from inspector.recipes.common_fixes import as_exchange, higher_limit
-from inspector.recipes.recipe import Recipe, RowDropped
-from inspector.recipes.trainer_rows import crash
+from inspector.recipes.draft import Draft
+from inspector.recipes.recipe import Prepared, Recipe, RowDropped
+from inspector.recipes.trainer_rows import crash, text_column
 from inspector.recipes.unsloth.detection import template_markers
 from inspector.recipes.unsloth.fixes import fixes, other_markers, without_leading_space
 from inspector.recipes.unsloth.markers import Matcher, matcher
@@ -21,7 +23,7 @@ from inspector.recipes.unsloth.rows import encoded
 from inspector.templates.lane_tokenizer import LaneTokenizer
 
 
-def _build(example: Example, tokenizer: LaneTokenizer, options: UnslothOptions) -> list[TokenSequence]:
+def _build(example: Example, tokenizer: LaneTokenizer, options: UnslothOptions) -> list[Draft]:
     sequence = encoded(example, tokenizer, options)
     instruction, response = _markers(tokenizer, options)
     if not sequence.layout.replies and sequence.chat is None:
@@ -61,11 +63,19 @@ def _markers(tokenizer: LaneTokenizer, options: UnslothOptions) -> tuple[str, st
     if (found := template_markers(tokenizer)) is None:
         evidence = "No markers are given, and no chat template shows them. Set instruction_part and response_part."
         raise crash(TRAINER, "no markers", evidence)
-    tokenizer.note(
-        f"The markers {quote(found[0])} and {quote(found[1])} were read off the template. "
-        "Unsloth prints the ones that it detects; set them here if they differ."
-    )
     return found
+
+
+def _prepare(example: Example, tokenizer: LaneTokenizer, options: UnslothOptions) -> Prepared:
+    remarks = []
+    if "prompt" in example.row and "completion" in example.row:
+        remarks.append("Unsloth first masks `prompt` in a way that depends on the installed TRL. That is not modelled.")
+    if not (options.instruction_part or options.response_part) and (found := template_markers(tokenizer)):
+        remarks.append(
+            f"The markers {quote(found[0])} and {quote(found[1])} were read off the template. "
+            "Unsloth prints the ones that it detects; set them here if they differ."
+        )
+    return Prepared(tokenizer, remarks)
 
 
 def _labels(tokenizer: LaneTokenizer, ids: list[int], found: Matcher, options: UnslothOptions) -> list[int]:
@@ -80,7 +90,7 @@ def _labels(tokenizer: LaneTokenizer, ids: list[int], found: Matcher, options: U
     return labels
 
 
-def _replies_in(tokenizer: LaneTokenizer, sequence: TokenSequence, instruction: str, response: str) -> Iterator[Reply]:
+def _replies_in(tokenizer: LaneTokenizer, sequence: Draft, instruction: str, response: str) -> Iterator[Reply]:
     """Formatted text has no messages. A reply is what a reader finds after the response marker's text."""
     text, engine = sequence.text, tokenizer.engine
     specials = {engine.text(token) for token in set(sequence.ids) & engine.special_ids & engine.marker_ids}
@@ -91,7 +101,7 @@ def _replies_in(tokenizer: LaneTokenizer, sequence: TokenSequence, instruction: 
         yield Reply(hit.end(), hit.end() + len(words), seam=hit.end())
 
 
-def _why_no_label(sequence: TokenSequence, found: Matcher, response: str) -> tuple[str, str]:
+def _why_no_label(sequence: Draft, found: Matcher, response: str) -> tuple[str, str]:
     if parts.find_runs(sequence.ids, found.response.core):
         return "nothing follows the response marker", f"Nothing is left to train after {quote(response)}."
     if sequence.chat and not sequence.layout.replies:
@@ -113,8 +123,12 @@ RECIPES = [
         UnslothOptions,
         _build,
         "2026.10.9",
+        TRAINER,
         DEFAULT_MAX_LENGTH,
         "max_seq_length",
+        _prepare,
         fixes,
+        named_columns=text_column,
+        when_empty="Unsloth then stops with an error that all labels are masked.",
     )
 ]

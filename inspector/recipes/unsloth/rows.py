@@ -3,20 +3,19 @@
 from dataclasses import replace
 
 from inspector.core.example import Chat, Example, Piece, Pieces
-from inspector.core.sequence import TokenSequence
 from inspector.recipes import parts
 from inspector.recipes.common_fixes import as_exchange
+from inspector.recipes.draft import Draft
 from inspector.recipes.recipe import RowDropped
 from inspector.recipes.trainer_rows import crash, its_keys, row_of, text_at
 from inspector.recipes.unsloth.options import TRAINER, UnslothOptions
 from inspector.templates.lane_tokenizer import LaneTokenizer
 
 
-def encoded(example: Example, tokenizer: LaneTokenizer, options: UnslothOptions) -> TokenSequence:
+def encoded(example: Example, tokenizer: LaneTokenizer, options: UnslothOptions) -> Draft:
     row, column = row_of(example), options.dataset_text_field
     variant = example.variants[0] if len(example.variants) == 1 else None
     if "prompt" in row and "completion" in row and variant:
-        tokenizer.note("Unsloth first masks `prompt` in a way that depends on the installed TRL. That is not modelled.")
         if isinstance(variant, Pieces) and not variant.pieces[-1].text.endswith(
             eos := tokenizer.engine.special.get("eos_token", "")
         ):

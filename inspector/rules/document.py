@@ -1,65 +1,79 @@
-"""What rules look at, with the facts that several of them need worked out once."""
+"""One document of a batch, with the facts that several rules need worked out once."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
 
-from inspector.core.case import Settings
+from inspector.core.batch import Batch, Tokenizer
+from inspector.core.engine import Engine
 from inspector.core.example import Example
+from inspector.core.finding import Finding
 from inspector.core.layout import Segment
+from inspector.core.overlap import shared_prefix
 from inspector.core.printable import count, quote
-from inspector.core.rendering import RenderError
-from inspector.core.sequence import IGNORED, Masking, ReplyTokens, TokenSequence, reply_tokens
-from inspector.engines import Engine
-from inspector.recipes import Recipe, RowDropped
-from inspector.templates.lane_tokenizer import LaneTokenizer
+from inspector.core.sequence import IGNORED, Masking, Recovery, ReplyTokens, TokenSequence, reply_tokens
 
 REPLY_ROLES = ("answer", "assistant")
+_NO_MASKING, _NO_RECOVERY = Masking("none"), Recovery()
+
+
+def documents_of(batch: Batch) -> list["Document"]:
+    return [
+        Document(batch, part, start)
+        for sequence in batch.sequences
+        for start, part in sequence.packed or [(0, sequence)]
+    ]
 
 
 @dataclass(frozen=True)
-class Row:
-    example: Example
-    tokenizer: LaneTokenizer
-    recipe: Recipe
-    options: Settings
-    sequences: list[TokenSequence]
-    failure: RowDropped | RenderError | None = None
+class Document:
+    """A whole sequence, or one stretch of a packed one."""
 
-    @property
-    def subjects(self) -> list["Subject"]:
-        """Made anew each time: a row that kept them would be freed only by the garbage collector."""
-        return [Subject(self, sequence) for sequence in self.sequences]
-
-    @property
-    def limit(self) -> int | None:
-        return self.tokenizer.lane.max_length or self.recipe.default_max_length
-
-
-@dataclass(frozen=True)
-class Subject:
-    """One sequence of a row."""
-
-    row: Row
+    batch: Batch
     sequence: TokenSequence
+    """The document alone, so that its positions count from 0."""
+    start: int = 0
+
+    def placed(self, finding: Finding) -> range | None:
+        """The finding's tokens in the whole sequence."""
+        tokens = finding.tokens
+        return range(tokens.start + self.start, tokens.stop + self.start) if tokens is not None else None
 
     @property
-    def tokenizer(self) -> LaneTokenizer:
-        return self.row.tokenizer
+    def example(self) -> Example:
+        return self.batch.example
+
+    @property
+    def tokenizer(self) -> Tokenizer:
+        return self.batch.tokenizer
 
     @property
     def engine(self) -> Engine:
-        return self.row.tokenizer.engine
+        return self.batch.tokenizer.engine
 
     @property
     def masking(self) -> Masking:
-        return self.sequence.masking or Masking("none")
+        return self.sequence.masking or _NO_MASKING
+
+    @property
+    def recovery(self) -> Recovery:
+        return self.sequence.recovery or _NO_RECOVERY
+
+    @property
+    def is_modelled(self) -> bool:
+        return self.batch.origin == "modelled"
 
     @property
     def was_encoded_here(self) -> bool:
-        """False for ready ids and token lists, whose text is not what was encoded."""
-        return self.row.example.shape not in ("ids", "tokens")
+        """False for given ids and token lists, whose text is not what was encoded."""
+        return self.is_modelled and self.example.shape != "tokens"
+
+    @cached_property
+    def labels(self) -> Sequence[int]:
+        """Each target at its own position, however the labels were given."""
+        labels = self.sequence.labels or ()
+        return (IGNORED, *labels[:-1]) if self.masking.label_shift else labels
 
     @property
     def uses_shipped_template(self) -> bool:
@@ -115,7 +129,7 @@ def named(engine: Engine, token: int) -> str:
     return f"{quote(engine.text(token))} ({token})"
 
 
-def spelt(engine: Engine, ids: list[int], limit: int = 6) -> str:
+def spelt(engine: Engine, ids: Sequence[int], limit: int = 6) -> str:
     """Several tokens, each with its id."""
     rest = f" and {count(len(ids) - limit, 'more token')}" if len(ids) > limit else ""
     return " ".join(named(engine, token) for token in ids[:limit]) + rest if ids else "nothing"
@@ -144,3 +158,18 @@ def place(segment: Segment | None) -> str:
             else f"the {segment.role}"
         )
     return f"message {segment.turn + 1} ({quote(segment.role, 20)})"
+
+
+def first_parting(document: Document, ours: Sequence[int], theirs: Sequence[int]) -> tuple[int, str, str] | None:
+    """The first position at which two encodings differ, and what each has from there on."""
+    if [*ours] == [*theirs]:
+        return None
+    at = shared_prefix(ours, theirs)
+    texts = [document.engine.spelling(ids[at : at + 12]) for ids in (ours, theirs)]
+    if texts[0][:12] == texts[1][:12]:
+        return at, spelt(document.engine, ours[at : at + 3]), spelt(document.engine, theirs[at : at + 3])
+    first, second = (
+        f"{quote(text, 48)} (from id {ids[at]})" if text else "nothing"
+        for text, ids in zip(texts, (ours, theirs), strict=True)
+    )
+    return at, first, second

@@ -6,11 +6,10 @@ import pytest
 import inspector
 from inspector import InspectorError
 from inspector.inputs.pasted import read_pasted
-from inspector.rules.samples import ANSWER_IDS, PROMPT_IDS
+from inspector.rules.samples import IDS, LABELS
 from tests.support import GPT2, SMOL, chat, real
 
 BERT, T5 = "google-bert/bert-base-uncased", "google-t5/t5-small"
-IDS, LABELS = [*PROMPT_IDS, *ANSWER_IDS], [-100] * 3 + ANSWER_IDS
 BOS, EOS, UNK = 1, 2, 0
 
 
@@ -46,9 +45,10 @@ class TestRealCollators:
 
     def test_a_trained_newline_after_a_masked_closer_is_no_reply(self):
         turns = [
-            real(SMOL).encode(f"<|im_start|>{m['role']}\n{m['content']}<|im_end|>\n") for m in chat(*"abcd")["messages"]
+            real(SMOL).encode(f"<|im_start|>{m['role']}\n{m['content']}<|im_end|>\n")
+            for m in chat(*"abcd", system="s")["messages"]
         ]
-        labels = [token if at % 2 and token != 2 else -100 for at, turn in enumerate(turns) for token in turn]
+        labels = [token if at in (2, 4) and token != 2 else -100 for at, turn in enumerate(turns) for token in turn]
         assert rules({"input_ids": [token for turn in turns for token in turn], "labels": labels}, SMOL) == [
             "pad-masks-eos"
         ]
@@ -90,6 +90,7 @@ def test_a_row_without_any_label_is_an_error():
 
 
 ROW = {"input_ids": [1, 78], "labels": [-100, 78]}
+BATCH = {name: [values] for name, values in ROW.items()}
 
 
 @pytest.mark.parametrize(
@@ -97,7 +98,7 @@ ROW = {"input_ids": [1, 78], "labels": [-100, 78]}
     [
         (f"[rank0]: {ROW}", ROW),
         (f"10/05/2025 - INFO - __main__ - Sample 3 of the training set: {ROW}.", ROW),
-        ("input_ids tensor([[1, 78]])\nlabels tensor([[-100, 78]])", ROW),
+        ("input_ids tensor([[1, 78]])\nlabels tensor([[-100, 78]])", BATCH),
         ("Input IDs: [1, 78]\nLabels: [-100, 78]", ROW),
         (str(np.array([[1, 78], [1, 2]])), {"input_ids": [[1, 78], [1, 2]]}),
         ("chosen_ids:\n[1, 78]\nrejected_ids:\n[1, 2]", {"chosen_ids": [1, 78], "rejected_ids": [1, 2]}),
@@ -111,7 +112,7 @@ def test_ids_are_read_as_logs_print_them(pasted, expected):
     ("pasted", "advice"),
     [
         (str(np.ones((50, 50), dtype=int)), "Print them in full"),
-        ("{'input_ids': [1], 'shape': torch.Size([1])}", "Print it without that"),
+        ("{'input_ids': [1], 'extra': torch.Size([1])}", "Print it without that"),
     ],
 )
 def test_a_print_that_cannot_be_read_says_what_to_change(pasted, advice):

@@ -1,0 +1,131 @@
+"""All that a rule sees, whether a recipe modelled the row, its ids were given, or a run was measured."""
+
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, Protocol
+
+from inspector.core.case import Lane
+from inspector.core.engine import Encoded, Engine
+from inspector.core.example import Chat, Example
+from inspector.core.finding import Drop
+from inspector.core.fix import Fix
+from inspector.core.rendering import Job, RenderError
+from inspector.core.sequence import TokenSequence
+
+Origin = Literal["modelled", "given", "measured"]
+
+
+class Tokenizer(Protocol):
+    """The lane's tokenizer as the trainer has it, with its templates. Asking changes nothing."""
+
+    @property
+    def lane(self) -> Lane: ...
+
+    @property
+    def engine(self) -> Engine: ...
+
+    def encode(self, text: str) -> Encoded:
+        """Without automatic tokens."""
+
+    def template(self, chat: Chat | None = None) -> str | None: ...
+
+    def shipped_template(self, chat: Chat | None = None) -> str | None: ...
+
+    def render(self, job: Job, template: str | None = None) -> str:
+        """With `template`, or else the lane's own. Raises `RenderError`."""
+
+    def attempt(self, job: Job, template: str | None = None) -> str | None:
+        """As `render`, with None where the template refuses."""
+
+    def other_reading(self) -> Engine | None:
+        """The same files and changes under the other loader; None where only one can read them."""
+
+    def default_start_id(self) -> int | None:
+        """The id that the tokenizer puts first when nothing is overridden."""
+
+
+class Link(NamedTuple):
+    """Two sequences, by name: chosen and rejected, or an encoder's input and its decoder's targets."""
+
+    kind: Literal["pair", "decoder"]
+    first: str
+    second: str
+
+
+@dataclass(frozen=True)
+class Facts:
+    """What is known beyond the ids. None means unknown."""
+
+    limit: int | None = None
+    limit_name: str = "max_length"
+    """What the trainer calls its length limit."""
+    loss_shifts: bool | None = True
+    """Whether the loss moves the labels by one position itself, as transformers does."""
+    reencodes: bool = False
+    """The ids will be decoded and encoded again."""
+    marks_documents: bool = False
+    """The batch itself says where documents start, as with position ids."""
+    splits_documents: bool = False
+    """Packing carries a document over from one sequence to the next."""
+    documents_attend: bool | None = None
+    embedding_rows: int | None = None
+    trains_embeddings: bool | None = None
+    stop_ids: tuple[int, ...] | None = None
+
+
+@dataclass(frozen=True)
+class Unread:
+    """A part of the input that could change the ids or the mask, and that was not understood or not used."""
+
+    headline: str
+    message: str
+    advice: str
+    fixes: tuple[Fix, ...] = ()
+
+
+@dataclass(frozen=True)
+class IgnoredSetting:
+    """A setting that this release of the trainer drops or overrides without a word."""
+
+    name: str
+    message: str
+    advice: str
+    changes_mask: bool = False
+    fixes: tuple[Fix, ...] = ()
+
+
+Remark = str | Unread | IgnoredSetting
+"""A plain text says what is approximated."""
+
+
+@dataclass(frozen=True)
+class Dropped:
+    drop: Drop
+    message: str
+    fixes: tuple[Fix, ...] = ()
+    sequences: tuple[TokenSequence, ...] = ()
+    """What the recipe had built by then."""
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    origin: Origin
+    example: Example
+    tokenizer: Tokenizer
+    sequences: tuple[TokenSequence, ...] = ()
+    links: tuple[Link, ...] = ()
+    facts: Facts = Facts()
+    remarks: tuple[Remark, ...] = ()
+    failure: Dropped | RenderError | None = None
+    """Why there are no sequences."""
+
+    @property
+    def engine(self) -> Engine:
+        return self.tokenizer.engine
+
+    @property
+    def approximations(self) -> tuple[str, ...]:
+        return (*self.engine.approximations, *(remark for remark in self.remarks if isinstance(remark, str)))
+
+    def linked(self, kind: str) -> list[tuple[TokenSequence, TokenSequence]]:
+        by_name = {sequence.name: sequence for sequence in self.sequences} if self.links else {}
+        return [(by_name[link.first], by_name[link.second]) for link in self.links if link.kind == kind]

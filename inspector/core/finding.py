@@ -1,0 +1,36 @@
+"""What a rule reports."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from inspector.core.fix import Fix, Goal
+
+Severity = Literal["error", "warning", "note"]
+SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
+
+
+class Drop(NamedTuple):
+    """Why a row is not trained at all."""
+
+    cause: str
+    """A few words that hold for every such row, so that an audit can group by them."""
+    stops_trainer: bool = False
+    """The trainer raises an error on the row, and does not just leave it out."""
+
+
+@dataclass(frozen=True, eq=False)
+class Finding:
+    severity: Severity
+    headline: str
+    """The verdict, to follow "In lane A": "the end token is never trained". Audits group by it: no quotes."""
+    message: str
+    """The evidence in this example, and the consequence. Text is quoted with `printable.quote`."""
+    tokens: range | None = None
+    fixes: Callable[[], Iterable[Fix | Goal]] = field(default=tuple, repr=False)
+    """Called only when a fix is wanted, best first. A goal stands for the recipe's own fixes towards it."""
+    advice: str | None = None
+    """What to change if no fix works, where this finding knows better than its recipe or its rule."""
+    drop: Drop | None = None
+    rule: str = ""
+    sequence: str | None = None

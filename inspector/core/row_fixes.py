@@ -1,0 +1,49 @@
+"""Changes of a row's shape or roles, which both rules and recipes offer."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from inspector.core.example import SHAREGPT_ROLES, Chat, Example, Pieces
+from inspector.core.fix import Fix
+from inspector.core.printable import listing, quote
+
+
+def standard_roles(chat: Chat) -> Iterator[Fix]:
+    usual = {**SHAREGPT_ROLES, "bot": "assistant", "model": "assistant", "ai": "assistant"}
+    renamed = {m.role: usual.get(m.role.strip().lower(), m.role.strip().lower()) for m in chat.messages}
+    renamed = {old: new for old, new in renamed.items() if old != new}
+    if edits := {(*m.origin, "role"): renamed[m.role] for m in chat.messages if m.origin and m.role in renamed}:
+        summary = "rename " + listing([f"{quote(old)} to {quote(new)}" for old, new in renamed.items()])
+        code = f'for message in messages:\n    message["role"] = {renamed!r}.get(message["role"], message["role"])'
+        yield Fix(summary, code, fields=edits)
+
+
+def in_standard_shape(example: Example) -> Iterator[Fix]:
+    """Rewrites the row with the keys and roles that most trainers read."""
+    row: dict[str, Any]
+    match example.shape, example.variants:
+        case "chat", [Chat() as chat]:
+            row = {"messages": plain_messages(chat), "tools": chat.tools}
+        case "preference", [Chat() as chosen, Chat() as rejected]:
+            shared, whole = chosen.first_target, [plain_messages(chosen), plain_messages(rejected)]
+            row = {"prompt": whole[0][:shared], "chosen": whole[0][shared:], "rejected": whole[1][shared:]}
+            row["tools"] = chosen.tools
+        case "prompt", [Pieces() as text]:
+            row = {"prompt": text.text_of("prompt", "template"), "completion": text.text_of("answer")}
+        case "preference", [Pieces() as chosen, Pieces() as rejected]:
+            row = {"prompt": chosen.text_of("prompt", "template")}
+            row |= {"chosen": chosen.text_of("answer"), "rejected": rejected.text_of("answer")}
+        case _:
+            return
+    yield from rewritten(example, {key: value for key, value in row.items() if value is not None})
+
+
+def rewritten(example: Example, row: Mapping[str, Any]) -> Iterator[Fix]:
+    if row != example.row:
+        roles = " with the roles user and assistant" * isinstance(next(iter(row.values())), list)
+        code = f"# Map each row to these columns, and remove the others: {', '.join(row)}"
+        yield Fix(f"write the row as {listing([f'`{key}`' for key in row])}{roles}", code, fields={(): row})
+
+
+def plain_messages(chat: Chat) -> list[dict[str, Any]]:
+    return [dict(message.fields) for message in chat.messages]

@@ -1,0 +1,224 @@
+"""Given ids pass through no recipe. This reads their text, padding and documents back, and makes them a batch."""
+
+import codecs
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import groupby, takewhile
+from types import MappingProxyType
+
+from inspector.core.batch import Batch, Dropped, Facts, Link, Remark, Unread
+from inspector.core.case import Settings
+from inspector.core.engine import Engine
+from inspector.core.example import Example, GivenIds, GivenRow
+from inspector.core.finding import Drop
+from inspector.core.layout import Layout, Reply, Segment
+from inspector.core.markers import MEDIA_TAG
+from inspector.core.printable import count, quote
+from inspector.core.sequence import IGNORED, Insertion, Masking, Recovery, TokenSequence
+from inspector.pipeline.recovery import Recoverer
+from inspector.recipes import Recipe
+from inspector.recipes.building import lane_facts
+from inspector.recipes.recipe import Prepared
+from inspector.templates.lane_tokenizer import LaneTokenizer
+
+# LLaVA and its kin put this in place of an image.
+_IMAGE_INDEX = -200
+_MASK_READ_AS_SHIFTED = (
+    "The loss mask fits the replies only if each of its values is for the next token, so it is read that way. If your "
+    "loss lays it over the same token, set the option loss_shifts_labels to true."
+)
+
+
+def given_batch(recipe: Recipe, options: Settings, example: Example, tokenizer: LaneTokenizer) -> Batch:
+    given, engine = example.given, tokenizer.engine
+    facts = replace(lane_facts(recipe, Prepared(tokenizer)), limit=tokenizer.lane.max_length)
+    batch = Batch("given", example, tokenizer, facts=facts)
+    if given is None:
+        cause = example.problem.cause if example.problem else "no ids"
+        return replace(batch, failure=Dropped(Drop(cause), str(example.problem)))
+    told: bool | None = options.model_dump(exclude_unset=True).get("loss_shifts_labels")
+    facts = replace(
+        facts,
+        loss_shifts=given.loss_shifts if told is None else told,
+        reencodes=getattr(options, "reencode", False),
+        marks_documents=any(row.document_starts is not None for row in given.rows),
+    )
+    links = tuple(Link("pair", *names) for names in given.pairs)
+    batch = replace(batch, links=links, facts=facts, remarks=tuple(_remarks(given, recipe, facts)))
+    if engine.is_encoder_decoder or any(row.decoder_ids for row in given.rows):
+        return _with_decoder(batch, given)
+    for row in given.rows:
+        if row.labels is not None and len(row.labels) != len(row.ids):
+            message = (
+                f"`labels` has {count(len(row.labels), 'value')} for {count(len(row.ids), 'id')}. Each id needs "
+                "exactly one, unless the model's config.json says that it is an encoder-decoder."
+            )
+            return replace(batch, links=(), failure=Dropped(Drop("`labels` has another length"), message))
+    recoverer = Recoverer(tokenizer, facts)
+    sequences = [*_sequences(engine, given, given.rows)]
+    if given.mask_may_be_shifted and not told:
+        shifted = [*_sequences(engine, given, [*map(_mask_moved_to_targets, given.rows)])]
+        if told is False:
+            sequences, facts = shifted, replace(facts, loss_shifts=True)
+        elif recoverer.trains_whole_replies(shifted) and not recoverer.trains_whole_replies(sequences):
+            sequences, batch = shifted, replace(batch, remarks=(*batch.remarks, _MASK_READ_AS_SHIFTED))
+    recovered, splits = recoverer.recovered(sequences, [row.document_starts for row in given.rows])
+    return replace(batch, sequences=recovered, facts=replace(facts, splits_documents=splits))
+
+
+def _mask_moved_to_targets(row: GivenRow) -> GivenRow:
+    flags = (IGNORED, *(row.labels or ()))
+    return replace(
+        row, labels=tuple(IGNORED if flag == IGNORED else token for token, flag in zip(row.ids, flags, strict=False))
+    )
+
+
+def _remarks(given: GivenIds, recipe: Recipe, facts: Facts) -> Iterator[Remark]:
+    if recipe.trainer or facts.limit:
+        yield "These ids are judged as they are: no recipe builds them, and the lane's limit does not cut them."
+    if given.has_class_label:
+        yield "The labels are one value per row, as for classification. Only the ids are checked."
+    for key in given.unread:
+        yield Unread(
+            "a part of the batch was not understood",
+            f"{quote(key)} may change the ids or the mask, and the inspector does not know it. The rest is judged "
+            "without it.",
+            "If it holds the targets, call it `labels`. If it is 1 for each trained token, call it `loss_mask`. If it "
+            "has no bearing on the loss, leave it out. Or measure the run with `inspector run`.",
+        )
+
+
+def _with_decoder(batch: Batch, given: GivenIds) -> Batch:
+    engine, sequences, links = batch.engine, [], [*batch.links]
+    for row in given.rows:
+        source = _sequence(engine, replace(row, labels=None), engine.pad_id, None, given.has_media)
+        sequences.append(replace(source, layout=Layout(source.text, (Segment(0, len(source.text), "text"),))))
+        if row.labels is not None:
+            sequences.append(_target(engine, row))
+            links.append(Link("decoder", row.name, sequences[-1].name))
+    return replace(batch, sequences=tuple(sequences), links=tuple(links))
+
+
+def _target(engine: Engine, row: GivenRow) -> TokenSequence:
+    places = [at for at, label in enumerate(row.labels or ()) if label != IGNORED]
+    ids = tuple((row.labels or ())[at] for at in places)
+    target = _sequence(engine, GivenRow(f"{row.name}-labels", ids, ids), engine.pad_id, 0, False)
+    words = [at for at in target.text_positions if ids[at] not in engine.special_ids or engine.is_unknown(ids[at])]
+    start, end = (target.starts[words[0]], target.ends[words[-1]]) if words else (0, 0)
+    read = row.decoder_ids and tuple(row.decoder_ids[at] for at in places if at < len(row.decoder_ids))
+    layout = Layout(target.text, (Segment(start, end, "answer"),), (Reply(start, end),))
+    return replace(target, layout=layout, decoder_input_ids=read, masking=Masking("given"), recovery=Recovery())
+
+
+def _sequences(engine: Engine, given: GivenIds, rows: Sequence[GivenRow]) -> Iterator[TokenSequence]:
+    """The rows of a batch share a collator, so what they show of it together holds for each."""
+    shift = None if any(_fills_masks(engine, row) for row in rows) else label_shift(rows)
+    pads = sorted(token for row in rows if (token := _pad_id(row)) is not None)
+    for row in rows:
+        yield _sequence(engine, row, pads[0] if pads else engine.pad_id, shift, given.has_media)
+
+
+def label_shift(rows: Sequence[GivenRow]) -> int | None:
+    """0 if most labels name their own position's id, 1 if the next one's, None if they name some other text."""
+    trained = [(row.ids, at, label) for row in rows for at, label in enumerate(row.labels or ()) if label != IGNORED]
+    same = sum(label == ids[at] for ids, at, label in trained)
+    following = sum(label in ids[at + 1 : at + 2] for ids, at, label in trained)
+    return None if 2 * max(same, following) < len(trained) else int(following > same)
+
+
+def _fills_masks(engine: Engine, row: GivenRow) -> bool:
+    pairs = zip(row.ids, row.labels or (), strict=False) if engine.mask_id is not None else ()
+    return any(token == engine.mask_id and label not in (IGNORED, token) for token, label in pairs)
+
+
+def _pad_id(row: GivenRow) -> int | None:
+    """Scripts set the pad token in code, so the attention mask knows it better than the tokenizer's files."""
+    mask = row.attention_mask
+    return next((row.ids[at] for at in (-1, 0) if not mask[at]), None) if mask else None
+
+
+def _sequence(engine: Engine, row: GivenRow, pad_id: int | None, shift: int | None, has_media: bool) -> TokenSequence:
+    """With no roles yet."""
+    ids, labels, attention = row.ids, row.labels, row.attention_mask
+    # Labels that were shifted end in a target that the model never reads.
+    beyond = labels[-1:] if shift and labels and labels[-1] != IGNORED and (attention or (1,))[-1] else ()
+    if beyond and labels:
+        ids, labels, attention = ids + beyond, (*labels, IGNORED), attention and attention + attention[-1:]
+    text, starts, ends = _spelt(engine, ids)
+    masking = None if labels is None else Masking("given", label_shift=shift or 0, is_causal=shift is not None)
+    sequence = TokenSequence(
+        row.name,
+        Layout(text),
+        ids,
+        starts,
+        ends,
+        labels,
+        masking,
+        cut=frozenset(range(len(row.ids), len(ids))),
+        attention_mask=attention,
+        position_ids=row.position_ids,
+        media=tuple(_media(engine, ids, has_media)),
+    )
+    padding: dict[int, Insertion] = dict.fromkeys(sorted(_padding(engine, sequence, row)), "padding")
+    pads = [at for at, token in enumerate(ids) if token == pad_id and at not in padding]
+    if masking and masking.is_causal and not any(map(sequence.is_trained, pads)):
+        masking = replace(masking, masked_as_padding=frozenset(pads))
+    return replace(sequence, inserted=MappingProxyType(padding), masking=masking)
+
+
+def _spelt(engine: Engine, ids: Sequence[int]) -> tuple[str, tuple[int, ...], tuple[int, ...]]:
+    decoder = codecs.getincrementaldecoder("utf-8")("replace")
+    texts, starts, ends, length = [], [], [], 0
+    for token in ids:
+        starts.append(length)
+        texts.append(decoder.decode(engine.text(token).encode(errors="surrogateescape")))
+        length += len(texts[-1])
+        ends.append(length + bool(decoder.getstate()[0]))
+    return "".join(texts) + decoder.decode(b"", final=True), tuple(starts), tuple(ends)
+
+
+def _media(engine: Engine, ids: Sequence[int], has_media: bool) -> Iterator[range]:
+    present = set(ids)
+    placeholders = {token for token in present & engine.marker_ids if MEDIA_TAG.search(engine.text(token))}
+    placeholders |= {token for token in present if token == _IMAGE_INDEX or (has_media and IGNORED != token < 0)}
+    at = 0
+    for token, run in groupby(ids) if placeholders else ():
+        start, at = at, at + len([*run])
+        if token in placeholders:
+            yield range(start, at)
+
+
+def _padding(engine: Engine, sequence: TokenSequence, row: GivenRow) -> set[int]:
+    ids, mask = sequence.ids, sequence.attention_mask
+    if mask is None:
+        return _evident_padding(engine, sequence, row.position_ids)
+
+    def is_the_real_end_token(at: int) -> bool:
+        follows_text = at > 0 and bool(mask[at - 1]) and ids[at - 1] not in engine.marker_ids
+        is_after_closer = at > 1 and not engine.text(ids[at - 1]).strip() and ids[at - 2] in engine.marker_ids
+        return follows_text and not is_after_closer and ids[at] == engine.eos_id and sequence.is_trained(at)
+
+    return {at for at, attended in enumerate(mask) if not attended and not is_the_real_end_token(at)}
+
+
+def _evident_padding(engine: Engine, sequence: TokenSequence, positions: Sequence[int] | None) -> set[int]:
+    """Without an attention mask: a pad token that is nothing else, and a usual stand-in where no text can have it."""
+    ids, padding = sequence.ids, set[int]()
+    if engine.pad_id not in (engine.eos_id, engine.bos_id, *(engine.stop_ids or ())):
+        real = [at for at, token in enumerate(ids) if token != engine.pad_id]
+        # Some pad tokens also end a document. One of those, trained, is no padding.
+        is_document_end = len(real) == len(ids) - 1 and sequence.is_trained(len(real))
+        if real and not (is_document_end and "pad" not in engine.text(ids[-1]).lower()):
+            padding = {*range(real[0]), *range(real[-1] + 1, len(ids))}
+    if ids and ids[0] in {engine.eos_id, engine.unk_id} - {engine.bos_id}:
+        leading = [*takewhile(lambda at: ids[at] == ids[0] and not sequence.is_trained(at), range(len(ids)))]
+        if ids[0] == engine.eos_id or ids[len(leading) : len(leading) + 1] == (engine.bos_id,):
+            padding.update(leading)
+    if ids and ids[-1] in {engine.pad_id, engine.eos_id, engine.unk_id, 0}:
+        run = [*takewhile(lambda at: ids[at] == ids[-1], range(len(ids) - 1, 0, -1))]
+        before = next((ids[at] for at in range(len(ids) - len(run) - 1, -1, -1) if engine.text(ids[at]).strip()), None)
+        # The first of the run ends the text, unless a closer has done so.
+        after_end = run if before in engine.marker_ids else run[:-1] * (ids[-1] in engine.special_ids)
+        padding.update(takewhile(lambda at: not sequence.is_trained(at), after_end))
+        padding.update(takewhile(lambda at: positions and at < len(positions) and not positions[at], run))
+    return padding

@@ -1,0 +1,74 @@
+"""Runs a recipe on an example, and finishes what it built as a batch."""
+
+from collections.abc import Iterator, Sequence
+
+from inspector.core.batch import Batch, Dropped, Facts, Link, Remark
+from inspector.core.case import Settings
+from inspector.core.example import Example, TokenList
+from inspector.core.rendering import RenderError
+from inspector.recipes import parts
+from inspector.recipes.draft import Draft
+from inspector.recipes.generic.untrained import token_list
+from inspector.recipes.recipe import Prepared, Recipe, RowDropped
+from inspector.recipes.trainer_rows import SIDES
+from inspector.templates.lane_tokenizer import LaneTokenizer
+
+
+def modelled_batch(recipe: Recipe, options: Settings, example: Example, tokenizer: LaneTokenizer) -> Batch:
+    prepared = Prepared(tokenizer)
+    drafts: Sequence[Draft] = ()
+    failure: Dropped | RenderError | None = None
+    try:
+        if example.shape == "tokens":
+            drafts = _token_list(example, tokenizer, options)
+        else:
+            prepared = recipe.prepare(example, tokenizer, options)
+            drafts = recipe.build(example, prepared.tokenizer, options)
+    except RowDropped as dropped:
+        drafts = dropped.sequences
+        failure = Dropped(dropped.drop, str(dropped), dropped.fixes, tuple(draft.finished() for draft in drafts))
+    except RenderError as error:
+        failure = error
+    remarks = [*_left_out(recipe, options, example, tokenizer), *prepared.remarks]
+    remarks += [remark for draft in drafts for remark in draft.remarks]
+    sequences = () if failure else tuple(draft.finished() for draft in drafts)
+    return Batch(
+        "modelled",
+        example,
+        prepared.tokenizer,
+        sequences,
+        (Link("pair", *SIDES),) * (tuple(sequence.name for sequence in sequences) == SIDES),
+        lane_facts(recipe, prepared),
+        tuple(remark for at, remark in enumerate(remarks) if remark not in remarks[:at]),
+        failure,
+    )
+
+
+def lane_facts(recipe: Recipe, prepared: Prepared) -> Facts:
+    lane, engine = prepared.tokenizer.lane, prepared.tokenizer.engine
+    rows, stop_ids = lane.model.embedding_rows or engine.embedding_rows, lane.model.stop_token_ids
+    return Facts(
+        lane.max_length or recipe.default_max_length,
+        recipe.limit_name,
+        embedding_rows=max(rows, engine.codec.size) if rows and prepared.resizes_embeddings else rows,
+        trains_embeddings=lane.model.train_embeddings,
+        stop_ids=engine.stop_ids if stop_ids is None else tuple(stop_ids),
+    )
+
+
+def _token_list(example: Example, tokenizer: LaneTokenizer, options: Settings) -> list[Draft]:
+    automatic = getattr(options, "add_special_tokens", None) is not False
+    lists = [variant for variant in parts.well_formed(example) if isinstance(variant, TokenList)]
+    return token_list(tokenizer, lists[0], automatic=automatic)
+
+
+def _left_out(recipe: Recipe, options: Settings, example: Example, tokenizer: LaneTokenizer) -> Iterator[Remark]:
+    if example.shape == "tokens":
+        yield from ["Token lists pass through no recipe and are not cut."] * bool(recipe.trainer)
+        return
+    if example.has_media:
+        yield "Images, video and audio are not modelled: a processor turns each placeholder into many tokens."
+    if tokenizer.engine.is_encoder_decoder and example.shape != "text":
+        yield "This encoder-decoder takes prompt and answer as two sequences. Recipes join them into one."
+    for key in getattr(options, "not_modelled", ()):
+        yield f"The config's {key} can change the ids, and is not modelled."

@@ -1,0 +1,56 @@
+"""Changes of a generic recipe's options, each with the same change in a script of the user's own."""
+
+from collections.abc import Iterator
+
+from inspector.core.fix import Fix, Goal
+from inspector.core.sequence import TokenSequence
+from inspector.recipes.generic.options import RECIPE_OF_OPTION
+from inspector.templates.lane_tokenizer import LaneTokenizer
+
+_REACHED_BY_OFFSETS = {Goal.EXACT_MASK, Goal.TRAINED_END_TOKEN, Goal.ONE_ENCODING}
+_APPEND_CODE = "input_ids.append(tokenizer.eos_token_id)\nlabels.append(tokenizer.eos_token_id)"
+_SPANS = {True: "each reply's characters, its closer included", False: "[(len(prompt), len(text))]"}
+_OFFSETS_CODE = """row = tokenizer(text, add_special_tokens={automatic}, return_offsets_mapping=True)
+input_ids = row.input_ids
+labels = [  # spans: {spans}
+    token if any(start < b and a < end for a, b in spans) else -100
+    for token, (start, end) in zip(input_ids, row.offset_mapping)
+]"""
+_TRAIN_END_TOKEN = "\nlabels[-1] = input_ids[-1]  # the tokenizer's own end token has no characters"
+_SEPARATE_CODE = """prompt_ids = tokenizer(prompt, add_special_tokens={automatic}).input_ids
+answer_ids = tokenizer(answer, add_special_tokens=False).input_ids
+input_ids, labels = prompt_ids + answer_ids, [-100] * len(prompt_ids) + answer_ids"""
+
+
+def fixes(goal: Goal, tokenizer: LaneTokenizer, sequence: TokenSequence | None) -> Iterator[Fix]:
+    def option(name: str, value: bool, summary: str, code: str) -> Fix:
+        return Fix(summary, code, {"options": {name: value}})
+
+    if goal is Goal.NO_EXTRA_TOKEN:
+        code = "tokenizer(answer, add_special_tokens=False)"
+        yield option("completion_add_special_tokens", False, "encode the answer without automatic tokens", code)
+        yield option("append_eos", False, "append no end token", "# Remove: input_ids.append(tokenizer.eos_token_id)")
+        code = "tokenizer(text, add_special_tokens=False)"
+        yield option("add_special_tokens", False, "encode without automatic tokens", code)
+    if goal is Goal.START_TOKEN:
+        yield option("add_special_tokens", True, "turn automatic tokens on", "tokenizer(text, add_special_tokens=True)")
+    if goal is Goal.END_TOKEN:
+        yield option("append_eos", True, "append the end token", _APPEND_CODE)
+    if goal is Goal.PADDING_BY_POSITION:
+        code = "collator = DataCollatorForSeq2Seq(tokenizer)  # pads labels by position"
+        yield option("mask_pad_by_id", False, "mask padding by position, not by id", code)
+    automatic = tokenizer.lane.options.get("add_special_tokens")
+    is_chat = sequence is None or sequence.chat is not None
+    automatic = not is_chat if automatic is None else automatic
+    appended = f"\n{_APPEND_CODE}" if sequence and "appended" in sequence.inserted.values() else ""
+    if goal in _REACHED_BY_OFFSETS or (goal is Goal.RENDERING and tokenizer.lane.recipe == "separate"):
+        code = _OFFSETS_CODE.format(automatic=automatic, spans=_SPANS[is_chat])
+        code += _TRAIN_END_TOKEN if automatic and not is_chat and tokenizer.engine.wrapping.suffix else appended
+        yield Fix("encode once and mask by character offsets", code, _recipe_change("offsets"))
+    if goal is Goal.CLEAN_SEAM and sequence and sequence.chat is None:
+        code = _SEPARATE_CODE.format(automatic=automatic) + appended
+        yield Fix("encode the prompt and the answer separately", code, _recipe_change("separate"))
+
+
+def _recipe_change(name: str) -> dict[str, object]:
+    return {"recipe": name, "options": dict.fromkeys(RECIPE_OF_OPTION)}

@@ -1,0 +1,71 @@
+"""Whether packing keeps documents whole, and apart."""
+
+from inspector.core.batch import Batch
+from inspector.core.finding import Finding
+from inspector.core.fix import Goal
+from inspector.core.printable import count
+from inspector.rules import samples
+from inspector.rules.document import Document, one
+from inspector.rules.rule import Explanation, NotChecked, batch_rule, document_rule
+
+
+@document_rule(
+    "document-split",
+    Explanation(
+        what="Packing cuts a chat in two, so that a sequence starts inside a turn, or with a reply and no prompt.",
+        why="The model is trained to write the rest of a chat whose opening it has not seen.",
+        fine="Raw text, which is cut into blocks on purpose.",
+        fix="Use a packing strategy that keeps each row whole, or turn packing off.",
+        example=samples.WRAPPED_CHATS,
+    ),
+    Goal.WHOLE_DOCUMENTS,
+    needs="training",
+)
+def document_split(document: Document) -> Finding | None:
+    recovery = document.recovery
+    if not document.batch.facts.splits_documents or not (recovery.starts_inside or recovery.is_cut):
+        return None
+    (real,) = document.sequence.documents
+    if not recovery.starts_inside:
+        message = (
+            f"The sequence ends in the middle of a chat, with {document.excerpt(real[-8:])}. Packing puts the rest in "
+            "another sequence, where the model is trained on it without seeing this part."
+        )
+        return Finding("warning", "packing cuts chats in two", message, one(real.stop - 1))
+    message = (
+        f"The sequence begins in the middle of a chat, with {document.excerpt(real[:8])}. Packing put that chat's "
+        "opening in another sequence, so the model is trained on text whose prompt it cannot see."
+    )
+    return Finding("warning", "packing cuts chats in two", message, one(real.start))
+
+
+@batch_rule(
+    "documents-attend",
+    Explanation(
+        what="In a packed sequence, a later document can attend to an earlier one.",
+        why="Each answer is trained with unrelated chats in its context, which it never has when served.",
+        fine="Raw text that is joined on purpose. Position ids may or may not keep documents apart, depending on the "
+        "attention back end and the release: only `inspector run` can tell.",
+        fix="Give the model position ids that restart at each document, and an attention back end that honours them.",
+        example=samples.UNMARKED_PACKING,
+    ),
+    Goal.SEPARATE_DOCUMENTS,
+)
+def documents_attend(batch: Batch) -> Finding | None:
+    packed, facts = [sequence for sequence in batch.sequences if sequence.packed], batch.facts
+    if not packed or facts.documents_attend is False:
+        return None
+    if facts.documents_attend is None and facts.marks_documents:
+        raise NotChecked("only `inspector run` shows whether attention honours the boundaries that the batch marks")
+    parts = [part for sequence in packed for _, part in sequence.packed]
+    is_raw_text = all(part.chat is None and part.masking and part.masking.trains_all for part in parts)
+    evidence = (
+        "changing a token of the first one changed the model's output in a later one"
+        if facts.documents_attend
+        else "nothing in the batch marks where they start: no position ids that restart, and no lengths"
+    )
+    message = f"The sequence holds {count(len(packed[0].packed), 'document')}, and {evidence}. "
+    message += "That is usual for raw text." if is_raw_text else "Each is trained with the earlier ones as its context."
+    tokens = one(packed[0].documents[1].start)
+    headline = "packed documents attend to each other"
+    return Finding("note" if is_raw_text else "warning", headline, message, tokens, sequence=packed[0].name)

@@ -1,0 +1,11 @@
+"""Commands on inputs that real trainers built or public threads describe. The expected rules are model-labelled."""
+
+import pytest
+
+from tests.command_cases import run_case
+from tests.support import shared_cases
+
+
+@pytest.mark.parametrize("case", shared_cases("batches.jsonl"))
+def test_a_batch_that_a_trainer_built_gets_its_verdict(shared, hub, case, tmp_path, monkeypatch, capsys):
+    run_case(case, tmp_path, monkeypatch, capsys)
