@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from os import PathLike, fspath
 from typing import Annotated, Any, Literal, Self, TypeVar
@@ -10,6 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field, JsonValue, PrivateAttr, Valid
 
 from inspector.core.access import Limits
 from inspector.core.errors import InspectorError, unknown_name
+from inspector.core.fields import value_at, with_values
 from inspector.core.files import check_depth
 
 SCHEMA = 1
@@ -126,6 +128,7 @@ def parse_case(document: object) -> Case:
     if isinstance(document.get("case"), Mapping) and "example" in document["case"]:
         document = document["case"]
     if "example" not in document:
+        _refuse_a_result(document)
         return Case(document, ())
     if (schema := document.get("schema", SCHEMA)) != SCHEMA:
         advice = (
@@ -138,6 +141,16 @@ def parse_case(document: object) -> Case:
     if not isinstance(document["example"], Mapping):
         raise InspectorError('"example" must be an object, such as {"text": "Hello"}.')
     return Case(document["example"], tuple(map(parse_lane, lanes)))
+
+
+def _refuse_a_result(document: Mapping[str, Any]) -> None:
+    """What the inspector wrote itself can have a key of a row, as an audit has `tokens`."""
+    if document.get("schema") != SCHEMA or not (document.keys() == {"schema", "error"} or "versions" in document):
+        return
+    if "funnel" in document:
+        advice = "To see one of its rows, give that row, with the audit's `lane` as --lane."
+        raise InspectorError(f"This is the result of an audit, and it holds no example. {advice}")
+    raise InspectorError("This is a result of the inspector that holds no example. Give a row, a case or a report.")
 
 
 def check_lane_size(lane: Lane, limits: Limits) -> None:
@@ -162,6 +175,8 @@ def validate(model: type[SettingsT], fields: Mapping[str, Any], what: str) -> Se
     try:
         return model.model_validate(dict(fields))
     except ValidationError as error:
+        if (tidy := _respelt(fields, error)) is not None:
+            return validate(model, tidy, what)
         first = error.errors()[0]
         location = [str(part) for part in first["loc"]]
         if first["type"] == "extra_forbidden":
@@ -171,6 +186,22 @@ def validate(model: type[SettingsT], fields: Mapping[str, Any], what: str) -> Se
         problem = first["msg"].removeprefix("Value error, ")
         given = "" if first["type"] == "missing" else f", not {first['input']!r:.60}"
         raise InspectorError(f"The {what} {'.'.join(location)} is wrong. {problem}{given}.") from None
+
+
+def _respelt(fields: Mapping[str, Any], error: ValidationError) -> Mapping[str, Any] | None:
+    """64.0 can only mean 64, and among fixed choices `SFT` can only mean `sft`."""
+    for problem in error.errors():
+        given, place = problem["input"], problem["loc"]
+        if problem["type"] == "int_type" and isinstance(given, float) and given.is_integer():
+            meant: object = int(given)
+        elif problem["type"] == "literal_error" and isinstance(given, str) and given != given.strip().lower():
+            meant = given.strip().lower()
+        else:
+            continue
+        with suppress(LookupError, TypeError):  # A union adds its own names to the place.
+            if value_at(fields, place) is given:
+                return dict(with_values(fields, {place: meant}))
+    return None
 
 
 def _without_none(fields: Mapping[str, Any]) -> dict[str, Any]:

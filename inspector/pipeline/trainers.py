@@ -66,7 +66,7 @@ def _lane_for(lane: Lane, recipe: Recipe, access: Access) -> tuple[Lane, str]:
     is_own = lane.recipe is not None and recipes.find(lane.recipe).name == recipe.name
     is_newest, names = recipe is recipes.find(recipe.name), recipe.options.model_fields
     options = {key: value for key, value in lane.options.items() if key in names and is_own}
-    if "stage" in names and lane.options.get("stage") in ("reward", "rm"):
+    if "stage" in names and str(lane.options.get("stage")).lower() in ("reward", "rm"):
         options["stage"] = "reward"
     usual = recipe.usual_options(LaneTokenizer(lane, access))
     options = {**usual, **options}

@@ -72,6 +72,9 @@ class Reading:
             self.put("overrides", added_tokens=[*self.lane.get("overrides", {}).get("added_tokens", []), *added])
 
     def stage(self, stage: object, modelled: tuple[str, ...]) -> None:
+        if isinstance(stage, str) and stage not in modelled and stage.strip().lower() in modelled:
+            self.notes.append(f"The stage {stage} was read as {stage.strip().lower()}. The trainer may insist on that.")
+            stage = stage.strip().lower()
         if stage is not None and stage not in modelled:
             others = ", ".join(modelled)
             raise InspectorError(f"The config trains with {stage!s:.40}, which is not modelled. These are: {others}.")
