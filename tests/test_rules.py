@@ -99,7 +99,7 @@ LOOK_ALIKES = {
     ),
 }
 # The audit's own tests cover the rule that needs a whole dataset.
-ROW_RULES = sorted(RULES.keys() - {"dataset-empty"})
+ROW_RULES = sorted(name for name, rule in RULES.items() if not rule.explanation.needs_dataset)
 # Their examples can be mended only by a choice that is the user's, or by a measurement. They get advice.
 WITHOUT_FIX = {"document-split", "documents-attend", "input-unread", "phantom-space", "tokenizer-mismatch"}
 

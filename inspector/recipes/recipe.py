@@ -53,6 +53,17 @@ class DatasetInfo(NamedTuple):
     """The lane with the entry in use and no file's name, so that it can leave this machine."""
 
 
+class FileLoader(NamedTuple):
+    """How a trainer reads its data files with the `datasets` library."""
+
+    keeps_mixed_types: bool = True
+    """False for a trainer that needs `datasets` 4.0 or older, which stops on a column of several types."""
+    reads_every_split: bool = False
+    """It takes all files of a folder, whatever their names."""
+    stops_on_null: tuple[str, ...] = ()
+    """Columns that the trainer can do without, but only if no row has them."""
+
+
 @dataclass(frozen=True)
 class Recipe:
     name: str
@@ -83,6 +94,9 @@ class Recipe:
     when_empty: str = "Training would have nothing to run on."
     """What happens when no row is left."""
     dataset_info: DatasetInfo | None = None
+    file_loader: FileLoader | None = None
+    first_row_decides: tuple[str, ...] = ()
+    """The options of `decided_by` that the trainer itself takes from the first row. The others are our guess."""
     config: ConfigReader | None = None
     is_whole: bool = True
     """False for a release of which only a part is modelled."""

@@ -1,16 +1,18 @@
 """Batch → findings."""
 
 from bisect import bisect_right
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from inspector.core.batch import Batch
+from inspector.core.errors import InspectorError, unknown_name
 from inspector.core.finding import SEVERITIES, Finding
 from inspector.core.printable import count
 from inspector.rules import (
     consistency,
     control_tokens,
+    datasets,
     embeddings,
     end_tokens,
     lengths,
@@ -27,11 +29,11 @@ from inspector.rules import (
 from inspector.rules.document import documents_of
 from inspector.rules.rule import NotChecked, Rule
 
-__all__ = ["FOLLOW_UPS", "RULES", "Judgement", "Rule", "judge"]
+__all__ = ["FOLLOW_UPS", "RULES", "Judgement", "Rule", "judge", "rule_names"]
 
 # Among findings of one severity, those of an earlier family come first: it is nearer to the cause.
 _FAMILIES = [unused_input, rendering, control_tokens, seams, masks, start_tokens, end_tokens, serving, consistency]
-_FAMILIES += [packing, lengths, round_trips, loaders, embeddings]
+_FAMILIES += [packing, lengths, round_trips, loaders, embeddings, datasets]
 RULES = {rule.name: rule for family in _FAMILIES for rule in vars(family).values() if isinstance(rule, Rule)}
 
 # Some fixes make a further change necessary: a new token needs an embedding row, and then a place in the stop list.
@@ -51,6 +53,15 @@ _GIVES_WAY_TO = {
     "truncated-answer": {"truncated-all-labels"},
     "boundary-split": {"per-turn-mismatch"},
 }
+
+
+def rule_names(typed: str | Iterable[str]) -> set[str]:
+    """Each text may hold several, with commas between."""
+    texts = [typed] if isinstance(typed, str) else typed
+    names = {name.strip().lower() for text in texts for name in str(text).split(",")}
+    for name in names - RULES.keys():
+        raise InspectorError(unknown_name("rule", name, RULES))
+    return names
 
 
 class Judgement(NamedTuple):

@@ -26,6 +26,8 @@ class Explanation:
     """With `example`, a case in which the rule fires. Its tokenizer is `builtin` unless it names another."""
     needs_dataset: bool = False
     """The rule fires only in an audit, of a dataset whose rows are like `example`."""
+    sample_file: str | None = None
+    """Such a dataset among the samples, where the rule needs one of its own."""
 
 
 @dataclass(frozen=True, eq=False)

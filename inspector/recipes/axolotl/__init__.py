@@ -12,7 +12,7 @@ from inspector.recipes.axolotl import chats, config, pairs, texts
 from inspector.recipes.axolotl.options import DEFAULT_SEQUENCE_LEN, TRAINER, AxolotlOptions
 from inspector.recipes.common_fixes import option, without_automatic
 from inspector.recipes.draft import Draft
-from inspector.recipes.recipe import Prepared, Recipe, Row, RowDropped
+from inspector.recipes.recipe import FileLoader, Prepared, Recipe, Row, RowDropped
 from inspector.recipes.trainer_rows import row_of
 from inspector.templates.lane_tokenizer import LaneTokenizer
 
@@ -124,6 +124,7 @@ RECIPES = [
         _fixes,
         decided_by=_decided_by,
         named_columns=_named_columns,
+        file_loader=FileLoader(),
         config=config.READER,
     )
 ]

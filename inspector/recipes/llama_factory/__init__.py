@@ -26,7 +26,7 @@ from inspector.recipes.llama_factory.matching import matching_formats
 from inspector.recipes.llama_factory.options import DEFAULT_CUTOFF, PAIR_STAGES, TRAINER, LlamaFactoryOptions
 from inspector.recipes.llama_factory.preparation import chosen_format, fixed_tokenizer, format_remarks
 from inspector.recipes.llama_factory.stages import Stages, lowest_limit
-from inspector.recipes.recipe import DatasetInfo, Prepared, Recipe, Row, RowDropped
+from inspector.recipes.recipe import DatasetInfo, FileLoader, Prepared, Recipe, Row, RowDropped
 from inspector.recipes.trainer_rows import crash, row_of
 from inspector.templates.lane_tokenizer import LaneTokenizer
 
@@ -142,6 +142,7 @@ RECIPES = [
         lowest_limit=lowest_limit,
         when_empty=when_empty,
         dataset_info=DatasetInfo(with_data_entry, with_row_entry),
+        file_loader=FileLoader(keeps_mixed_types=False, reads_every_split=True),
         config=config.READER,
         is_whole=version == _NEWEST,
     )

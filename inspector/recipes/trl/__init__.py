@@ -11,7 +11,7 @@ from inspector.core.printable import quote
 from inspector.core.sequence import TokenSequence
 from inspector.recipes.common_fixes import option, without_automatic
 from inspector.recipes.draft import Draft
-from inspector.recipes.recipe import Prepared, Recipe, Row
+from inspector.recipes.recipe import FileLoader, Prepared, Recipe, Row
 from inspector.recipes.trainer_rows import row_of, text_column
 from inspector.recipes.trl import config, pairs, supervised
 from inspector.recipes.trl.old_collator import pad_with_eos
@@ -76,6 +76,8 @@ def _release(version: str, options: type[TrlOptions], summary: str) -> Recipe:
         fixes=_fixes,
         decided_by=_decided_by,
         named_columns=text_column,
+        file_loader=FileLoader(stops_on_null=("chat_template_kwargs",)),
+        first_row_decides=("conversational",),
         config=config.READER,
     )
 

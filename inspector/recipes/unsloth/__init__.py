@@ -13,7 +13,7 @@ from inspector.core.sequence import TokenSequence as TokenSequence
 from inspector.recipes import parts
 from inspector.recipes.common_fixes import as_exchange, higher_limit
 from inspector.recipes.draft import Draft
-from inspector.recipes.recipe import Prepared, Recipe, RowDropped
+from inspector.recipes.recipe import FileLoader, Prepared, Recipe, RowDropped
 from inspector.recipes.trainer_rows import crash, text_column
 from inspector.recipes.unsloth.detection import template_markers
 from inspector.recipes.unsloth.fixes import fixes, other_markers, without_leading_space
@@ -129,6 +129,7 @@ RECIPES = [
         _prepare,
         fixes,
         named_columns=text_column,
+        file_loader=FileLoader(),
         when_empty="Unsloth then stops with an error that all labels are masked.",
     )
 ]
