@@ -9,6 +9,7 @@ import sys
 import pytest
 
 from inspector.cli import main
+from inspector.dataset.sources import SAMPLES
 from inspector.sharing import link
 
 COMMAND = [sys.executable, "-m", "inspector"]
@@ -86,3 +87,45 @@ def test_a_row_that_quotes_a_link_stays_a_row(tmp_path, capsys):
     (path := tmp_path / "row.json").write_text(json.dumps({"text": LINK}))
     main(["show", str(path), "--json"])
     assert json.loads(capsys.readouterr().out)["case"]["example"] == {"text": LINK}
+
+
+@pytest.mark.parametrize("arguments", [["audit", str(SAMPLES / "reviews.csv")], ["check", "builtin"], ["show"]])
+def test_a_result_that_holds_no_example_is_not_taken_for_a_row(tmp_path, capsys, arguments):
+    main([*arguments, "--json"])
+    (tmp_path / "result.json").write_text(capsys.readouterr().out)
+    assert main(["show", str(tmp_path / "result.json")]) == 2
+    assert "holds no example" in capsys.readouterr().err
+
+
+def test_a_setting_that_can_mean_only_one_thing_is_taken_so(tmp_path, capsys):
+    def labels(*flags):
+        assert main(["show", "--prompt", "Name a knot.", "--completion", " Bowline.", "--json", *flags]) != 2
+        return json.loads(capsys.readouterr().out)["lanes"][0]["sequences"][0]["labels"]
+
+    usual = labels("--max-length", "8", "--option", "truncation_side=left")
+    lane = {"max_length": 8.0, "loader": "Auto", "model": {"stop_token_ids": [2.0]}}
+    assert labels("--lane", json.dumps(lane), "--option", "truncation_side=Left") == usual
+    assert labels("--max-length", "8.0", "--option", "truncation_side=LEFT", "--fail-on", "Never") == usual
+    assert main(["show", "--text", "hi", "--lane", '{"max_length": 8.5}']) == 2
+    (config := tmp_path / "sft.yaml").write_text(
+        "stage: SFT\ncutoff_len: 64.0\ntemplate: chatml\nfinetuning_type: lora"
+    )
+    (tmp_path / "row.json").write_text('{"instruction": "Name a knot.", "output": "Bowline."}')
+    capsys.readouterr()
+    main(["show", str(tmp_path / "row.json"), "--config", str(config), "--json"])
+    assert json.loads(capsys.readouterr().out)["case"]["lanes"][0]["options"]["stage"] == "sft"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "rule"),
+    [
+        (["show", "--prompt", "It is: ", "--completion", "negative"], "boundary-merge"),
+    ],
+)
+def test_a_verdict_counts_what_was_ignored(capsys, arguments, rule):
+    main([*arguments, "--ignore", rule])
+    verdict = " ".join(capsys.readouterr().out.split())
+    assert (f"1 finding was ignored: {rule}." in verdict, "No fault found" in verdict) == (True, False)
+    main([*arguments, "--ignore", rule, "--json"])
+    document = json.loads(capsys.readouterr().out)
+    assert document.get("lanes", [document])[0]["ignored"] == [{"rule": rule, "findings": 1}]

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
@@ -12,11 +13,11 @@ from typing import TYPE_CHECKING, Any
 
 from inspector.core.access import Access, own_access
 from inspector.core.case import Lane, parse_lane
-from inspector.core.errors import InspectorError, unknown_name
+from inspector.core.errors import InspectorError
 from inspector.core.files import parse_json, read_text
 from inspector.core.printable import harmless
 from inspector.recipes import find
-from inspector.rules import RULES
+from inspector.rules import rule_names
 
 if TYPE_CHECKING:
     from inspector.recipes.configs import TrainerConfig
@@ -26,18 +27,25 @@ def add_shared_flags(parser: ArgumentParser) -> None:
     lanes = parser.add_argument_group("lanes")
     lanes.add_argument("--recipe", action="append", default=[], metavar="NAME[@VERSION]", help="repeat it to compare")
     lanes.add_argument("--option", action="append", default=[], metavar="KEY=VALUE", help="a setting of the recipe")
-    lanes.add_argument("--max-length", type=int, metavar="N")
+    lanes.add_argument("--max-length", type=whole_number, metavar="N")
     lanes.add_argument(
         "--template", type=Path, metavar="FILE", help="a Jinja chat template in place of the shipped one"
     )
     lanes.add_argument("--config", metavar="FILE", help="a trainer's YAML or script, or its command line in quotes")
-    lanes.add_argument("--loader", choices=["auto", "files"], help="AutoTokenizer (default), or the files as written")
+    lanes.add_argument(
+        "--loader", type=str.lower, choices=["auto", "files"], help="AutoTokenizer (default), or the files as written"
+    )
     lanes.add_argument("--lane", action="append", default=[], metavar="JSON", help="a lane with any of its fields")
     lanes.add_argument("--trust-remote-code", action="store_true", help="run the tokenizer code in a model's repo")
     result = parser.add_argument_group("result")
     result.add_argument("--ignore", action="append", default=[], metavar="RULE")
-    result.add_argument("--fail-on", choices=["error", "warning", "never"], default="warning")
+    result.add_argument("--fail-on", type=str.lower, choices=["error", "warning", "never"], default="warning")
     result.add_argument("--json", action="store_true", help="print one JSON document")
+
+
+def whole_number(typed: str) -> int:
+    """A script's arithmetic prints 64.0."""
+    return int(re.sub(r"\.0*$", "", typed.strip()))
 
 
 def add_tokenizer_flag(parser: ArgumentParser) -> None:
@@ -56,10 +64,7 @@ def access_of(flags: Namespace) -> Access:
 
 
 def ignored_rules(flags: Namespace) -> set[str]:
-    names = {name.strip().lower() for listed in flags.ignore for name in listed.split(",")}
-    for name in names - RULES.keys():
-        raise InspectorError(unknown_name("rule", name, RULES))
-    return names
+    return rule_names(flags.ignore)
 
 
 def lanes_of(flags: Namespace, sources: Sequence[str], saved: Sequence[Lane] = ()) -> tuple[Lane, ...]:

@@ -1,5 +1,6 @@
 """Results as the JSON of the contract. Objects per token are built only here: they cost as much as encoding."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from functools import cache
 from importlib.metadata import PackageNotFoundError, version
@@ -25,6 +26,7 @@ def lane_json(result: LaneResult) -> dict[str, Any]:
         "sequences": [_sequence_json(sequence, engine) for sequence in result.sequences] if engine else [],
         "findings": [finding_json(f, result.fix_for(f), result.advice_for(f)) for f in result.findings],
         "not_checked": not_checked_json(result.not_checked),
+        "ignored": left_out_json(Counter(finding.rule for finding in result.ignored)),
     }
 
 
@@ -38,6 +40,10 @@ def finding_json(finding: Finding, fix: CheckedFix | None, advice: str | None) -
         "fix": fix and {"summary": fix.summary, "code": fix.code, "case": fix.pinned_case.to_dict()},
         "advice": None if fix else advice,
     }
+
+
+def left_out_json(counts: Mapping[str, int]) -> list[dict[str, Any]]:
+    return [{"rule": rule, "findings": number} for rule, number in sorted(counts.items())]
 
 
 def not_checked_json(reasons: Mapping[str, str]) -> list[dict[str, str]]:

@@ -1,5 +1,6 @@
 """Runs the rules on probes, to judge a tokenizer and its template with no example."""
 
+from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -13,7 +14,7 @@ from inspector.core.rendering import RenderError, whole
 from inspector.engines import Engine, generic_reading, load, other_reading
 from inspector.inputs.rows import read_example
 from inspector.pipeline.lanes import run_on
-from inspector.pipeline.report_json import finding_json, versions
+from inspector.pipeline.report_json import finding_json, left_out_json, versions
 from inspector.pipeline.results import CheckedFix, LaneResult
 from inspector.recipes import without_data_options
 from inspector.rules import RULES
@@ -66,6 +67,8 @@ class Check:
     observations: list[Observation]
     not_checked: list[Unchecked]
     probe_count: int
+    ignored: Mapping[str, int]
+    """How many findings were left out, by rule."""
 
     @property
     def findings(self) -> list[Finding]:
@@ -81,6 +84,7 @@ class Check:
                 for found in self.observations
             ],
             "not_checked": [entry._asdict() for entry in self.not_checked],
+            "ignored": left_out_json(self.ignored),
         }
 
 
@@ -89,10 +93,11 @@ def check(lane: Lane, access: Access = LOCAL, ignored: Collection[str] = ()) -> 
     run.conversations()
     run.texts()
     observations = [*_renumberings(lane, access), *_merged(run.observations)]
+    left_out = Counter(found.finding.rule for found in observations if found.finding.rule in ignored)
     observations = [found for found in observations if found.finding.rule not in ignored]
     observations.sort(key=lambda found: SEVERITIES.index(found.finding.severity))
     not_checked = [entry for entry in dict.fromkeys(run.not_checked) if entry.rule not in ignored]
-    return Check(summarize(LaneTokenizer(lane, access)), observations, not_checked, run.probe_count)
+    return Check(summarize(LaneTokenizer(lane, access)), observations, not_checked, run.probe_count, left_out)
 
 
 @dataclass
@@ -181,7 +186,7 @@ class _Run:
         result = trial.result
         self.probe_count += 1
         self.not_checked += [Unchecked(*entry) for entry in result.not_checked.items() if only in (None, entry[0])]
-        for finding in result.findings:
+        for finding in (*result.findings, *result.ignored):
             if finding.rule == row_dropped.name:
                 self.not_checked.append(Unchecked(finding.rule, f'the recipe does not take the probe "{name}"'))
             elif only in (None, finding.rule) and finding.rule != added_token_renumbered.name:

@@ -1,6 +1,7 @@
 """The sentences that every view shares."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from string import ascii_uppercase
 from typing import NamedTuple
 
@@ -28,6 +29,29 @@ def ranked(lanes: Sequence[LaneResult]) -> list[tuple[int, Finding]]:
 
 
 def verdict(lanes: Sequence[LaneResult]) -> Verdict:
+    return with_left_out(_verdict(lanes), Counter(finding.rule for lane in lanes for finding in lane.ignored))
+
+
+def with_left_out(verdict: Verdict, ignored: Mapping[str, int], accepted: int = 0) -> Verdict:
+    """Says how many findings the verdict does not count: `ignored` by rule, and those that a baseline accepts."""
+    tone, badge, sentence = verdict
+    counts = {"ignored": sum(ignored.values()), "accepted": accepted}
+    if tone == "ok" and any(counts.values()):
+        badge = ", ".join(f"{number:,} {how}" for how, number in counts.items() if number)
+    if ignored:
+        sentence += (
+            f" {count(counts['ignored'], 'finding was', 'findings were')} ignored: {listing(sorted(ignored), 4)}."
+        )
+    if accepted:
+        sentence += f" The baseline accepts {count(accepted, 'finding')}."
+    return Verdict(tone, badge, sentence)
+
+
+def no_fault(has_left_out: bool) -> str:
+    return "No other fault found" if has_left_out else "No fault found"
+
+
+def _verdict(lanes: Sequence[LaneResult]) -> Verdict:
     findings = ranked(lanes)
     faults = [(number, finding) for number, finding in findings if finding.severity != "note"]
     failed = [number for number, lane in enumerate(lanes) if lane.error]
@@ -44,7 +68,8 @@ def verdict(lanes: Sequence[LaneResult]) -> Verdict:
     if not shown:
         return Verdict("note", "loading", "Waiting for the tokenizer.")
     is_trained = any(sequence.masking for lane in shown for sequence in lane.sequences)
-    sentence = "No fault found." if is_trained else "No fault found in the encoding. Nothing is trained here."
+    opening = no_fault(any(lane.ignored for lane in lanes))
+    sentence = f"{opening}." if is_trained else f"{opening} in the encoding. Nothing is trained here."
     if names := [*dict.fromkeys(rule for lane in shown for rule in lane.not_checked)]:
         sentence += f" {count(len(names), 'rule')} could not be checked: {listing(names, 4)}."
     return Verdict("ok", count(len(findings), "note") if findings else "clean", sentence)
