@@ -16,16 +16,21 @@ from transformers import AutoTokenizer
 import inspector
 from benchmarks.timing import Line, data_folder, side_by_side
 from inspector.engines.split_rules import QWEN2
+from inspector.rules.samples import SMOL
 
 DOCUMENT_BYTES = 3000
+CALL_CHARACTERS = 2000
 
 
 def measure() -> Iterator[Line]:
     data = data_folder()
     yield _encoding(data)
+    yield _encoding_prose(data)
     yield _loading(data)
     yield from _inspecting(data)
-    yield _starting()
+    yield _starting("`inspector show --text hi`, whole process", "builtin", 0.3)
+    yield _starting("The same with SmolLM2 from the Hub, the second time", SMOL, 0.5)
+    yield _starting("The same with a folder of Qwen2, the second time", str(data / "tokenizers" / "qwen2"), 0.5)
 
 
 def _texts(data: Path) -> list[str]:
@@ -46,6 +51,18 @@ def _encoding(data: Path) -> Line:
     ]
     times = side_by_side(lambda: [*map(lpe.encode, documents)], lambda: [*map(bpe.encode_ordinary, documents)], 30)
     work = "`Lpe.encode`, 60 documents of 3 KB: English, Chinese and code"
+    return Line(work, "tiktoken on the same vocabulary", *times, 1 / 1.5)
+
+
+def _encoding_prose(data: Path) -> Line:
+    lpe = inspector.Lpe.from_vocabs_txt((data / "lpe" / "fm9g-8b" / "vocabs.txt").read_bytes(), unescape=True)
+    ranks = {lpe.decode(token): token for token in range(lpe.vocab_size)}
+    bpe = tiktoken.Encoding("fm9g", pat_str=QWEN2, mergeable_ranks=ranks, special_tokens={})
+    calls = [
+        text[at : at + CALL_CHARACTERS] for text in _texts(data)[:2] for at in range(0, len(text), CALL_CHARACTERS)
+    ]
+    times = side_by_side(lambda: [*map(lpe.encode, calls)], lambda: [*map(bpe.encode_ordinary, calls)], 30)
+    work = "`Lpe.encode`, `fm9g-8b`, Alpaca answers in English and Chinese, 2,000 characters a call"
     return Line(work, "tiktoken on the same vocabulary", *times, 1 / 1.5)
 
 
@@ -85,7 +102,7 @@ def _inspecting(data: Path) -> Iterator[Line]:
     yield Line("`inspect`, the same text in 200 messages", "in 20 messages", *times, 10)
 
 
-def _starting() -> Line:
+def _starting(work: str, source: str, most: float) -> Line:
     # Both sides start from compiled bytecode, as an installed copy does.
     environment = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
 
@@ -93,11 +110,11 @@ def _starting() -> Line:
         subprocess.run([sys.executable, *arguments], check=True, capture_output=True, env=environment)
 
     times = side_by_side(
-        partial(python, "-m", "inspector", "show", "--text", "hi"),
+        partial(python, "-m", "inspector", "show", "--text", "hi", "-t", source),
         partial(python, "-c", "from transformers import AutoTokenizer"),
         7,
     )
-    return Line("`inspector show --text hi`, whole process", "importing `AutoTokenizer`", *times, 0.3)
+    return Line(work, "importing `AutoTokenizer`", *times, most)
 
 
 if __name__ == "__main__":

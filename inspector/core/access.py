@@ -29,6 +29,8 @@ class Limits:
     sequences: int = 10_000
     """Of one example: each choice is a sequence, and repeats the prompt."""
     padded_tokens: int = 1_000_000
+    engine_bytes: int = 2000 * MB
+    """Of the loaded tokenizers that stay in memory, as estimated from their vocabularies."""
     disk_bytes: int | None = None
     """For all visits' uploads; as much again for those under way, and for a public server's Hub downloads."""
     upload_seconds: float | None = None
@@ -52,6 +54,7 @@ PUBLIC_LIMITS = Limits(
     lane_bytes=MB // 5,
     sequences=100,
     padded_tokens=131_072,
+    engine_bytes=1000 * MB,
     disk_bytes=5000 * MB,
     upload_seconds=1800,
 )

@@ -1,11 +1,7 @@
 """Text → tokens. `load` is the one way in."""
 
-import threading
-from collections.abc import Callable, Hashable
 from dataclasses import replace
-from typing import Any, TypeVar, cast
-
-from cachetools import LRUCache, cached
+from typing import Any
 
 from inspector.core.access import Access
 from inspector.core.case import Lane, Overrides, check_lane_size
@@ -15,13 +11,12 @@ from inspector.engines.configure import with_overrides
 from inspector.engines.declared import read_declared
 from inspector.engines.files import load_files
 from inspector.engines.greedy import greedy_over
+from inspector.engines.memory import ENGINES, remembered
 from inspector.engines.sources import TIKTOKEN_PREFIX, Files, Greedy, Source, resolve
+from inspector.engines.stored import AutoCannotLoad, stored_engine
 
 __all__ = ["Encoded", "Engine", "Source", "derive", "generic_reading", "load", "other_reading"]
 
-T = TypeVar("T")
-
-_CACHED_ENGINES = 48
 # These change how the files are read; the other overrides apply to a loaded engine.
 _READING_OVERRIDES = {"legacy", "add_bos_token", "add_eos_token", "unescape"}
 
@@ -29,6 +24,7 @@ _READING_OVERRIDES = {"legacy", "add_bos_token", "add_eos_token", "unescape"}
 def load(lane: Lane, access: Access) -> tuple[Engine, Source | None]:
     """The lane's engine, and its files unless it holds a live tokenizer."""
     check_lane_size(lane, access.limits)
+    ENGINES.most_bytes = access.limits.engine_bytes
     if lane.live_tokenizer is not None:
         return derive(_live(lane.live_tokenizer, lane.overrides), lane.overrides), None
     try:
@@ -60,7 +56,7 @@ def other_reading(lane: Lane, access: Access) -> Engine | None:
             return None
         return other if other.loader != engine.loader and _are_comparable(engine, other) else None
 
-    return _remembered((engine, "other reading"), read)
+    return remembered((engine, "other reading"), read)
 
 
 def generic_reading(lane: Lane, access: Access) -> Engine | None:
@@ -71,7 +67,7 @@ def generic_reading(lane: Lane, access: Access) -> Engine | None:
     from inspector.engines.auto import load_generic
 
     try:
-        return _remembered((source.fingerprint(), "generic", access), lambda: load_generic(source, access))
+        return remembered((source.fingerprint(), "generic", access), lambda: load_generic(source, access))
     except InspectorError:
         return None
 
@@ -79,22 +75,13 @@ def generic_reading(lane: Lane, access: Access) -> Engine | None:
 def derive(engine: Engine, overrides: Overrides) -> Engine:
     """`engine` with more overrides, such as those that a trainer makes."""
     key = overrides.model_dump_json(exclude_defaults=True)
-    return engine if key == "{}" else _remembered((engine, key), lambda: with_overrides(engine, overrides))
-
-
-def _remembered(key: Hashable, build: Callable[[], T]) -> T:
-    return cast(T, _built_once(key, build))
-
-
-@cached(LRUCache(_CACHED_ENGINES), key=lambda key, build: key, condition=threading.Condition())
-def _built_once(key: Hashable, build: Callable[[], object]) -> object:
-    return build()
+    return engine if key == "{}" else remembered((engine, key), lambda: with_overrides(engine, overrides))
 
 
 def _loaded(source: Source, loader: str, overrides: Overrides, access: Access) -> Engine:
     loader = loader if source.has_two_readings or isinstance(source, Greedy) else "files"
     key = (source.fingerprint(), loader, overrides.model_dump_json(), access.apart_from_visit)
-    return _remembered(key, lambda: _read(source, loader, overrides, access))
+    return remembered(key, lambda: _read(source, loader, overrides, access))
 
 
 def _read(source: Source, loader: str, overrides: Overrides, access: Access) -> Engine:
@@ -104,12 +91,17 @@ def _read(source: Source, loader: str, overrides: Overrides, access: Access) -> 
         from inspector.engines.tiktoken_ranks import read_named
 
         return read_named(source.name.removeprefix(TIKTOKEN_PREFIX))
+    reading = f"{loader} {overrides.model_dump_json()}"
     if loader == "files":
-        return load_files(source, overrides)
-    from inspector.engines.auto import AutoCannotLoad, load_auto
+        return stored_engine(source, reading, access, lambda: load_files(source, overrides))
+
+    def load_auto() -> Engine:
+        from inspector.engines import auto
+
+        return auto.load_auto(source, overrides, access)
 
     try:
-        return load_auto(source, overrides, access)
+        return stored_engine(source, reading, access, load_auto)
     except AutoCannotLoad as reason:
         refusal = f"AutoTokenizer cannot load this source ({reason})"
     engine = _loaded(source, "files", overrides, access)
@@ -128,4 +120,4 @@ def _live(tokenizer: Any, overrides: Overrides) -> Engine:
 
     if overrides.legacy is not None:
         raise InspectorError("legacy is chosen when a tokenizer loads. Pass it to from_pretrained, or give a source.")
-    return _remembered((tokenizer, live_state(tokenizer)), lambda: load_live(tokenizer))
+    return remembered((tokenizer, live_state(tokenizer)), lambda: load_live(tokenizer))

@@ -6,20 +6,19 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import tokenizers
-
 from inspector.core.access import Access
 from inspector.core.case import Overrides
 from inspector.core.engine import Engine
-from inspector.core.errors import LoadError
 from inspector.core.printable import shorten
 from inspector.engines.architecture import from_configs
 from inspector.engines.class_pipeline import import_transformers
 from inspector.engines.configure import with_facts
 from inspector.engines.declared import named_templates, read_declared, read_model_config
 from inspector.engines.formats import GGUF, NoVocabulary, find_vocabulary
+from inspector.engines.pipeline_json import parsed, written
 from inspector.engines.python_backend import from_python
 from inspector.engines.sources import Files
+from inspector.engines.stored import AutoCannotLoad
 from inspector.engines.tokenizers_backend import from_backend
 from inspector.engines.untrusted import possible_path
 
@@ -28,10 +27,6 @@ _MISTRAL_NOTE = (
     "With mistral-common installed, AutoTokenizer reads tekken.json, ignores the chat template and never finds control "
     "tokens in text. This lane shows what it gives with mistral_format=False."
 )
-
-
-class AutoCannotLoad(LoadError):
-    """Its message is a clause: the reason."""
 
 
 def load_auto(source: Files, overrides: Overrides, access: Access) -> Engine:
@@ -110,9 +105,9 @@ def _pretrained(
     except Exception as error:  # Each tokenizer class fails in its own way.
         if "trust_remote_code" in str(error):
             way_out = "" if access.public else "; --trust-remote-code runs it"
-            raise AutoCannotLoad(f"it needs the repo's own code{way_out}") from error
+            raise AutoCannotLoad(f"it needs the repo's own code{way_out}", is_lasting=True) from error
         if "Couldn't instantiate" in str(error):
-            raise AutoCannotLoad("it finds no file or class that it knows") from error
+            raise AutoCannotLoad("it finds no file or class that it knows", is_lasting=True) from error
         first_line = str(error).strip().partition("\n")[0].replace(str(source.path), source.name)
         raise AutoCannotLoad(shorten(f"{type(error).__name__}: {first_line}", 200)) from error
 
@@ -122,7 +117,7 @@ def _from_transformers(tokenizer: Any, *, is_borrowed: bool) -> Engine:
         engine = from_python(deepcopy(tokenizer) if is_borrowed else tokenizer)
     else:
         backend = tokenizer.backend_tokenizer
-        backend = tokenizers.Tokenizer.from_str(backend.to_str()) if is_borrowed else backend
+        backend = parsed(written(backend)) if is_borrowed else backend
         backend.encode_special_tokens = tokenizer.split_special_tokens
         engine = from_backend(backend)
     return replace(

@@ -86,12 +86,14 @@ class Files(Source):
         return self.path.is_dir() and not self.is_builtin
 
     def fingerprint(self) -> Hashable:
-        if self.commit or self.is_builtin:
-            return self.path
+        return self.path if self.commit or self.is_builtin else (self.path, self.file_versions())
+
+    def file_versions(self) -> tuple[tuple[str, int, int, int], ...]:
+        """A copy can keep a file's size and time of change, but not that of its creation."""
         folder = self.folder
         beside = [*folder.iterdir(), *folder.glob(f"{TEMPLATE_FOLDER}/*")] if folder else []
         stats = [(path.name, path.stat()) for path in (self.path, *filter(_may_matter, beside)) if path.is_file()]
-        return self.path, frozenset((name, stat.st_size, stat.st_mtime_ns) for name, stat in stats)
+        return tuple(sorted((name, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for name, stat in stats))
 
 
 def resolve(typed: str, access: Access) -> Source:

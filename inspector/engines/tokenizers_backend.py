@@ -13,6 +13,7 @@ from inspector.core.engine import MOST_IDS, Encoded, Engine, Wrapping, digest
 from inspector.core.errors import LoadError
 from inspector.core.files import read_text
 from inspector.engines.declared import Declared, added_token
+from inspector.engines.pipeline_json import parsed, written
 from inspector.engines.spelling import (
     BYTE_OF_LETTER,
     WORD_START,
@@ -33,7 +34,9 @@ class _TokenBytes(dict[int, bytes]):
 
 
 class TokenizersCodec:
-    def __init__(self, backend: tokenizers.Tokenizer, renumbered: Mapping[int, int] | None = None) -> None:
+    def __init__(
+        self, backend: tokenizers.Tokenizer, renumbered: Mapping[int, int] | None = None, size: int = 0
+    ) -> None:
         """`renumbered` maps the backend's ids to declared ones, because the library allows no gap between ids."""
         self._backend = backend
         self._outer_ids = renumbered or {}
@@ -44,17 +47,24 @@ class TokenizersCodec:
         self._lone_word_start = None if self._is_byte_level else backend.token_to_id(WORD_START)
         lacking = (byte for letter, byte in BYTE_OF_LETTER.items() if backend.token_to_id(letter) is None)
         self._lacking_bytes = bytes(lacking) if self._is_byte_level else b""
-        self.size: int = max(chain(backend.get_vocab().values(), self._inner_ids), default=-1) + 1
+        self.size: int = size or max(chain(backend.get_vocab().values(), self._inner_ids), default=-1) + 1
         if self.size > MOST_IDS:
             raise LoadError(f"The vocabulary has the id {self.size - 1:,}, and the limit is {MOST_IDS:,}.")
 
-    def __getstate__(self) -> tuple[dict[str, Any], bool]:
-        """The library's own pickle loses this switch."""
-        return vars(self), self._backend.encode_special_tokens
+    @classmethod
+    def from_data(cls, pipeline: str, settings: Mapping[str, Any]) -> "TokenizersCodec":
+        backend = parsed(pipeline)
+        backend.encode_special_tokens = settings["split_special"]
+        return cls(backend, dict(settings["renumbered"]), settings["size"])
 
-    def __setstate__(self, state: tuple[dict[str, Any], bool]) -> None:
-        vars(self).update(state[0])
-        self._backend.encode_special_tokens = state[1]
+    def to_data(self) -> tuple[str, dict[str, Any]]:
+        """The pipeline's JSON, and what that leaves out."""
+        renumbered, split_special = sorted(self._outer_ids.items()), self._backend.encode_special_tokens
+        return written(self._backend), {"renumbered": renumbered, "size": self.size, "split_special": split_special}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """The library's own pickle loses a switch, and the last digit of scores."""
+        return type(self).from_data, self.to_data()
 
     def encode(self, text: str) -> Encoded:
         try:
@@ -103,7 +113,7 @@ class TokenizersCodec:
         changed = [flags for token, flags in sorted(added.items()) if present.get(token) != flags]
         if not changed and split_special == self._backend.encode_special_tokens:
             return self
-        backend = tokenizers.Tokenizer.from_str(self._backend.to_str())
+        backend = parsed(written(self._backend))
         backend.encode_special_tokens = split_special
         backend.add_tokens([tokenizers.AddedToken(**flags.model_dump(exclude_none=True)) for flags in changed])
         inner_ids = {token: backend.token_to_id(flags.content) for token, flags in added.items()}

@@ -14,8 +14,7 @@ from inspector.core.engine import BYTE_PIECE
 from inspector.core.printable import quote
 from inspector.engines import Engine
 from inspector.templates.lane_tokenizer import LaneTokenizer
-from inspector.tokenizer.probing import ProbeChange as ProbeChange
-from inspector.tokenizer.probing import probe
+from inspector.tokenizer.probing import ProbeChange, probe
 from inspector.tokenizer.summary import Summary, flags_of, summarize
 
 # Shown under other headings, or different for any two copies of one tokenizer.

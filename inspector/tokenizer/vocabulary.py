@@ -4,9 +4,10 @@ import re
 import threading
 from functools import reduce
 from typing import Any, Literal, NamedTuple
+from weakref import WeakKeyDictionary
 
 import pyarrow
-from cachetools import LRUCache, cached
+from cachetools import cached
 from pyarrow import compute
 
 from inspector.core.errors import InspectorError
@@ -49,7 +50,8 @@ def search(engine: Engine, query: str, mode: Mode = "text", page: int = 0) -> Fo
     return Found(len(table), first, table["id"].slice(first, PAGE_SIZE).to_pylist())
 
 
-@cached(LRUCache(8), condition=threading.Condition())
+# A table goes when its engine does.
+@cached(WeakKeyDictionary[Engine, Any](), key=lambda engine: engine, condition=threading.Condition())
 def _table(engine: Engine) -> Any:
     spelt = {token: piece for token in range(engine.codec.size) if (piece := engine.piece(token)) is not None}
     texts = [text if not _HEX_BYTE.search(text) else harmless(text) for text in map(engine.text, spelt)]

@@ -8,7 +8,8 @@ from inspector.core.finding import SEVERITIES
 from inspector.core.printable import count, listing, quote
 from inspector.rules.document import spelt
 from inspector.tokenizer.check import Check, Observation
-from inspector.tokenizer.diff import Diff, Entry, ProbeChange, Stretch, TokenChange
+from inspector.tokenizer.diff import Diff, Entry, Stretch, TokenChange
+from inspector.tokenizer.probing import ProbeChange
 from inspector.tokenizer.summary import Summary, flags_of
 from inspector.views.wording import Verdict
 

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import cache, lru_cache
+from functools import cache
 from pathlib import Path
 from typing import Any, Literal
 
@@ -13,6 +13,7 @@ from inspector.core.example import Chat, Message
 from inspector.core.rendering import whole
 from inspector.core.sequence import GUESSED_FORMAT
 from inspector.engines import Engine
+from inspector.engines.memory import per_engine
 from inspector.templates import Renderer
 
 CONTENT = "{{content}}"
@@ -56,7 +57,7 @@ def named(name: str) -> Format:
     return formats()[name]
 
 
-@lru_cache(maxsize=16)
+@per_engine
 def guessed(engine: Engine, template: str, limits: Limits) -> Format:
     """LLaMA-Factory renders four small chats and cuts its slots out of them by length. Raises `RenderError`."""
     system, user, reply = (Message({"role": role, "content": CONTENT}) for role in ("system", "user", "assistant"))

@@ -1,12 +1,12 @@
 """Reads an instruction marker and a response marker off a chat template."""
 
 import re
-from functools import lru_cache
 
 from inspector.core.access import Limits
 from inspector.core.example import Chat, Message
 from inspector.core.rendering import Job
 from inspector.engines import Engine
+from inspector.engines.memory import per_engine
 from inspector.recipes import parts
 from inspector.recipes.unsloth.markers import marker
 from inspector.templates import Renderer
@@ -21,7 +21,7 @@ def template_markers(tokenizer: LaneTokenizer) -> tuple[str, str] | None:
     return None if template is None else detected(tokenizer.engine, template, tokenizer.access.limits)
 
 
-@lru_cache(maxsize=16)
+@per_engine
 def detected(engine: Engine, template: str, limits: Limits) -> tuple[str, str] | None:
     """What stands between a reply and the next user text, and the other way round, without the closers."""
     exchange = [Message({"role": "user", "content": _USER}), Message({"role": "assistant", "content": _REPLY})]

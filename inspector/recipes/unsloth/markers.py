@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import NamedTuple
 
 from inspector.core.errors import InspectorError
 from inspector.core.overlap import shared_prefix, shared_suffix
 from inspector.core.printable import quote
 from inspector.engines import Engine
+from inspector.engines.memory import per_engine
 
 _EDGE_PROBES = "\\{aA1(.<}>"
 
@@ -67,7 +67,7 @@ class Matcher:
         return (len(ids) if stop == last else stop), len(ids)
 
 
-@lru_cache(maxsize=32)
+@per_engine
 def matcher(engine: Engine, instruction_part: str, response_part: str) -> Matcher:
     instruction, response = marker(engine, instruction_part), marker(engine, response_part)
     # A core that also opens the other marker tells nothing apart, so its right edge must match too.

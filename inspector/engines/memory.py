@@ -1,0 +1,86 @@
+"""Keeps loaded engines in memory, up to a number of bytes."""
+
+import threading
+from collections.abc import Callable, Hashable, Iterator
+from functools import lru_cache
+from typing import Any, Concatenate, ParamSpec, TypeVar, cast
+from weakref import WeakKeyDictionary, ref
+
+from cachetools import Cache, LRUCache, cached
+
+from inspector.core.access import MB, Limits
+from inspector.core.engine import Engine
+
+T = TypeVar("T")
+P = ParamSpec("P")
+
+# One lane's two readings and the link between them. Without these, each keystroke would load a large one again.
+_ALWAYS_KEPT = 3
+_MOST_ENTRIES = 1000
+# Fitted to the resident size of real vocabularies. Unigram's trie has a node for each character.
+_BYTES_PER_ID, _BYTES_PER_CHARACTER, _BYTES_PER_UNIGRAM_CHARACTER = 300, 40, 140
+_BYTES_PER_ADDED_TOKEN, _BYTES_PER_ENGINE = 1000, MB // 2
+
+
+class _Engines(LRUCache[Hashable, object]):
+    """An engine counts once, however many entries hold it. A key that holds one keeps it alive too."""
+
+    most_bytes = Limits().engine_bytes
+
+    def __init__(self) -> None:
+        super().__init__(_MOST_ENTRIES)
+        self._sizes = WeakKeyDictionary[Engine, tuple[int, int]]()
+
+    def __setitem__(self, key: Hashable, value: object, *_: Any) -> None:
+        super().__setitem__(key, value)
+        while len(self) > _ALWAYS_KEPT and self.held_bytes() > self.most_bytes:
+            self.popitem()
+
+    def held_bytes(self) -> int:
+        engines = set(self._engines())
+        for engine in engines.difference(self._sizes):
+            self._sizes[engine] = _codec_bytes(engine), _own_bytes(engine)
+        codecs = {id(engine.codec): self._sizes[engine][0] for engine in engines}
+        return sum(codecs.values()) + sum(self._sizes[engine][1] for engine in engines)
+
+    def _engines(self) -> Iterator[Engine]:
+        for key in self:
+            # The class's own look-up would count as a use.
+            held = (*(key if isinstance(key, tuple) else ()), Cache.__getitem__(self, key))
+            yield from (item for item in held if isinstance(item, Engine))
+
+
+def _codec_bytes(engine: Engine) -> int:
+    codec = engine.codec
+    characters = sum(len(codec.piece(token) or "") for token in range(codec.size))
+    has_trie = "Unigram" in engine.algorithm and engine.library != "sentencepiece"
+    return codec.size * _BYTES_PER_ID + characters * (
+        _BYTES_PER_UNIGRAM_CHARACTER if has_trie else _BYTES_PER_CHARACTER
+    )
+
+
+def _own_bytes(engine: Engine) -> int:
+    texts = len(repr((engine.config, engine.templates, engine.other_templates)))
+    return _BYTES_PER_ENGINE + len(engine.added) * _BYTES_PER_ADDED_TOKEN + 8 * texts
+
+
+ENGINES = _Engines()
+
+
+def remembered(key: Hashable, build: Callable[[], T]) -> T:
+    return cast(T, _built_once(key, build))
+
+
+@cached(ENGINES, key=lambda key, build: key, condition=threading.Condition())
+def _built_once(key: Hashable, build: Callable[[], object]) -> object:
+    return build()
+
+
+def per_engine(function: Callable[Concatenate[Engine, P], T]) -> Callable[Concatenate[Engine, P], T]:
+    """Remembers small answers about an engine, as `lru_cache` would, without keeping the engine in memory."""
+
+    @lru_cache(maxsize=32)
+    def answer(reference: Any, *arguments: Any, **named: Any) -> T:
+        return function(reference(), *arguments, **named)
+
+    return lambda engine, /, *arguments, **named: answer(ref(engine), *arguments, **named)
