@@ -1,11 +1,11 @@
 """Writes the data that the recipes take from the pinned wheels: python -m scripts.extract_trainer_data"""
 
-import hashlib
 import json
 import re
 from pathlib import Path
 from typing import Any
 
+from inspector.recipes.trl.swaps import digest
 from scripts.trainer_wheels import llama_factory, unpacked, version_of
 
 RECIPES = Path(__file__).parent.parent / "inspector" / "recipes"
@@ -53,16 +53,22 @@ def _format(template: Any) -> dict[str, Any]:
     }
 
 
-def trl_known_templates() -> dict[str, Any]:
-    """The templates for which TRL has a version with generation blocks, by SHA-256. No template is copied."""
-    root = unpacked("trl")
+def _swapped_by_trl(version: str | None = None) -> dict[str, str]:
+    """By name, each template for which TRL has a training version."""
+    root = unpacked("trl", version)
     source = (root / "chat_template_utils.py").read_text(encoding="utf-8")
-    files = dict(re.findall(r'(\w+) = \(\s*_CHAT_TEMPLATES_DIR / "([\w.]+)"', source))
-    known = {}
-    for name in re.findall(r"if chat_template == (\w+):\s+return \w+_training_chat_template", source):
-        text = (root / "chat_templates" / files[name]).read_text(encoding="utf-8")
-        known[hashlib.sha256(text.encode()).hexdigest()] = files[name].removesuffix(".jinja")
-    return {"source": f"TRL {version_of('trl')}", "templates": known}
+    files = dict(re.findall(r'(\w+) = \(\s*_CHAT_TEMPLATES_DIR / "([\w.]+)\.jinja"', source))
+    swapped = re.findall(r"if chat_template == (\w+):\s+return \w+_training_chat_template", source)
+    return {files[n]: (root / "chat_templates" / f"{files[n]}.jinja").read_text(encoding="utf-8") for n in swapped}
+
+
+def trl_known_templates() -> dict[str, Any]:
+    """Their names by SHA-256. No template is copied."""
+    return {
+        "source": f"TRL {version_of('trl')} and 1.16.0",
+        "newest": {digest(text.removesuffix("\n")): name for name, text in _swapped_by_trl().items()},
+        "1.16": {digest(text): name for name, text in _swapped_by_trl("1.16.0").items()},
+    }
 
 
 EXTRACTED = {

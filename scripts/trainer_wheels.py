@@ -1,6 +1,6 @@
 """Fetches the trainers' wheels without their dependencies, and loads the parts of them that need no torch.
 
-To try another release, name it: INSPECTOR_TRAINERS="trl==1.20.0" replaces the newest pin of that package.
+To try another release, name it: INSPECTOR_TRAINERS="trl==1.21.0" replaces the newest pin of that package.
 """
 
 import ast
@@ -16,7 +16,7 @@ from types import ModuleType
 from typing import Any
 from unittest.mock import MagicMock
 
-PINS = {"trl": "1.16.0", "llamafactory": "0.9.5", "axolotl": "0.21.0", "unsloth_zoo": "2026.10.9"}
+PINS = {"trl": "1.20.0", "llamafactory": "0.9.5", "axolotl": "0.21.0", "unsloth_zoo": "2026.10.9"}
 
 
 def version_of(package: str) -> str:

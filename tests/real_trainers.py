@@ -2,6 +2,7 @@
 
 import importlib.util
 import json
+import re
 import sys
 from collections.abc import Mapping
 from contextlib import nullcontext
@@ -9,6 +10,7 @@ from copy import copy, deepcopy
 from dataclasses import dataclass
 from functools import cache
 from itertools import takewhile
+from pathlib import Path
 from types import SimpleNamespace
 from unittest.mock import MagicMock
 
@@ -92,6 +94,14 @@ def _trl(version, trainer):
     return SimpleNamespace(**definitions(root / f"trainer/{trainer}_trainer.py", own, scope))
 
 
+@cache
+def _training_template():
+    file = unpacked("trl") / "chat_template_utils.py"
+    names = {*re.findall(r"^(\w+_chat_template|_\w*CHAT_TEMPLATES\w*) =", file.read_text(encoding="utf-8"), re.M)}
+    names |= {"get_training_chat_template", "has_generation_markers"}
+    return definitions(file, names, {"Path": Path, "re": re, "__file__": str(file)})["get_training_chat_template"]
+
+
 def _truncated(row, limit):
     return {key: row[key][:limit] for key in ("input_ids", "completion_mask", "assistant_masks") if key in row}
 
@@ -106,6 +116,8 @@ def trl(version, tokenizer, row, limit, options):
     trainer = SimpleNamespace(_tokenizer=tokenizer, chat_template=None, is_vision_model=False)
     trainer.completion_only_loss = options.get("completion_only_loss", "prompt" in row)
     if stage == "sft":
+        if version is None and args.assistant_only_loss:
+            trainer.chat_template = _training_template()(tokenizer, require_prefix_preservation=False)
         rows = code._prepare_dataset(trainer, Rows([row]), tokenizer, args, False, None, "train")
         if is_old:
             return _old_collated(code, tokenizer, rows, trainer, options)

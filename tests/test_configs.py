@@ -263,7 +263,7 @@ def test_the_command_line_asks_for_a_tokenizer_and_lets_flags_win(tmp_path, caps
     assert "Used model_name_or_path, template and cutoff_len." in printed.err
     assert json.loads(printed.out)["case"]["lanes"] == [
         {"tokenizer": "builtin", "recipe": "llama-factory@0.9.5", "max_length": 50, "options": {"template": "chatml"}},
-        {"tokenizer": "builtin", "recipe": "trl@1.16.0", "max_length": 50},
+        {"tokenizer": "builtin", "recipe": "trl@1.20.0", "max_length": 50},
     ]
 
 

@@ -1,6 +1,6 @@
 """Our recipes against the trainers' own functions, on seeded random rows, limits and options.
 
-INSPECTOR_TRAINERS="trl==1.20.0" tries another release, and INSPECTOR_ROUNDS=20 runs 20 times as many rows.
+INSPECTOR_TRAINERS="trl==1.21.0" tries another release, and INSPECTOR_ROUNDS=20 runs 20 times as many rows.
 """
 
 import json
@@ -23,14 +23,17 @@ from inspector.pipeline.lanes import built
 from inspector.recipes.llama_factory.entries import OPENAI_TAGS
 from inspector.recipes.llama_factory.formats import formats
 from inspector.recipes.llama_factory.tools import TOOL_FORMATS
+from inspector.recipes.trl.swaps import swap_for
 from inspector.recipes.unsloth.detection import detected
 from inspector.templates.lane_tokenizer import LaneTokenizer
-from scripts.extract_trainer_data import EXTRACTED
+from scripts.extract_trainer_data import EXTRACTED, RECIPES
+from scripts.trainer_wheels import unpacked
 from tests import real_trainers
 from tests.support import GPT2, SMOL
 
 pytestmark = pytest.mark.usefixtures("shared", "hub")
 
+KNOWN_TO_TRL = json.loads((RECIPES / "trl" / "known_templates.json").read_bytes())["newest"]
 ROUNDS = int(os.environ.get("INSPECTOR_ROUNDS", "1"))
 QWEN, LLAMA, MISTRAL = (f"data/tokenizers/{name}" for name in ("qwen2", "llama2", "mistral"))
 CHAT_TOKENIZERS = [SMOL, QWEN, LLAMA, MISTRAL]
@@ -106,7 +109,7 @@ def with_template(source, template):
     return tokenizer
 
 
-def ours(row, **lane):
+def ours(row, *, is_verbatim=True, **lane):
     example, lane = read_example(row, LOCAL.limits), Lane(**lane)
     try:
         sequences = built(LaneTokenizer(lane, LOCAL), example).sequences
@@ -116,12 +119,12 @@ def ours(row, **lane):
         assert [*sequence.starts] == sorted(sequence.starts)
         assert len(sequence.ids) == len(sequence.starts) == len(sequence.ends) == len(sequence.labels or sequence.ids)
         for start, end, _, _, field, offset, _ in sequence.layout.segments:
-            if field:
+            if field and is_verbatim:
                 assert sequence.text[start:end] == value_at(row, field)[offset : offset + end - start]
     return {s.name: (s.kept(s.ids), None if s.labels is None else s.kept(s.labels)) for s in sequences} or None
 
 
-def compare(rounds, draw):
+def compare(rounds, draw, *, is_verbatim=True):
     """`draw` gives a row, a lane and the real function. A row on which the trainer raises must be dropped."""
     kept = Counter()
     for seed in range(rounds * ROUNDS):
@@ -130,7 +133,7 @@ def compare(rounds, draw):
             expected, error = real(deepcopy(row), lane["max_length"], lane["options"]), None
         except Exception as raised:
             expected, error = None, raised
-        assert ours(row, **lane) == expected, f"seed {seed}: {row!r} {lane!r} {error!r}"
+        assert ours(row, is_verbatim=is_verbatim, **lane) == expected, f"seed {seed}: {row!r} {lane!r} {error!r}"
         kept[expected is not None] += 1
     assert kept[True] > kept.total() / 3, "too few rows got through the real trainer for this to prove anything"
 
@@ -140,7 +143,7 @@ def shared_template(name):
 
 
 @pytest.mark.parametrize("stage", ["sft", "dpo", "reward"])
-@pytest.mark.parametrize("version", [None, "1.14.1", "0.19.1"])
+@pytest.mark.parametrize("version", [None, "1.16.0", "1.14.1", "0.19.1"])
 def test_trl_builds_what_the_real_trainer_builds(version, stage):
     def draw(dice):
         is_chat, is_old = dice.sometimes(0.5), version == "0.19.1"
@@ -167,6 +170,9 @@ def test_trl_builds_what_the_real_trainer_builds(version, stage):
             options |= dice.options(instruction_template=["<|im_start|>user", "<|im_start|>user\n"])
         elif is_chat and dice.sometimes(0.2):
             template = shared_template(dice.choice(["qwen3", "deepseek_r1_distill", "llama3"]))
+        if is_chat and not is_old and dice.sometimes(0.2):
+            template, row["tools"] = shared_template("llama3_1"), dice.choice([[], "[]", TOOLS[1:]])
+            options.pop("assistant_only_loss", None)
         recipe = f"trl@{version}" if version else "trl"
         lane = {"tokenizer": source, "template": template, "recipe": recipe, "max_length": dice.limit()}
         return (
@@ -176,6 +182,50 @@ def test_trl_builds_what_the_real_trainer_builds(version, stage):
         )
 
     compare(60, draw)
+
+
+def shipped_template(name):
+    return (unpacked("trl") / "chat_templates" / f"{name}.jinja").read_text(encoding="utf-8")
+
+
+def row_for_a_swap(dice, name):
+    def reply(**fields):
+        # The inspector gives a template the reasoning under each of its usual keys.
+        reasoning = dict.fromkeys(("reasoning_content", "thinking"), dice.text()) if dice.sometimes() else {}
+        return {"role": "assistant", "content": dice.answer(), **reasoning, **fields}
+
+    messages, row = dice.prompt(), {}
+    if name in ("gemma", "gemma3", "cohere", "mistral", "mistral_v3", "llava_next"):  # They refuse other roles.
+        messages = [message for message in messages if message["role"] != "system"]
+    elif dice.sometimes() and swap_for(shipped_template(name)).is_exact_with_tools:
+        call = {"type": "function", "id": "a1b2c3d4e", "function": {"name": "now", "arguments": {"in": "Oslo"}}}
+        result = {"role": "tool", "name": "now", "tool_call_id": call["id"], "content": dice.text()}
+        messages += [reply(content="", tool_calls=[call]), result]
+        row["tools"] = [{"type": "function", "function": TOOLS[0]}]
+    messages.append(reply())
+    if name.startswith(("idefics", "llava", "smolvlm")):
+        messages = [{**message, "content": [{"type": "text", "text": message["content"]}]} for message in messages]
+    if dice.sometimes(0.4):
+        row["chat_template_kwargs"] = dict.fromkeys(("enable_thinking", "thinking"), dice.sometimes(0.5))
+    return row | (
+        {"prompt": messages[:-1], "completion": messages[-1:]} if dice.sometimes() else {"messages": messages}
+    )
+
+
+@pytest.mark.parametrize("name", sorted(KNOWN_TO_TRL.values()))
+def test_trl_builds_what_its_training_version_of_each_known_template_builds(name):
+    tokenizer = real_tokenizer(SMOL, "with Gemma's opener")
+    tokenizer.add_tokens(["<|turn>"])
+
+    def draw(dice):
+        dice.seed(f"{name} {dice.random()}")
+        template = shipped_template(name).removesuffix("\n") + "\n" * dice.sometimes(0.5)
+        options = {"stage": "sft", "assistant_only_loss": True}
+        lane = {"tokenizer": SMOL, "template": template, "recipe": "trl", "max_length": 5000, "options": options}
+        tokenizer.chat_template, lane["overrides"] = template, {"added_tokens": ["<|turn>"]}
+        return row_for_a_swap(dice, name), lane, lambda *a: real_trainers.trl(None, tokenizer, *a)
+
+    compare(5, draw, is_verbatim=False)  # Some of them escape a message.
 
 
 def llama_factory_row(dice, formatting, is_pair):

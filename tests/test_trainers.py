@@ -94,6 +94,19 @@ def test_the_history_of_a_template_that_trl_replaces_is_not_judged(shared):
     assert (rules(), rules(assistant_only_loss=True)) == (["history-rewritten"], [])
 
 
+def trained_text(lane):
+    (sequence,) = lane["sequences"]
+    spans = zip(sequence["tokens"], sequence["labels"], strict=True)
+    return "".join(sequence["text"][token["start"] : token["end"]] for token, label in spans if label != -100)
+
+
+@pytest.mark.parametrize("contents", [("Hi", "Yo"), ("Hi", "Yo", "More", "Ok")])
+def test_the_fix_for_a_template_that_trl_does_not_know_trains_the_replies_and_no_prompt(contents):
+    fix = faults(shown(chat(*contents), "trl", assistant_only_loss=True))["row-dropped"]["fix"]["case"]
+    after = inspector.inspect(fix["example"], *fix["lanes"]).to_dict()["lanes"][0]
+    assert trained_text(after) == "".join(f"{reply}<|im_end|>\n" for reply in contents[1::2])
+
+
 def test_training_only_the_last_end_token_is_not_called_never_stopping(hub):
     found = faults(shown(chat("Hi", "Yo", "More", "Ok"), "axolotl", SMOL, train_on_eos="last"))
     assert "does not learn to stop after this reply" in found["eos-masked"]["message"]
@@ -172,10 +185,13 @@ def test_trainers_that_agree_are_grouped_and_each_group_is_put_in_words(hub):
     row = {"prompt": "The sentiment of this comment is: ", "completion": "negative."}
     groups = compare_trainers(read_example(row, LOCAL.limits), Lane(tokenizer=GPT2), LOCAL)
     words = {group.trainers: group.words for group in groups}
-    assert words[("TRL",)] == "Trains the answer, with the end token: `·negative.<|endoftext|>` (3 of 10 tokens)."
+    assert (
+        words["TRL", "TRL 1.16.0"]
+        == "Trains the answer, with the end token: `·negative.<|endoftext|>` (3 of 10 tokens)."
+    )
     assert words["TRL 1.14.1", "TRL 0.19.1"].startswith("Trains only part of the answer, with the end token: `.<|")
     assert words["LLaMA-Factory", "CoLLiE"].startswith("Trains the answer, but no end token: `negative.`")
-    assert verdict(groups) == "7 trainer releases keep this row, and build it in 5 different ways."
+    assert verdict(groups) == "8 trainer releases keep this row, and build it in 5 different ways."
 
 
 def test_the_comparison_gives_plain_text_to_the_stage_that_takes_it_and_says_what_is_approximated(hub):

@@ -26,7 +26,8 @@ def modelled_batch(recipe: Recipe, options: Settings, example: Example, tokenize
             drafts = recipe.build(example, prepared.tokenizer, options)
     except RowDropped as dropped:
         drafts = dropped.sequences
-        failure = Dropped(dropped.drop, str(dropped), dropped.fixes, tuple(draft.finished() for draft in drafts))
+        refused = tuple(draft.finished() for draft in drafts)
+        failure = Dropped(dropped.drop, str(dropped), dropped.fixes, refused)
     except RenderError as error:
         failure = error
     remarks = [*_left_out(recipe, options, example, tokenizer), *prepared.remarks]
@@ -47,12 +48,13 @@ def modelled_batch(recipe: Recipe, options: Settings, example: Example, tokenize
 def lane_facts(recipe: Recipe, prepared: Prepared) -> Facts:
     lane, engine = prepared.tokenizer.lane, prepared.tokenizer.engine
     rows, stop_ids = lane.model.embedding_rows or engine.embedding_rows, lane.model.stop_token_ids
+    saved_stop_ids = engine.stop_ids and tuple(dict.fromkeys((*engine.stop_ids, *prepared.adds_stop_ids)))
     return Facts(
         lane.max_length or recipe.default_max_length,
         recipe.limit_name,
         embedding_rows=max(rows, engine.codec.size) if rows and prepared.resizes_embeddings else rows,
         trains_embeddings=lane.model.train_embeddings,
-        stop_ids=engine.stop_ids if stop_ids is None else tuple(stop_ids),
+        stop_ids=saved_stop_ids if stop_ids is None else tuple(stop_ids),
     )
 
 

@@ -28,9 +28,14 @@ class RowDropped(Exception):
         fixes: Iterable[Fix] = (),
         sequences: Iterable[Draft] = (),
         stops_trainer: bool = False,
+        advice: str | None = None,
     ) -> None:
-        """`message` names this row's evidence. `sequences` are what was built before the row was turned down."""
+        """`message` names this row's evidence. `sequences` are what was built before the row was turned down.
+
+        `advice` is for where no fix works. Without it, the recipe's own for `Goal.KEPT_ROW` is given.
+        """
         super().__init__(message)
+        self.advice = advice
         self.drop, self.fixes, self.sequences = Drop(cause, stops_trainer), tuple(fixes), tuple(sequences)
 
 
@@ -42,6 +47,10 @@ class Prepared(NamedTuple):
     remarks: Sequence[Remark] = ()
     resizes_embeddings: bool = False
     """The trainer gives every token of the tokenizer an embedding row."""
+    adds_stop_ids: Sequence[int] = ()
+    """Those that the trainer writes into the generation config that it saves."""
+    limit_line: str | None = None
+    """In place of the recipe's, where it depends on the stage."""
 
 
 class DatasetInfo(NamedTuple):
@@ -98,6 +107,8 @@ class Recipe:
     first_row_decides: tuple[str, ...] = ()
     """The options of `decided_by` that the trainer itself takes from the first row. The others are our guess."""
     config: ConfigReader | None = None
+    limit_line: str = "max_length = {}"
+    """The line of code or config that sets the length limit, with {} for the number."""
     is_whole: bool = True
     """False for a release of which only a part is modelled."""
 

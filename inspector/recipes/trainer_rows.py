@@ -24,8 +24,9 @@ def row_of(example: Example) -> Row:
     return example.row
 
 
-def crash(trainer: str, cause: str, evidence: str, fixes: Iterable[Fix] = ()) -> RowDropped:
-    return RowDropped(cause, f"{evidence} {trainer} would stop with an error.", fixes=fixes, stops_trainer=True)
+def crash(trainer: str, cause: str, evidence: str, fixes: Iterable[Fix] = (), advice: str | None = None) -> RowDropped:
+    message = f"{evidence} {trainer} would stop with an error."
+    return RowDropped(cause, message, fixes=fixes, stops_trainer=True, advice=advice)
 
 
 def text_at(trainer: str, value: object, path: FieldPath, role: str) -> Piece:

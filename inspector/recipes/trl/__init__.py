@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from typing import cast
 
 from inspector.core.case import Overrides
 from inspector.core.errors import InspectorError
@@ -15,64 +16,65 @@ from inspector.recipes.recipe import FileLoader, Prepared, Recipe, Row
 from inspector.recipes.trainer_rows import row_of, text_column
 from inspector.recipes.trl import config, pairs, supervised
 from inspector.recipes.trl.old_collator import pad_with_eos
-from inspector.recipes.trl.options import OldTrlOptions, TrlOptions
-from inspector.recipes.trl.rows import DEFAULT_MAX_LENGTH, Run, is_conversational
+from inspector.recipes.trl.options import UPDATE, OldTrlOptions, TrlOptions
+from inspector.recipes.trl.rows import DEFAULT_MAX_LENGTH, Run, is_conversational, usual_stage
 from inspector.templates.lane_tokenizer import LaneTokenizer
 
 _SFT_ONLY = ("completion_only_loss", "assistant_only_loss", "packing", "response_template")
 
 
-def _prepare(example: Example, tokenizer: LaneTokenizer, options: TrlOptions) -> Prepared:
+def _prepare(release: tuple[int, ...], example: Example, tokenizer: LaneTokenizer, options: TrlOptions) -> Prepared:
     if options.eos_token is not None:
         if tokenizer.engine.token_id(options.eos_token) is None:
             raise InspectorError(f"TRL refuses the eos_token {quote(options.eos_token)}: it is not in the vocabulary.")
         tokenizer = tokenizer.changed(Overrides(eos_token=options.eos_token))
-    if (options.stage or _usual_stage(example.row)) != "sft":
+    run = Run(example, tokenizer, options, release)
+    if run.stage != "sft":
         unread = (name for name in _SFT_ONLY if getattr(options, name, None))
         return Prepared(tokenizer, [f"{name} has no effect here: only the stage sft reads it." for name in unread])
-    return pad_with_eos(tokenizer) if getattr(options, "response_template", None) else Prepared(tokenizer)
+    if getattr(options, "response_template", None):
+        return pad_with_eos(tokenizer)
+    is_saved = options.eos_token is not None and not run.is_old
+    return Prepared(tokenizer, adds_stop_ids=[cast(int, tokenizer.engine.eos_id)] * is_saved)
 
 
-def _build(version: str, example: Example, tokenizer: LaneTokenizer, options: TrlOptions) -> list[Draft]:
-    stage = options.stage or _usual_stage(row_of(example))
-    run = Run(example, tokenizer, options, tuple(map(int, version.split("."))))
-    if stage == "sft":
+def _build(release: tuple[int, ...], example: Example, tokenizer: LaneTokenizer, options: TrlOptions) -> list[Draft]:
+    row_of(example)
+    run = Run(example, tokenizer, options, release)
+    if run.stage == "sft":
         return [supervised.build(run)]
-    drafts = pairs.dpo(run) if stage == "dpo" else pairs.reward(run)
-    drafts[0].remarks += pairs.unread_columns(run, stage)
+    drafts = pairs.dpo(run) if run.stage == "dpo" else pairs.reward(run)
+    drafts[0].remarks += pairs.unread_columns(run, run.stage)
     return drafts
 
 
-def _usual_stage(row: Row) -> str:
-    return "sft" if row.get("chosen") is None and row.get("rejected") is None else "dpo"
-
-
 def _decided_by(first_row: Row, options: Row) -> Row:
-    return {"stage": _usual_stage(first_row), "conversational": is_conversational(first_row)}
+    return {"stage": usual_stage(first_row), "conversational": is_conversational(first_row)}
 
 
 def _fixes(goal: Goal, tokenizer: LaneTokenizer, sequence: TokenSequence | None) -> Iterator[Fix]:
     if goal in (Goal.CLEAN_SEAM, Goal.EXACT_MASK, Goal.ALL_TEXT, Goal.PADDING_BY_POSITION):
-        yield supervised.UPDATE
+        yield UPDATE
     if goal is Goal.NO_EXTRA_TOKEN:
         yield without_automatic("add_eos_token")
         yield without_automatic("add_bos_token")
     if goal is Goal.END_TOKEN and tokenizer.lane.options.get("dataset_text_field"):
-        yield supervised.UPDATE
+        yield UPDATE
     if goal is Goal.WHOLE_PROMPT:
         yield option("keep the start of long rows", 'truncation_mode="keep_start"', truncation_mode="keep_start")
 
 
 def _release(version: str, options: type[TrlOptions], summary: str) -> Recipe:
+    release = tuple(map(int, version.split(".")))
     return Recipe(
         "trl",
         summary,
         options,
-        partial(_build, version),
+        partial(_build, release),
         version,
         "TRL",
         DEFAULT_MAX_LENGTH,
-        prepare=_prepare,
+        prepare=partial(_prepare, release),
         fixes=_fixes,
         decided_by=_decided_by,
         named_columns=text_column,
@@ -83,7 +85,8 @@ def _release(version: str, options: type[TrlOptions], summary: str) -> Recipe:
 
 
 RECIPES = [
-    _release("1.16.0", TrlOptions, "TRL: the answer starts where the prompt's ids and the row's part"),
+    _release("1.20.0", TrlOptions, "TRL: the answer starts where the ids of the prompt and of the whole row differ"),
+    _release("1.16.0", TrlOptions, "TRL 1.16.0: knows fewer templates, and passes an empty list of tools on"),
     _release("1.14.1", TrlOptions, "TRL 1.14.1: masks as many ids as the prompt has alone"),
     _release("0.19.1", OldTrlOptions, "TRL 0.19.1: also keeps rows with no label, and has the marker collator"),
 ]

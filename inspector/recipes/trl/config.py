@@ -19,7 +19,7 @@ def _fill(config: Reading) -> None:
     config.model("tokenizer_name_or_path", "model_name_or_path", revision="model_revision")
     config.stage(config.take("stage") or _implied_stage(config), ("sft", "dpo", "reward"))
     config.options(["completion_only_loss", "assistant_only_loss", "truncation_mode", "dataset_text_field"])
-    config.options(["eos_token", "packing", "packing_strategy"])
+    config.options(["eos_token", "packing", "packing_strategy", "use_liger_kernel"])
     config.put("overrides", pad_token=config.take("pad_token"))
     config.limit("max_length", "max_seq_length")
     if "max_length" in config.values and "max_length" not in config.lane:

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from inspector.core.case import Settings, TokenText
+from inspector.core.fix import Fix
 from inspector.recipes.trainer_rows import NotModelled, Stage
 
 
@@ -17,6 +18,7 @@ class TrlOptions(Settings):
     eos_token: TokenText | None = Field(None, description="Replaces the tokenizer's end token")
     packing: bool = Field(False, description="Not modelled: the row is shown before packing")
     packing_strategy: str = Field("bfd", description="`bfd` cuts a long row; the others carry it over")
+    use_liger_kernel: bool = Field(False, description="In 0.19.1 it discards the masks")
     conversational: bool | None = Field(None, description="Whether the dataset's first row is a chat")
     not_modelled: NotModelled = Field([])
 
@@ -26,3 +28,10 @@ class OldTrlOptions(TrlOptions):
     instruction_template: TokenText | None = Field(None, description="For `DataCollatorForCompletionOnlyLM`")
     max_prompt_length: Annotated[int, Field(gt=0)] = Field(512, description="DPO keeps this much of the prompt's end")
     max_completion_length: Annotated[int, Field(gt=0)] | None = Field(None, description="DPO's limit for an answer")
+
+
+UPDATE = Fix(
+    "update TRL",
+    'pip install "trl>=1.20"',
+    {"recipe": "trl", "options": dict.fromkeys(OldTrlOptions.__annotations__)},
+)

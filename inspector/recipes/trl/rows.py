@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from inspector.core.example import Chat, Example, Message, Piece, Pieces
 from inspector.core.fields import field_name, kind_of
@@ -12,10 +13,15 @@ from inspector.recipes.draft import Draft
 from inspector.recipes.recipe import Row, RowDropped
 from inspector.recipes.trainer_rows import crash, its_keys, json_at, text_at
 from inspector.recipes.trl.options import TrlOptions
+from inspector.recipes.trl.swaps import Swap, swap_for
 from inspector.templates.lane_tokenizer import LaneTokenizer
 
 DEFAULT_MAX_LENGTH = 1024
 _SHAREGPT_KEYS = {"from": "role", "value": "content"}
+
+
+def usual_stage(row: Row) -> str:
+    return "sft" if row.get("chosen") is None and row.get("rejected") is None else "dpo"
 
 
 def is_conversational(row: Row) -> bool:
@@ -51,6 +57,25 @@ class Run:
     @property
     def is_old(self) -> bool:
         return self.release < (1,)
+
+    @property
+    def is_newest(self) -> bool:
+        return self.release >= (1, 20)
+
+    @cached_property
+    def stage(self) -> str:
+        return self.options.stage or usual_stage(self.row)
+
+    @cached_property
+    def swap(self) -> Swap | None:
+        """Of named templates, the default one decides, also for a row with tools."""
+        is_swapped = self.is_newest and self.options.assistant_only_loss and self.stage == "sft"
+        return swap_for(self.tokenizer.template() or "") if is_swapped else None
+
+    @property
+    def template(self) -> str | None:
+        """None where TRL renders with the tokenizer's."""
+        return self.swap.template(self.tokenizer.template() or "") if self.swap else None
 
     @property
     def compares_ids(self) -> bool:
@@ -93,6 +118,7 @@ class Run:
     def chat(self, name: str, messages: Sequence[Message], first_target: int = 0) -> Chat:
         tools, arguments = self.row.get("tools"), self.row.get("chat_template_kwargs") or {}
         tools = tools if self.is_old else json_at("TRL", tools, ("tools",))
+        tools = (tools or None) if self.is_newest else tools
         if tools is not None and not (isinstance(tools, list) and all(isinstance(tool, dict) for tool in tools)):
             raise self.crash("`tools` is no list of objects", f"`tools` is {kind_of(tools)}, not a list of objects.")
         if not isinstance(arguments, dict):
@@ -107,14 +133,13 @@ class Run:
         return Pieces(name, (*pieces, *[Piece(eos, "template")] * (not pieces[-1].text.endswith(eos))))
 
     def encoded(self, variant: Pieces | Chat) -> Draft:
-        return parts.encode_whole(
-            self.tokenizer, parts.start(self.tokenizer, variant), automatic=isinstance(variant, Pieces)
-        )
+        sequence = parts.start(self.tokenizer, variant, self.template)
+        return parts.encode_whole(self.tokenizer, sequence, automatic=isinstance(variant, Pieces))
 
     def prompt(self, variant: Pieces | Chat) -> tuple[str, list[int]]:
         """The prompt alone, as text and as ids."""
         if isinstance(variant, Pieces):
             text = variant.text_of("prompt")
         else:
-            text = self.tokenizer.renderer(variant).text(Job(variant, variant.first_target, not self.is_old))
+            text = self.tokenizer.render(Job(variant, variant.first_target, not self.is_old), self.template)
         return text, parts.encoded_ids(self.tokenizer, text, automatic=isinstance(variant, Pieces))

@@ -1,16 +1,9 @@
 """`SFTTrainer`."""
 
-import hashlib
-import json
-from collections.abc import Iterator
-from functools import cache, lru_cache
-from pathlib import Path
-from re import search
-
+from inspector.core.batch import IgnoredSetting
 from inspector.core.example import Chat, Pieces
-from inspector.core.fix import Fix
 from inspector.core.overlap import shared_prefix
-from inspector.core.printable import count
+from inspector.core.printable import count, listing
 from inspector.core.row_fixes import in_standard_shape
 from inspector.core.sequence import IGNORED, Masking
 from inspector.recipes import parts
@@ -18,22 +11,22 @@ from inspector.recipes.common_fixes import higher_limit, option
 from inspector.recipes.draft import Draft
 from inspector.recipes.recipe import RowDropped
 from inspector.recipes.trainer_rows import crash, its_keys
+from inspector.recipes.trl.assistant_mask import assistant_tokens
 from inspector.recipes.trl.old_collator import collate
-from inspector.recipes.trl.options import OldTrlOptions
+from inspector.recipes.trl.options import UPDATE, OldTrlOptions
 from inspector.recipes.trl.rows import Run, is_conversational, is_sharegpt
 
 
 def build(run: Run) -> Draft:
     options, variant = run.options, _variant(run)
     if options.assistant_only_loss and isinstance(variant, Pieces):
-        evidence = "assistant_only_loss is on, and the row is plain text."
-        raise crash("TRL", "assistant_only_loss on plain text", evidence, _without_assistant_loss())
+        raise _no_chat(run)
     sequence = run.encoded(variant)
     parts.train(sequence, [range(len(sequence))])
     sequence.masking = Masking("offsets", trains_all=True)
     # The old release builds no assistant mask for a prompt and its completion.
     if options.assistant_only_loss and isinstance(variant, Chat) and not (run.is_old and "prompt" in run.row):
-        _keep_only(sequence, _assistant_tokens(run, sequence, variant))
+        _keep_only(sequence, assistant_tokens(run, sequence, variant))
         sequence.masking = Masking("generation-tags")
     if "prompt" in run.row and options.completion_only_loss is not False:
         _, prompt = run.prompt(variant)
@@ -43,10 +36,20 @@ def build(run: Run) -> Draft:
             sequence.masking = Masking("lengths")
     elif sequence.masking.trains_all or "prompt" in run.row:
         sequence.layout = sequence.layout.with_targets(reply.turn for reply in sequence.layout.replies)
+    if run.is_old and not sequence.masking.trains_all:
+        _discard_masks(run, sequence)
     _fit(run, sequence)
     if isinstance(options, OldTrlOptions) and options.response_template:
         collate(run.tokenizer, sequence, options.response_template, options.instruction_template)
     return sequence
+
+
+def _no_chat(run: Run) -> RowDropped:
+    evidence = "assistant_only_loss needs messages, and the row is plain text."
+    advice = "Give the row as `messages`. Or give it as `prompt` and `completion`, and remove assistant_only_loss."
+    unset = dict.fromkeys(("assistant_only_loss", "completion_only_loss"))
+    fix = option("let TRL mask `prompt`, without assistant_only_loss", "SFTConfig(assistant_only_loss=False)", **unset)
+    return crash("TRL", "assistant_only_loss on plain text", evidence, [fix] * ("prompt" in run.row), advice)
 
 
 def _variant(run: Run) -> Pieces | Chat:
@@ -82,51 +85,28 @@ def _keep_only(sequence: Draft, stretches: list[range]) -> None:
         sequence.labels[stretch.start : stretch.stop] = before[stretch.start : stretch.stop]
 
 
-def _assistant_tokens(run: Run, sequence: Draft, chat: Chat) -> list[range]:
-    template = run.tokenizer.renderer(chat).source
-    if _has_generation_blocks(template):
-        stretches = [sequence.overlapping(*span) for span in run.tokenizer.locate(chat).generation_spans]
-    elif not run.is_old and (name := _known_name(template)):
-        sequence.remarks.append(
-            f"TRL swaps in its own training version of this template ({name}), which is not modelled. Each reply is "
-            "shown trained through its closer; TRL's version may add the whitespace after it, and writes past turns "
-            "as it writes the last. For exact ids, set the lane's template to that file in trl/chat_templates."
-        )
-        # These renderings are of a template that TRL does not use, so the rules must not judge them.
-        sequence.renderings = ()
-        stretches = [reply.with_closer for reply in parts.target_replies(run.tokenizer, sequence)]
-    else:
-        evidence = "assistant_only_loss is on, and the template has no `{% generation %}` block."
-        raise crash("TRL", "the template has no generation block", evidence, _without_assistant_loss())
-    if not any(stretches):
-        evidence = "assistant_only_loss is on, and no token of this row lies in a `{% generation %}` block."
-        raise crash("TRL", "no assistant token", evidence, in_standard_shape(run.example))
-    return stretches
-
-
-def _without_assistant_loss() -> Iterator[Fix]:
-    yield option("turn assistant_only_loss off", "SFTConfig(assistant_only_loss=False)", assistant_only_loss=None)
-
-
-@lru_cache(maxsize=32)
-def _has_generation_blocks(template: str) -> bool:
-    return bool(search(r"\{%[-+]?\s*generation\s*[-+]?%\}", template))
-
-
-def _known_name(template: str) -> str | None:
-    return _known_templates().get(hashlib.sha256(template.encode(errors="replace")).hexdigest())
-
-
-@cache
-def _known_templates() -> dict[str, str]:
-    return dict(json.loads(Path(__file__).with_name("known_templates.json").read_bytes())["templates"])
+def _discard_masks(run: Run, sequence: Draft) -> None:
+    """For packing and for Liger's kernels, the old release keeps only the column `input_ids`."""
+    causes = [name for name in ("packing", "use_liger_kernel") if getattr(run.options, name)]
+    if not causes or getattr(run.options, "response_template", None):
+        return
+    name = "completion_only_loss" if "prompt" in run.row else "assistant_only_loss"
+    message = (
+        f"With {listing(causes)}, TRL 0.19.1 throws away the mask that {name} builds. The model is trained on the "
+        "prompt as well as on the answer."
+    )
+    code = f"SFTConfig({', '.join(f'{cause}=False' for cause in causes)})"
+    fixes = (option(f"turn {listing(causes)} off", code, **dict.fromkeys(causes)), UPDATE)
+    advice = f"Turn {listing(causes)} off, or update TRL."
+    sequence.remarks.append(IgnoredSetting(name, message, advice, changes_mask=True, fixes=fixes))
+    parts.train(sequence, [range(len(sequence))])
+    sequence.masking = Masking("offsets", trains_all=True)
 
 
 def _fit(run: Run, sequence: Draft) -> None:
     options = run.options
     if options.packing:
-        masks = " This release also discards the masks when it packs, and trains everything." * run.is_old
-        sequence.remarks.append(f"Packing is not modelled: this is the row before it is joined with others.{masks}")
+        sequence.remarks.append("Packing is not modelled: this is the row before it is joined with others.")
         parts.cut(sequence, run.limit if options.packing_strategy in ("bfd", "ffd") else None)
         return
     if run.is_old and options.truncation_mode:
@@ -144,10 +124,3 @@ def _fit(run: Run, sequence: Draft) -> None:
         cause, fix = "every label is masked", UPDATE
     message = f"{evidence} TRL removes a row with no label."
     raise RowDropped(cause, message, fixes=[fix], sequences=[sequence])
-
-
-UPDATE = Fix(
-    "update TRL, which now starts the answer where the ids part",
-    'pip install "trl>=1.14.2"',
-    {"recipe": "trl", "options": dict.fromkeys(OldTrlOptions.__annotations__)},
-)
