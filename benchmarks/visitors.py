@@ -18,7 +18,7 @@ from inspector.web import gallery
 from tests.visitors import Server, Visitor, public_server
 
 _KEY_SECONDS = 0.2
-_LANES = [*gallery.OPENING["lanes"], gallery.OPENING_DOWNLOAD]
+_LANES = gallery.OPENING.case["lanes"]
 
 
 def type_for(server: Server, seconds: float, is_chat: bool) -> list[float]:
@@ -55,7 +55,7 @@ def megabytes(server: Server) -> int:
 
 def main(visitors: int = 20, seconds: int = 60) -> None:
     with TemporaryDirectory() as home, public_server(Path(home)) as server, ThreadPoolExecutor(visitors) as pool:
-        Visitor(server).call("load_lane", lane=gallery.OPENING_DOWNLOAD)
+        Visitor(server).call("load_lane", lane=_LANES[-1])
         type_for(server, 2, is_chat=True)
         memory = [megabytes(server)]
         typing = [pool.submit(type_for, server, seconds, number % 2 == 1) for number in range(visitors)]

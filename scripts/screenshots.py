@@ -7,7 +7,7 @@ from pathlib import Path
 from PIL import Image
 from playwright.sync_api import Page
 
-from tests.browser.harness import chromium, finding, opened, served
+from tests.browser.harness import chromium, finding, opened, profile, served
 
 ASSETS = Path(__file__).parents[1] / "assets"
 WIDTH, HEIGHT = 1360, 720
@@ -27,7 +27,7 @@ def save(page: Page, name: str) -> None:
 
 def main() -> None:
     view = {"viewport": {"width": WIDTH, "height": HEIGHT}, "device_scale_factor": 1.5}
-    with served() as url, chromium() as browser, opened(browser, url, **view) as page:
+    with served() as url, chromium() as browser, profile(browser, **view) as context, opened(context, url) as page:
         finding(page, "boundary-merge").get_by_role("button", name="Apply").first.wait_for()
         save(page, "inspect")
         page.get_by_role("tab", name="Dataset").click()

@@ -43,4 +43,4 @@ def test_an_installed_copy_shows_an_example_and_serves_the_page_without_torch(or
     assert offered == sorted(path.name for path in (ROOT / "assets/datasets").iterdir())
     with served(command=[programs / "inspector"], cwd=tmp_path, **OUTSIDE) as url:
         assert b"ti-chip" in urlopen(url).read()
-        assert b"export async function mount" in urlopen(f"{url}/inspector-static/inspect.js").read()
+        assert b"export async function mount" in urlopen(f"{url}/inspector-static/page/main.js").read()

@@ -26,18 +26,18 @@ def ann(server):
 
 
 def test_only_the_first_rows_are_read_and_the_page_and_the_result_say_so(ann):
-    assert "Up to 1 MB. The first 300 rows are read." in ann.call("offer_datasets")["limits"]
+    assert "Up to 1 MB. The first 300 rows are read." in ann.call("start")["dataset_limits"]
     ann.upload_dataset({"a.jsonl": ROW * 400})
     assert "reads only the first 300 rows, and the data has more" in ann.audit()["html"]
-    assert "secretword" in ann.call("read_row", row=299)["example"]
-    assert "error" in ann.call("read_row", row=300)
+    assert "secretword" in ann.call("read_row", audit=ann.audit_key, row=299)["example"]
+    assert "error" in ann.call("read_row", audit=ann.audit_key, row=300)
 
 
 def test_the_search_reads_whole_rows(ann):
     late = json.dumps({"prompt": "word " * 200 + "Zürich", "completion": " b"}) + "\n"
     ann.upload_dataset({"a.jsonl": ROW + late + ROW})
     ann.audit()
-    found = ann.call("list_rows", search="zürich")["html"]
+    found = ann.call("list_rows", audit=ann.audit_key, search="zürich")["html"]
     assert (found.count("data-row="), 'data-row="1"' in found) == (1, True)
 
 
@@ -54,7 +54,7 @@ def test_no_path_and_no_hub_dataset_is_read(ann, path):
 
 def test_only_an_offered_sample_is_read(ann):
     assert "18" in ann.audit(sample_file="chats.jsonl")["html"]
-    assert "no longer holds the upload" in ann.audit(sample_file="../datasets/chats.jsonl")["error"]
+    assert "no such sample" in ann.audit(sample_file="../datasets/chats.jsonl")["error"]
 
 
 def test_a_lane_loads_without_the_servers_token(ann, mock_hub):  # noqa: F811
@@ -67,11 +67,13 @@ def test_a_lane_loads_without_the_servers_token(ann, mock_hub):  # noqa: F811
 def test_an_upload_reaches_no_other_visitor_and_no_log_and_can_be_deleted(server, ann):
     ann.upload_dataset({"own.jsonl": ROW + "{secretword\n"})
     ann.audit()
-    assert "secretword" in ann.call("list_rows")["html"]
+    assert "secretword" in ann.call("list_rows", audit=ann.audit_key)["html"]
     bob = Visitor(server)
     for function in ("follow_audit", "list_rows", "read_row", "export_audit"):
-        assert "no longer holds" in bob.call(function, row=0)["error"]
+        assert "no longer holds" in bob.call(function, audit=ann.audit_key, row=0)["error"]
+    assert "no longer holds" in bob.audit(upload=ann.dataset)["error"]
+    bob.call("forget_datasets", uploads=[ann.dataset])
     assert "secretword" not in server.log
     assert server.files("**/own.jsonl")
-    ann.call("forget_dataset")
+    ann.call("forget_datasets", uploads=[ann.dataset])
     assert not server.files("**/own.jsonl")

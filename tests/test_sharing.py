@@ -155,7 +155,6 @@ def test_any_png_gives_a_case_or_a_message(image):
         (GOLDEN_LINK.replace("=1.", "=2."), "newer than this inspector"),
         (fragment(" " * 20_000_000), "larger than the limit"),
         (fragment(json.dumps({"example": {"text": "a" * 1_000_001}})), "larger than the limit of 1 MB"),
-        (fragment(json.dumps({"example": {"text": "a"}, "lanes": [{}] * 5})), "the limit is 4"),
         (fragment('{"text": "a", "x": ' + "[" * 200 + "]" * 200 + "}"), "nested"),
         (
             fragment(json.dumps({"example": {"text": "a"}, "lanes": [{"trust_remote_code": True}]})),

@@ -5,7 +5,6 @@ import os
 import secrets
 import subprocess
 import sys
-import time
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -57,7 +56,8 @@ def public_server(home, command=(sys.executable, "-m", "inspector", "--public", 
 class Visitor:
     def __init__(self, server, hub_token=""):
         self.http = httpx.Client(base_url=server.url, timeout=PATIENCE_SECONDS, trust_env=False)
-        self._identity = {"visit": secrets.token_hex(), "hub_token": hub_token}
+        self._identity = {"visit": secrets.token_hex(), "hub_token": hub_token, "trusts_code": True}
+        self.dataset = self.audit_key = ""
         self._session = secrets.token_hex(4)
         components = self.http.get("/config").json()["components"]
         self._owners = {name: part["id"] for part in components for name in part["props"].get("server_fns") or ()}
@@ -79,19 +79,19 @@ class Visitor:
 
     def upload(self, files):
         """Returns the source that names them."""
-        return self.call("keep_upload", paths=self._sent(files))["source"]
+        return self.call("keep_upload", **self._sent(files))["source"]
 
     def upload_dataset(self, files):
-        assert self.call("keep_dataset", paths=self._sent(files)) == {}
+        self.dataset = self.call("keep_dataset", **self._sent(files))["upload"]
 
     def audit(self, **request):
         """Returns the last answer: the audit, or an error."""
-        answer = self.call("begin_audit", **{"lanes": [{}], **request})
+        answer = self.call("begin_audit", **{"lanes": [{}], "upload": self.dataset, **request})
+        self.audit_key = answer.get("audit")
         while not answer.keys() & {"error", "html"}:
-            time.sleep(0.05)
-            answer = self.call("follow_audit")
+            answer = self.call("follow_audit", audit=self.audit_key)
         return answer
 
     def _sent(self, files):
-        parts = [("files", (name, content)) for name, content in files.items()]
-        return self.http.post("/gradio_api/upload", files=parts).json()
+        parts = [("files", (secrets.token_hex(), content)) for content in files.values()]
+        return {"paths": self.http.post("/gradio_api/upload", files=parts).json(), "names": [*files]}

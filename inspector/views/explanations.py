@@ -14,7 +14,7 @@ only its cause is reported. A rule that lacks an input is listed as not checked.
 A fix is shown only after the inspector has run it and found the finding gone, with no new error or warning.
 
 `inspector explain RULE` prints one section. Each example is a case for `inspector show`, and opens from the page's
-Examples menu. `inspector explain --markdown` writes this page from the texts beside the checks.
+Samples menu. `inspector explain --markdown` writes this page from the texts beside the checks.
 """
 
 

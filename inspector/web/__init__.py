@@ -1,4 +1,4 @@
-"""The page: Gradio tabs around markup, styles and scripts of our own."""
+"""The page: Gradio around markup, styles and scripts of our own."""
 
 import logging
 import os
@@ -14,7 +14,7 @@ from starlette.staticfiles import StaticFiles
 from inspector.core.errors import InspectorError
 from inspector.views.audit_html import AUDIT_FILES, audit_stylesheet
 from inspector.views.report_html import stylesheet
-from inspector.web import api, dataset_tab, inspect_tab, tokenizer_tab
+from inspector.web import api, page
 from inspector.web.gate import Gate
 from inspector.web.hosting import Hosting, hosted
 from inspector.web.panel import STATIC, STATIC_ROUTE
@@ -22,18 +22,13 @@ from inspector.web.panel import STATIC, STATIC_ROUTE
 TITLE = "Tokenization Inspector"
 # Calls to the endpoint. Gradio keeps each client's last case in memory.
 _MOST_QUEUED = 100
-_TABS = {"Inspect": inspect_tab.build, "Dataset": dataset_tab.build, "Tokenizer": tokenizer_tab.build}
 
 
 def build(hosting: Hosting) -> gr.Blocks:
-    with gr.Blocks(title=TITLE, analytics_enabled=False, fill_width=True) as page:
-        gr.HTML(f'<h1 class="ti">{TITLE}</h1>', elem_id="ti-title", apply_default_css=False, js_on_load=None)
-        with gr.Tabs(elem_id="ti-tabs"):
-            for name, build_tab in _TABS.items():
-                with gr.Tab(name):
-                    build_tab(hosting)
+    with gr.Blocks(title=TITLE, analytics_enabled=False, fill_width=True) as blocks:
+        page.build(hosting)
         api.build(hosting)
-    built: gr.Blocks = page
+    built: gr.Blocks = blocks
     return built
 
 
@@ -52,9 +47,9 @@ def launch(
     _check_address(host, port)
     with hosted(host, public=public, has_auth=auth is not None, trust_remote_code=trust_remote_code) as hosting:
         _prepare_process(hosting)
-        page = build(hosting).queue(max_size=_MOST_QUEUED)
+        blocks = build(hosting).queue(max_size=_MOST_QUEUED)
         styles = [stylesheet(), audit_stylesheet(), *(path.read_text("utf-8") for path in sorted(STATIC.glob("*.css")))]
-        page.launch(
+        blocks.launch(
             server_name=host,
             server_port=port,
             auth=auth,

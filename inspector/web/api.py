@@ -24,7 +24,7 @@ _FILE_MARK = '"_type": "gradio.FileData"'
 def build(hosting: Hosting) -> None:
     def inspect(case: dict[str, Any] | str) -> dict[str, Any]:
         """Takes a case or a bare example, as an object or as JSON text. Returns what `inspector show --json` prints."""
-        answer = answer_of(_report, {"case": case, "visit": secrets.token_hex()}, hosting)
+        answer = answer_of(_report, {"case": case, "visit": secrets.token_hex(), "trusts_code": True}, hosting)
         if "error" in answer:
             raise gr.Error(answer["error"], print_exception=False)
         return dict(answer)

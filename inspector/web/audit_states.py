@@ -1,14 +1,11 @@
-"""What the server holds for each visit to the Dataset tab: its upload and its audit, until it is left alone."""
+"""The audits that the server holds for each visit, until it is left alone: one of its own data, and one of a sample."""
 
-import shutil
 import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future
-from dataclasses import dataclass, field
-from functools import cached_property
-from pathlib import Path
-from typing import TYPE_CHECKING
+from functools import cached_property, lru_cache
+from typing import TYPE_CHECKING, NamedTuple
 
 from inspector.core.access import Access
 from inspector.core.errors import InspectorError
@@ -19,17 +16,30 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _PUBLIC_RUN_SECONDS, _IDLE_SECONDS = 15 * 60, 12 * 3600
-_MOST_STATES, _MOST_PUBLIC_RUNS = 32, 2
+_MOST_HELD = 32
+_MOST_PUBLIC_RUNS, _MOST_PUBLIC_SAMPLES = 2, 8
+
+
+class Place(NamedTuple):
+    visit: str
+    is_sample: bool
 
 
 class Job:
     """An audit in a thread of its own, so that the page can ask how far it is."""
 
-    def __init__(self, prepare: Callable[[], Run], deadline: float | None) -> None:
+    def __init__(self, key: str, place: Place, prepare: Callable[[], Run], access: Access) -> None:
+        self.key, self.place, self.visitor = key, place, access.visitor
         self.stop, self.finished = threading.Event(), Future[tuple[Run, Outcome]]()
         self.progress: Progress | None = None
-        self._deadline = deadline
+        self.expires = 0.0
+        self.rows_holding = lru_cache(maxsize=1)(self._rows_holding)
+        self._deadline = _PUBLIC_RUN_SECONDS if access.public else None
         threading.Thread(target=self._work, args=[prepare], daemon=True).start()
+
+    @property
+    def has_failed(self) -> bool:
+        return self.finished.done() and self.finished.exception() is not None
 
     @cached_property
     def table(self) -> "pd.DataFrame":
@@ -38,6 +48,10 @@ class Job:
         outcome = self.finished.result()[1]
         table = rows_table(outcome)
         return table.assign(text=[*outcome.summary.previews, *[""] * (len(table) - len(outcome.summary.previews))])
+
+    def _rows_holding(self, text: str) -> list[int]:
+        run, outcome = self.finished.result()
+        return run.rows_holding(text, max(outcome.coverage.numbers, default=-1) + 1) if text else []
 
     def _work(self, prepare: Callable[[], Run]) -> None:
         try:
@@ -53,55 +67,68 @@ class Job:
             self.stop.set()
 
 
-@dataclass
-class AuditState:
-    expires: float = 0
-    upload: Path | None = None
-    job: Job | None = field(default=None, repr=False)
-
-    def clear(self) -> None:
-        if self.job:
-            self.job.stop.set()
-        if self.upload:
-            shutil.rmtree(self.upload, ignore_errors=True)
-        self.job = self.upload = None
-
-
-class AuditStates:
+class Audits:
     def __init__(self) -> None:
-        self._states: dict[str, AuditState] = {}
+        self._held: dict[Place, Job] = {}
         self._running: list[Job] = []
         self._lock = threading.Lock()
         self._sweeper: threading.Thread | None = None
 
-    def of(self, visit: str, access: Access) -> AuditState:
+    def begin(self, place: Place, key: str, prepare: Callable[[], Run], access: Access) -> None:
+        """An audit that was asked for before goes on, so that a reloaded page finds it."""
         with self._lock:
-            state = self._states[visit] = self._states.pop(visit, AuditState())
-            state.expires = time.monotonic() + (access.limits.upload_seconds or _IDLE_SECONDS)
-            if len(self._states) > _MOST_STATES:
-                oldest = min(self._states, key=lambda key: key == visit or bool(self._states[key].job))
-                self._states.pop(oldest).clear()
+            held = self._held.get(place)
+            if held is None or held.key != key or held.has_failed:
+                self._running = [job for job in self._running if not job.finished.done()]
+                if access.public:
+                    self._check_room(place, held, access)
+                self._drop(place)
+                held = self._held[place] = Job(key, place, prepare, access)
+                self._running.append(held)
+            held.expires = _expiry(access)
+            if len(self._held) > _MOST_HELD:
+                self._drop(min(self._held.values(), key=_worth).place)
             if self._sweeper is None:
                 self._sweeper = threading.Thread(target=self._keep_sweeping, daemon=True)
                 self._sweeper.start()
-        return state
 
-    def start(self, state: AuditState, prepare: Callable[[], Run], access: Access) -> None:
+    def find(self, visit: str, key: str, access: Access) -> Job:
         with self._lock:
-            if state.job:
-                state.job.stop.set()
-            self._running = [job for job in self._running if not job.finished.done()]
-            if access.public and sum(job is not state.job for job in self._running) >= _MOST_PUBLIC_RUNS:
-                raise InspectorError("This server is busy with other audits. Try again in a minute.")
-            state.job = Job(prepare, _PUBLIC_RUN_SECONDS if access.public else None)
-            self._running.append(state.job)
+            for is_sample in (False, True):
+                if (job := self._held.get(Place(visit, is_sample))) and job.key == key:
+                    job.expires = _expiry(access)
+                    return job
+        raise InspectorError("The server no longer holds this audit. Press Audit to run it again.")
+
+    def forget(self, place: Place) -> None:
+        with self._lock:
+            self._drop(place)
 
     def sweep(self, now: float) -> None:
         with self._lock:
-            for visit in [visit for visit, state in self._states.items() if state.expires < now]:
-                self._states.pop(visit).clear()
+            for place in [place for place, job in self._held.items() if job.expires < now]:
+                self._drop(place)
+
+    def _check_room(self, place: Place, replaced: Job | None, access: Access) -> None:
+        others = [job for job in self._running if job is not replaced and job.place.is_sample == place.is_sample]
+        if len(others) >= (_MOST_PUBLIC_SAMPLES if place.is_sample else _MOST_PUBLIC_RUNS):
+            raise InspectorError("This server is busy with other audits. Try again in a minute.")
+        if not place.is_sample and any(job.visitor == access.visitor and not job.stop.is_set() for job in others):
+            raise InspectorError("An audit from your address is running in another tab. Wait for it, or cancel it.")
+
+    def _drop(self, place: Place) -> None:
+        if job := self._held.pop(place, None):
+            job.stop.set()
 
     def _keep_sweeping(self) -> None:
         while True:
             time.sleep(60)
             self.sweep(time.monotonic())
+
+
+def _expiry(access: Access) -> float:
+    return time.monotonic() + (access.limits.upload_seconds or _IDLE_SECONDS)
+
+
+def _worth(job: Job) -> tuple[bool, bool, float]:
+    return not job.finished.done(), not job.place.is_sample, job.expires

@@ -1,115 +1,103 @@
 """The Dataset tab's server side. An audit outlasts its request, so the page starts one and then asks after it."""
 
+import hashlib
 import json
-import re
+import shutil
 from collections.abc import Mapping
+from concurrent.futures import wait
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from inspector.core.access import MB, Access
-from inspector.core.case import Settings, parse_lane, validate_known
+from pydantic import Field
+
+from inspector import recipes
+from inspector.core.access import Access
+from inspector.core.case import Lane, Settings, parse_lane, validate_known
 from inspector.core.errors import InspectorError
 from inspector.core.files import parse_json
 from inspector.dataset.audit_json import audit_json
 from inspector.dataset.mapping import Unreadable
-from inspector.dataset.results import Outcome
+from inspector.dataset.results import LaneAudit, Outcome
 from inspector.dataset.run import Request, Run
-from inspector.dataset.sources import SAMPLES, Data, open_files
+from inspector.dataset.sources import SAMPLES, Data, open_data, open_files
+from inspector.inputs.rows import read_example
 from inspector.views.audit_html import audit_file, audit_html
 from inspector.views.audit_rows import RowsQuery, rows_html
 from inspector.web import gallery
-from inspector.web.audit_states import AuditState, AuditStates, Job
-from inspector.web.hosting import Hosting
-from inspector.web.inspect_tab import start
-from inspector.web.panel import panel
-from inspector.web.trainers import fill_lane
-from inspector.web.uploads import keep_upload, moved_uploads
+from inspector.web.audit_states import Audits, Job, Place
+from inspector.web.data_names import names_in
+from inspector.web.inspect_tab import example_text
+from inspector.web.lane_changes import changes, split_changes
+from inspector.web.uploads import kept
 
-STATES = AuditStates()
+AUDITS = Audits()
+_POLL_SECONDS = 0.3
 
 
-class PageAudit(Settings):
-    """With neither `sample_file` nor `path`, the data is the visit's upload."""
+class PageData(Settings):
+    """One of `upload`, `sample_file` and `path` names the data."""
 
-    lanes: list[dict[str, Any]]
-    sample_file: str | None = None
-    path: str | None = None
-    columns: str = ""
-    roles: str = ""
+    upload: str = ""
+    sample_file: str = ""
+    path: str = ""
+    columns: dict[str, str] = Field(default_factory=dict)
+    roles: dict[str, list[str]] = Field(default_factory=dict)
     encoding: str = ""
+
+
+class PageAudit(PageData):
+    lanes: list[dict[str, Any]]
     sample: int | None = None
     dataset_info: str | None = None
+    attempt: str = ""
+    """Sets this audit apart from an earlier one with the same settings."""
 
 
-def build(hosting: Hosting) -> None:
-    audits = (keep_dataset, forget_dataset, begin_audit, follow_audit, list_rows, read_row, export_audit)
-    panel("dataset", hosting, start, offer_datasets, keep_upload, fill_lane, *audits)
-
-
-def offer_datasets(data: Mapping[str, Any], access: Access) -> dict[str, Any]:
-    samples = [
-        {"title": entry.title, "file": entry.dataset, "lanes": entry.case["lanes"]} for entry in gallery.DATASETS
-    ]
-    limits = access.limits
-    stated = [
-        limits.dataset_bytes and f"Up to {limits.dataset_bytes / MB:g} MB.",
-        limits.dataset_rows and f"The first {limits.dataset_rows:,} rows are read.",
-        limits.upload_seconds and f"It is deleted {limits.upload_seconds / 60:.3g} minutes after its last use.",
-    ]
-    return {"samples": samples, "most_bytes": limits.dataset_bytes, "limits": " ".join(s for s in stated if s)}
-
-
-def keep_dataset(data: Mapping[str, Any], access: Access) -> dict[str, Any]:
-    state = _state(data, access)
-    state.clear()
-    state.upload = moved_uploads(data, access)
-    return {}
-
-
-def forget_dataset(data: Mapping[str, Any], access: Access) -> dict[str, Any]:
-    _state(data, access).clear()
-    return {}
+def describe_data(data: Mapping[str, Any], access: Access) -> dict[str, Any]:
+    page = validate_known(PageData, data, "field")
+    return names_in(open_data(_source(page, access), access), page.columns, page.encoding or None, access)
 
 
 def begin_audit(data: Mapping[str, Any], access: Access) -> dict[str, Any]:
+    """Returns the key by which the other calls name the audit."""
     page = validate_known(PageAudit, data, "field")
-    state = _state(data, access)
     request = Request(
         [*map(parse_lane, page.lanes)],
-        _pairs(page.columns, "prompt=question"),
-        _pairs(page.roles, "assistant=bot"),
+        page.columns,
+        page.roles,
         _dataset_info(page.dataset_info),
-        page.encoding.strip() or None,
+        page.encoding or None,
         page.sample,
         jobs=1 if access.public else None,
         keeps_previews=True,
     )
-    source = _source(page, state)
-    STATES.start(state, lambda: Run(source, request, access), access)
-    return {}
+    source = _source(page, access)
+    key = hashlib.sha256(json.dumps([page.model_dump(), access.runs_repo_code]).encode()).hexdigest()
+    AUDITS.begin(Place(_visit(data), bool(page.sample_file)), key, lambda: Run(source, request, access), access)
+    return {"audit": key}
 
 
 def follow_audit(data: Mapping[str, Any], access: Access) -> dict[str, Any]:
     job = _job(data, access)
     if data.get("cancel"):
         job.stop.set()
-    if not job.finished.done():
+    if not wait([job.finished], _POLL_SECONDS).done:
         return {"progress": str(job.progress or "Reading…"), "done": job.progress and job.progress.done}
-    outcome = job.finished.result()[1]
+    run, outcome = job.finished.result()
     return {
         "html": audit_html(outcome, "page"),
-        "lanes": [lane.lane.to_dict() for lane in outcome.lanes],
-        "fixes": [[f.fix and f.fix.case.lanes[0].to_dict() for f in lane.findings] for lane in outcome.lanes],
+        "rows": len(outcome.summary),
+        "is_stopped": outcome.coverage.was_interrupted,
+        "lanes": [*map(_for_page, run.request.lanes or [Lane()], outcome.lanes)],
         "rules": sorted({cause.rule for lane in outcome.lanes for cause in lane.summary.groups}),
     }
 
 
 def list_rows(data: Mapping[str, Any], access: Access) -> dict[str, Any]:
-    query = validate_known(RowsQuery, data, "field")
-    run, outcome = _finished(data, access)
-    found = run.rows_holding(query.search, max(outcome.coverage.numbers, default=-1) + 1) if query.search else []
-    return {"html": rows_html(_job(data, access).table, query, outcome, found)}
+    query, job = validate_known(RowsQuery, data, "field"), _job(data, access)
+    _, outcome = _finished(data, access)
+    return {"html": rows_html(job.table, query, outcome, job.rows_holding(query.search))}
 
 
 def read_row(data: Mapping[str, Any], access: Access) -> dict[str, Any]:
@@ -121,7 +109,7 @@ def read_row(data: Mapping[str, Any], access: Access) -> dict[str, Any]:
         raise InspectorError(f"Row {number:,} cannot be opened. {problem}") from None
     if row is None:
         raise InspectorError("The data no longer has that row. Audit it again.")
-    return {"example": json.dumps(row, ensure_ascii=False, indent=2)}
+    return {"example": example_text(row), "usual_recipe": _usual_recipe(row, access)}
 
 
 def export_audit(data: Mapping[str, Any], access: Access) -> dict[str, Any]:
@@ -135,14 +123,40 @@ def export_audit(data: Mapping[str, Any], access: Access) -> dict[str, Any]:
         return {"text": path.read_text(encoding="utf-8")}
 
 
-def _state(data: Mapping[str, Any], access: Access) -> AuditState:
-    return STATES.of(str(data.get("visit")), access)
+class _Forgotten(Settings):
+    uploads: list[str]
+
+
+def forget_datasets(data: Mapping[str, Any], access: Access) -> dict[str, Any]:
+    AUDITS.forget(Place(_visit(data), False))
+    for upload in validate_known(_Forgotten, data, "field").uploads:
+        if folder := kept(upload, access):
+            shutil.rmtree(folder, ignore_errors=True)
+    return {}
+
+
+HANDLERS = (describe_data, begin_audit, follow_audit, list_rows, read_row, export_audit, forget_datasets)
+
+
+def _for_page(asked: Lane, audit: LaneAudit) -> dict[str, Any]:
+    """`decided` is what the audit settled for this data, and what one of its rows needs to give the same result."""
+    return {
+        "decided": changes(asked, audit.lane),
+        "fixes": [found.fix and split_changes(audit.lane, found.fix.case.lanes[0]) for found in audit.findings],
+    }
+
+
+def _usual_recipe(row: Mapping[str, Any], access: Access) -> str:
+    """The one that this row would get by itself, where the dataset's first row chose for all."""
+    return recipes.choose(Lane(), read_example(row, access.limits, any_keys=True))[0].pinned
+
+
+def _visit(data: Mapping[str, Any]) -> str:
+    return str(data.get("visit"))
 
 
 def _job(data: Mapping[str, Any], access: Access) -> Job:
-    if (job := _state(data, access).job) is None:
-        raise InspectorError("The server no longer holds this audit. Choose the data again.")
-    return job
+    return AUDITS.find(_visit(data), str(data.get("audit")), access)
 
 
 def _finished(data: Mapping[str, Any], access: Access) -> tuple[Run, Outcome]:
@@ -151,14 +165,16 @@ def _finished(data: Mapping[str, Any], access: Access) -> tuple[Run, Outcome]:
     return job.finished.result()
 
 
-def _source(page: PageAudit, state: AuditState) -> Data | str:
-    if page.sample_file in [entry.dataset for entry in gallery.DATASETS] and page.sample_file:
+def _source(page: PageData, access: Access) -> Data | str:
+    if page.sample_file:
+        if page.sample_file not in [entry.dataset for entry in gallery.DATASETS]:
+            raise InspectorError("This server has no such sample. Reload the page.")
         return open_files([SAMPLES / page.sample_file])
     if page.path:
         return page.path
-    if not (paths := [*state.upload.glob("*")] if state.upload else []):
+    if (folder := kept(page.upload, access)) is None:
         raise InspectorError("The server no longer holds the upload. Choose the file again.")
-    return open_files(paths)
+    return open_files([*folder.iterdir()])
 
 
 def _dataset_info(text: str | None) -> dict[str, Any] | None:
@@ -167,11 +183,3 @@ def _dataset_info(text: str | None) -> dict[str, Any] | None:
     if not isinstance(info := parse_json(text, "dataset_info.json"), dict):
         raise InspectorError('dataset_info.json must be a JSON object, such as {"my_data": {"file_name": "a.json"}}.')
     return info
-
-
-def _pairs(typed: str, example: str) -> dict[str, str]:
-    pairs = [pair.partition("=") for pair in re.split("[,;\n]", typed) if pair.strip()]
-    for usual, equals, _ in pairs:
-        if not equals:
-            raise InspectorError(f"{usual.strip()!r} has no =. Write pairs such as {example}, with commas between.")
-    return {usual.strip(): own.strip() for usual, _, own in pairs}

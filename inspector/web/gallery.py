@@ -23,8 +23,10 @@ def _case(example: Any, *lanes: dict[str, Any]) -> dict[str, Any]:
     return {"example": example, "lanes": [{"tokenizer": BUILTIN, **lane} for lane in lanes]}
 
 
-OPENING = _case(samples.SPACE_AT_SEAM, {"recipe": "joint"}, {"recipe": "separate"})
-OPENING_DOWNLOAD = {"tokenizer": samples.SMOL}
+OPENING = Entry(
+    "The space that merges at the seam",
+    _case(samples.SPACE_AT_SEAM, {"recipe": "joint"}, {"recipe": "separate"}, {"tokenizer": samples.SMOL}),
+)
 
 EMPTIED = Entry("The dataset that empties", example_case(RULES["dataset-empty"]), "preferences.json")
 DATASETS = [
@@ -34,7 +36,7 @@ DATASETS = [
 ]
 
 STORIES = [
-    Entry("The space that merges at the seam", OPENING),
+    OPENING,
     Entry("Word pieces that are split again", example_case(RULES["pretokenized-resplit"])),
     Entry("Template markers that are not tokens", example_case(RULES["marker-split"])),
     EMPTIED,
@@ -56,4 +58,4 @@ def groups() -> dict[str, list[Entry]]:
         Entry(name, example_case(rule), EMPTIED.dataset if rule.explanation.needs_dataset else None)
         for name, rule in sorted(RULES.items())
     ]
-    return {"Stories": STORIES, "One for each rule": rules}
+    return {"Faults that people met": STORIES, "One for each rule": rules}

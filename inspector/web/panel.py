@@ -1,4 +1,4 @@
-"""Mounts one of our scripts in the page, with the server functions that it calls."""
+"""Mounts our script in Gradio's page, with the server functions that it calls."""
 
 import sys
 import traceback
@@ -22,15 +22,15 @@ Handler = Callable[[Mapping[str, Any], Access], Mapping[str, Any]]
 """Takes what the script sent. An `InspectorError` reaches the script as `{"error": message}`."""
 
 
-def panel(script: str, hosting: Hosting, *handlers: Handler) -> gr.HTML:
-    """Calls `mount(element, server, upload)` of `static/<script>.js`.
+def panel(hosting: Hosting, *handlers: Handler) -> gr.HTML:
+    """Calls `mount(element, server, upload)` of `static/page/main.js`.
 
     The template is fixed: Gradio evaluates templates as JavaScript, so no user's text may pass through one.
     """
     return gr.HTML(
-        html_template=f'<div class="ti" id="ti-{script}"></div>',
-        js_on_load=f'import(new URL("{STATIC_ROUTE}/panel.js", document.baseURI))'
-        f'.then((panel) => panel.start("{script}", element.querySelector(".ti"), server, upload));',
+        html_template='<div class="ti" id="ti-page"></div>',
+        js_on_load=f'import(new URL("{STATIC_ROUTE}/page/main.js", document.baseURI))'
+        '.then((page) => page.mount(element.querySelector(".ti"), server, upload));',
         apply_default_css=False,
         server_functions=[_served(handler, hosting) for handler in handlers],
     )
@@ -42,7 +42,7 @@ def answer_of(handler: Handler, data: Any, hosting: Hosting) -> Mapping[str, Any
         if not isinstance(data, dict):
             raise InspectorError("The request is no JSON object. Reload the page.")
         check_depth(data, hosting.limits.json_depth, "The request", wrapping=_WRAPPING_LEVELS)
-        token, withholds_code = str(data.get("hub_token") or ""), bool(data.get("withholds_code"))
+        token, withholds_code = str(data.get("hub_token") or ""), data.get("trusts_code") is not True
         answer = handler(data, hosting.access(str(data.get("visit")), token, withholds_code=withholds_code))
     except InspectorError as error:
         answer = {"error": str(error)}

@@ -4,6 +4,7 @@ import base64
 import json
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from pydantic import Field
@@ -21,6 +22,8 @@ from inspector.sharing.png import case_chunk
 from inspector.sharing.portable import absent_name, case_text, portable
 from inspector.views.picture import SCALE, WIDTH, picture_html
 from inspector.views.wording import letter
+from inspector.web.inspect_tab import example_text
+from inspector.web.kinds import is_link
 
 
 class SharedView(Settings):
@@ -74,22 +77,23 @@ def as_case(data: Mapping[str, Any], access: Access) -> dict[str, Any]:
 
 
 def open_case(data: Mapping[str, Any], access: Access) -> dict[str, Any]:
-    """From a `link`, or the `text` of a file. Nothing is loaded here."""
-    text = str(data.get("text", ""))
-    if "link" in data:
-        text = decode_text(case_in_link(str(data["link"]), access.limits.case_bytes), "The case in this link")
+    """From a `link`, or the `text` of a file, which may be a link too. Nothing is loaded here."""
+    text = str(data.get("link", data.get("text", "")))
+    if "link" in data or is_link(text):
+        text = decode_text(case_in_link(text, access.limits.case_bytes), "The case in this link")
     document = read_pasted(text)
     check_depth(document, access.limits.json_depth, "The case", wrapping=2)
-    case = parse_case(document)
+    whole = parse_case(document)
+    case = replace(whole, lanes=whole.lanes[: access.limits.lanes])
     example, _ = admit(case, access)
     view = document.get("view") if case.example is not document else None
     known = {key: view[key] for key in SharedView.model_fields if key in view} if isinstance(view, dict) else {}
     return {
-        "example": json.dumps(example.row, ensure_ascii=False, indent=2),
+        "example": example_text(example.row),
         "lanes": [lane.to_dict() for lane in case.lanes],
         "view": validate(SharedView, known, "view's field").model_dump(),
         "absent": _absent(case),
-        "may_run_code": access.runs_repo_code,
+        "lanes_left_out": len(whole.lanes) - len(case.lanes),
     }
 
 

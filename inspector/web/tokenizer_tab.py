@@ -17,8 +17,6 @@ from inspector.tokenizer.vocabulary import search
 from inspector.views import wording
 from inspector.views.script_chart import script_chart
 from inspector.views.tokenizer_html import check_html, diff_html, summary_html, vocabulary_html
-from inspector.web.hosting import Hosting
-from inspector.web.panel import panel
 
 
 class Search(Settings):
@@ -27,13 +25,9 @@ class Search(Settings):
     page: int = 0
 
 
-def build(hosting: Hosting) -> None:
-    panel("tokenizer", hosting, describe, check_lane, compare_lanes, search_vocabulary, chart_scripts)
-
-
 def describe(data: Mapping[str, Any], access: Access) -> dict[str, Any]:
     summary = summarize(LaneTokenizer(parse_lane(data.get("lane")), access))
-    return {"html": summary_html(summary), "most_lanes": access.limits.lanes}
+    return {"html": summary_html(summary)}
 
 
 def check_lane(data: Mapping[str, Any], access: Access) -> dict[str, Any]:
@@ -61,6 +55,9 @@ def chart_scripts(data: Mapping[str, Any], access: Access) -> dict[str, Any]:
             summary = summarize(LaneTokenizer(parse_lane(fields), access))
             names.setdefault(summary.engine, f"{wording.letter(number)} {summary.name}")
     return {"figure": json.loads(script_chart({name: engine for engine, name in names.items()}).to_json())}
+
+
+HANDLERS = (describe, check_lane, compare_lanes, search_vocabulary, chart_scripts)
 
 
 def _without_recipe(fields: object) -> Lane:

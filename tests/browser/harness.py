@@ -1,5 +1,7 @@
 """Starts the real app and a real Chromium, both on loopback."""
 
+import base64
+import json
 import os
 import shutil
 import socket
@@ -13,7 +15,8 @@ from pathlib import Path
 from playwright.sync_api import expect, sync_playwright
 
 ROOT = Path(__file__).parents[2]
-PATIENCE_SECONDS = 120
+_ONLY_LOOPBACK = ["--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
+PATIENCE_SECONDS = int(os.environ.get("INSPECTOR_TEST_PATIENCE", 120))
 expect.set_options(timeout=PATIENCE_SECONDS * 1000 / 2)
 
 
@@ -51,43 +54,152 @@ def wait_for_port(server, port, log):
 @contextmanager
 def chromium():
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=_ONLY_LOOPBACK)
         yield browser
         browser.close()
 
 
 @contextmanager
-def opened(browser, url, **context_options):
-    """The page once its lanes have loaded. A script error or a request to another host fails the test."""
-    options = {"viewport": {"width": 1280, "height": 800}, "permissions": ["clipboard-read", "clipboard-write"]}
-    with browser.new_context(**{**options, **context_options}) as context:
+def profile(browser, **options):
+    """Its tabs share a cache, which spares each of them Gradio's scripts. A tab's state is its own."""
+    usual = {"viewport": {"width": 1280, "height": 800}, "permissions": ["clipboard-read", "clipboard-write"]}
+    with browser.new_context(**{**usual, **options}) as context:
         context.set_default_timeout(PATIENCE_SECONDS * 1000)
-        page, problems = context.new_page(), []
-        page.on("pageerror", lambda error: problems.append(str(error)))
-        is_ours = ("http://127.0.0.1:", "data:", "blob:")
+        yield context
+
+
+@contextmanager
+def opened(context, url, may_ask=()):
+    """The page once its lanes have loaded. A script error or a request to another host fails the test."""
+    with context.new_page() as page:
+        problems = []
+        page.on("pageerror", lambda error: problems.append(error.stack))
+        is_ours = ("http://127.0.0.1:", "data:", "blob:", *may_ask)
         page.on("request", lambda request: request.url.startswith(is_ours) or problems.append(request.url))
         page.goto(url)
-        page.wait_for_selector("#ti-report .ti-verdict")
-        expect(page.locator(".ti-loading")).to_have_count(0)
-        yield page
-        assert problems == []
+        try:
+            settle(page)
+            yield page
+        finally:
+            assert not problems, problems
 
 
-def paste_example(page, text):
-    page.get_by_label("Shape of the example").select_option("Paste or JSON")
-    page.locator("#ti-example textarea").fill(text)
+def settle(page):
+    """Waits until what the page shows is the answer to what it was last given."""
+    is_idle = "#ti-page:has(#ti-setup):not(:has([aria-busy=true]))"
+    page.wait_for_function("(selector) => document.querySelector(selector)", arg=is_idle)
+
+
+def reload(page):
+    page.reload()
+    settle(page)
+
+
+def press(within, name):
+    within.get_by_role("button", name=name, exact=True).click()
+
+
+def box(within, name):
+    return within.get_by_role("textbox", name=name, exact=True)
+
+
+def choose(within, name, option):
+    within.get_by_role("combobox", name=name, exact=True).select_option(option)
+
+
+def enter(within, name, text):
+    field = within.get_by_label(name, exact=True).locator("visible=true").and_(within.locator("input"))
+    field.fill(str(text))
+    field.press("Enter")
+
+
+def show_tab(page, name):
+    page.get_by_role("tab", name=name).click()
+    return page.locator(f"#ti-{name.lower()}")
+
+
+def setup(page):
+    return page.locator("#ti-setup")
+
+
+def toast(page):
+    return page.locator(".ti-messages")
+
+
+def verdict(page):
+    return page.locator(".ti-result .ti-verdict").first
 
 
 def finding(page, rule):
-    return page.locator(f'#ti-report [data-rule="{rule}"]')
+    return page.locator(f'.ti-result [data-rule="{rule}"]')
 
 
-def edit_lane(page, number):
-    page.locator(".ti-lane-title").nth(number).click()
-    return page.locator(".ti-lane-settings")
+def chips(page, lane):
+    return page.locator(f'#ti-report [data-at^="{lane} "]')
 
 
-def set_source(settings, source):
-    box = settings.get_by_role("combobox", name="Tokenizer")
-    box.fill(str(source))
-    box.press("Enter")
+def set_trainer(within, name):
+    """By its name, whichever release is the newest."""
+    choice = within.get_by_role("combobox", name="Trainer")
+    choice.select_option(next(text for text in choice.locator("option").all_inner_texts() if text.startswith(name)))
+
+
+def open_panel(within, name):
+    opener = within.locator(".ti-opener").get_by_role("button", name=name)
+    if opener.get_attribute("aria-expanded") != "true":
+        opener.click()
+    return within.locator(".ti-panel")
+
+
+def use_config(within, text):
+    panel = open_panel(within, "From a config")
+    panel.get_by_label("Config or command").fill(text)
+    with within.page.expect_response(lambda response: "fill_lane" in (response.request.post_data or "")):
+        press(panel, "Use this config")
+    panel.locator("[role=status], [role=alert]").wait_for()
+
+
+def edit_lane(page, letter):
+    opener = page.get_by_role("button", name=f"Edit lane {letter}")
+    if opener.get_attribute("aria-expanded") != "true":
+        opener.click()
+    return page.locator("#ti-lanes .ti-lane-form")
+
+
+def open_sample(page, title):
+    page.locator(".ti-toolbar").get_by_text("Samples", exact=True).click()
+    page.locator(".ti-menu").get_by_role("button", name=title).click()
+
+
+def paste_example(page, example):
+    choose(page, "Shape of the example", "Paste or JSON")
+    page.locator("#ti-example textarea").fill(example if isinstance(example, str) else json.dumps(example))
+
+
+def as_file(name, content):
+    """Rows become JSON Lines."""
+    content = "".join(json.dumps(row) + "\n" for row in content) if isinstance(content, list) else content
+    return {"name": name, "mimeType": "text/plain", "buffer": content.encode() if isinstance(content, str) else content}
+
+
+def upload(within, button, *files):
+    with getattr(within, "page", within).expect_file_chooser() as chooser:
+        press(within, button)
+    chooser.value.set_files([*files])
+
+
+def drop(page, *files, waits=True):
+    script = """(files) => {
+        const dataTransfer = new DataTransfer();
+        for (const [name, data] of files) dataTransfer.items.add(new File([Uint8Array.fromBase64(data)], name));
+        document.body.dispatchEvent(new DragEvent("drop", { dataTransfer, bubbles: true, cancelable: true }));
+    }"""
+    page.evaluate(script, [[file["name"], base64.b64encode(file["buffer"]).decode()] for file in files])
+    if waits:
+        settle(page)
+
+
+def downloaded(within, button):
+    with getattr(within, "page", within).expect_download() as download:
+        press(within, button)
+    return download.value.path().read_bytes()

@@ -1,117 +1,210 @@
 import csv
 import json
 
+import pytest
 from playwright.sync_api import expect
 
-from tests.browser.harness import finding, set_source
+import inspector
+from tests.browser.harness import (
+    as_file,
+    choose,
+    downloaded,
+    drop,
+    enter,
+    finding,
+    open_sample,
+    press,
+    set_trainer,
+    settle,
+    setup,
+    show_tab,
+    toast,
+    upload,
+    use_config,
+    verdict,
+)
 from tests.support import chat, saved_lines
 
-
-def dataset_tab(page):
-    page.get_by_role("tab", name="Dataset").click()
-    page.wait_for_selector("#ti-dataset-lanes .ti-lane")
-    return page.locator("#ti-dataset")
-
-
-def upload(tab, *paths):
-    tab.locator("#ti-dataset-file").set_input_files(paths)
+UPLOAD = "Upload a dataset…"
+PAIRS = [{"instruction": f"Say {n}.", "chosen": f"It is {n}.", "rejected": "No."} for n in range(30)]
+# More rows than are audited again unasked.
+MANY = [{"prompt": "Count:", "completion": " one" * (1 + n % 40)} for n in range(2100)]
 
 
-def column(tab, number):
-    return tab.locator(f"#ti-audit-rows td:nth-child({number})")
+@pytest.fixture
+def tab(page):
+    show_tab(page, "Dataset")
+    return page
 
 
-def test_an_upload_that_the_old_trainer_empties_names_the_cause_and_opens_a_row(page, shared):
+def column(page, number):
+    return page.locator(f"#ti-audit-rows td:nth-child({number})")
+
+
+def funnel(page):
+    return page.locator(".ti-funnels")
+
+
+def test_an_upload_that_the_old_trainer_empties_names_the_cause_and_opens_a_row(tab, shared):
     data = shared / "data/datasets/llama-factory/dpo_zh_demo.json"
-    tab = dataset_tab(page)
-    tab.get_by_label("Remove lane B").click()
-    tab.locator(".ti-lane-title").click()
-    settings = tab.locator(".ti-lane-settings")
-    set_source(settings, shared / "data/tokenizers/qwen2")
-    settings.get_by_text("Fill from a trainer's config").click()
-    settings.get_by_label("Config").fill("llamafactory-cli train --stage rm --template qwen --cutoff_len 1024")
-    settings.get_by_role("button", name="Fill this lane").click()
-    expect(tab.locator(".ti-lane-title")).to_contain_text("limit 1024")
-    settings.get_by_role("combobox", name="Recipe").select_option("llama-factory@0.7.1")
-    upload(tab, data)
+    enter(setup(tab), "Tokenizer", shared / "data/tokenizers/qwen2")
+    use_config(setup(tab), "llamafactory-cli train --stage rm --template qwen --cutoff_len 1024")
+    set_trainer(setup(tab), "llama-factory@0.7.1")
+    upload(tab, UPLOAD, data)
 
-    expect(tab.locator(".ti-verdict")).to_contain_text("All 50 rows are dropped under llama-factory@0.7.1:")
-    expect(tab.locator(".ti-verdict")).to_contain_text("does not read chosen")
-    emptied = tab.locator('[data-rule="dataset-empty"]')
+    expect(verdict(tab)).to_contain_text("All 50 rows are dropped under llama-factory@0.7.1:")
+    expect(verdict(tab)).to_contain_text("does not read chosen")
+    emptied = finding(tab, "dataset-empty")
     expect(emptied).to_contain_text("StopIteration")
     expect(emptied).to_contain_text("keeps all 50 rows")
 
     emptied.locator('[data-row="1"]').click()
-    expect(finding(page, "row-dropped")).to_be_visible()
-    assert json.loads(page.locator("#ti-example textarea").input_value()) == json.loads(data.read_bytes())[1]
+    expect(tab.locator("#ti-report [data-rule=row-dropped]")).to_be_visible()
+    assert json.loads(tab.locator("#ti-example textarea").input_value()) == json.loads(data.read_bytes())[1]
 
 
-def test_the_gallery_story_audits_a_sample_and_its_fix_keeps_the_rows(page):
-    page.get_by_text("Examples", exact=True).click()
-    page.get_by_role("button", name="The dataset that empties").click()
-    tab = page.locator("#ti-dataset")
-    expect(tab.locator(".ti-verdict")).to_contain_text("All 12 rows are dropped")
-    tab.locator('[data-rule="dataset-empty"] [data-action="apply"]').click()
-    expect(tab.locator(".ti-step-left")).to_have_text("12 train")
+def test_a_samples_fix_keeps_its_rows_and_leaves_my_set_up_alone(page):
+    open_sample(page, "The dataset that empties")
+    press(finding(page, "dataset-empty"), "Apply")
+    expect(page.locator(".ti-step-left")).to_have_text("12 train")
+    expect(setup(page).get_by_label("Trainer", exact=True)).to_have_value("None chosen")
 
 
-def test_the_slider_foretells_the_next_audit_and_the_table_filters_sorts_and_downloads(page):
-    tab = dataset_tab(page)
-    tab.get_by_role("button", name="Chats with a few bad rows").click()
+def test_nothing_that_was_decided_for_one_dataset_reaches_the_next(tab):
+    use_config(setup(tab), "template: chatml\ncutoff_len: 256")
+    turns = [{"from": "human", "value": "Café?"}, {"from": "bot", "value": "Oui."}]
+    text = json.dumps({"Dialog": turns}, ensure_ascii=False) + "\n"
+    upload(tab, UPLOAD, as_file("chats.jsonl", (text * 3).encode("cp1252")))
+    expect(tab.get_by_role("alert")).to_contain_text("not UTF-8")
+    enter(tab, "Encoding", "cp1252")
+    choose(tab, "Column Dialog", "read as conversations")
+    choose(tab, "Role bot", "read as gpt")
+    drop(tab, as_file("dataset_info.json", '{"chats": {"file_name": "chats.jsonl", "formatting": "sharegpt"}}'))
+    expect(tab.locator(".ti-step-left")).to_have_text("3 train")
+    column(tab, 1).get_by_role("button").first.click()
+    expect(tab.locator("#ti-example")).to_contain_text("For this example only")
+    expect(tab.locator(".ti-sources")).to_contain_text("dataset_info=")
+    show_tab(tab, "Dataset")
+    press(tab, "Audit")
+    settle(tab)
+    choose(tab, "Stage", "sft")
+
+    upload(tab, UPLOAD, as_file("pairs.jsonl", PAIRS))
+    lane = {"recipe": "llama-factory", "max_length": 256, "options": {"template": "chatml"}}
+    expect(tab.locator(".ti-step-left")).to_have_text("30 train")
+    shown, fresh = json.loads(downloaded(tab, "JSON")), inspector.audit(PAIRS, lane).to_dict()
+    assert [shown[key] for key in ("lane", "rows", "tokens")] == [fresh[key] for key in ("lane", "rows", "tokens")]
+    expect(setup(tab).locator(".ti-tags span")).to_have_text(['template = "chatml"'])
+
+
+def test_a_fix_that_describes_the_data_stays_with_the_data(tab):
+    use_config(setup(tab), "stage: sft\ntemplate: chatml")
+    upload(tab, UPLOAD, as_file("pairs.jsonl", PAIRS))
+    press(finding(tab, "dataset-empty"), "Apply")
+    expect(tab.locator(".ti-step-left")).to_have_text("30 train")
+    expect(tab.locator("#ti-data .ti-tags")).to_contain_text("stage")
+    upload(tab, UPLOAD, as_file("answers.jsonl", [{"instruction": "Hi", "output": "Yo"}]))
+    expect(tab.locator(".ti-step-left")).to_have_text("1 train")
+
+
+def test_a_setting_that_was_changed_since_the_audit_outlasts_its_buttons(tab):
+    enter(setup(tab), "Length limit", 20)
+    upload(tab, UPLOAD, as_file("many.jsonl", MANY))
+    expect(funnel(tab)).to_contain_text("offsets · max_length=20")
+    set_trainer(setup(tab), "separate")
+    expect(tab.locator(".ti-outdated")).to_be_visible()
+    tab.locator("#ti-audit").get_by_label("Length limit").fill("28")
+    limit = json.loads(tab.locator("[data-stops]").get_attribute("data-stops"))[28][0]
+    press(tab, "Audit at this limit")
+    expect(funnel(tab)).to_contain_text(f"separate · max_length={limit}")
+    set_trainer(setup(tab), "joint")
+    press(tab.locator(".ti-finding", has_text="raise the limit").first, "Apply")
+    expect(funnel(tab)).to_contain_text("joint · max_length=")
+    expect(funnel(tab)).not_to_contain_text(f"max_length={limit}")
+
+
+def test_the_slider_foretells_the_next_audit_and_the_table_filters_sorts_and_downloads(tab):
+    press(tab.locator("#ti-data"), "Chats with a few bad rows")
     expect(tab.locator(".ti-chart .main-svg").first).to_be_visible()
-    tab.get_by_label("Length limit").fill("18")
+    tab.locator("#ti-audit").get_by_label("Length limit").fill("18")
     foretold = tab.locator("output").inner_text()
     cut = int(foretold.split(": ")[1].split()[0])
-    tab.get_by_role("button", name="Audit at this limit").click()
+    press(tab, "Audit at this limit")
     expect(tab.locator(".ti-step-left")).to_contain_text(f"({cut} of the kept rows are cut)")
 
-    tab.get_by_label("Which rows").select_option("Dropped")
+    choose(tab, "Which rows", "Dropped")
     expect(column(tab, 1)).to_have_text(["3", "6", "9"])
     tab.locator("[data-sort=row]").click()
     expect(column(tab, 1)).to_have_text(["9", "6", "3"])
-    tab.get_by_label("Search this table").fill("json")
+    tab.get_by_label("Search the rows").fill("json")
     expect(column(tab, 1)).to_have_text(["6"])
     column(tab, 1).get_by_role("button").click()
-    expect(tab.get_by_role("alert")).to_contain_text("Row 6 cannot be opened. The row is not valid JSON")
+    expect(toast(tab)).to_contain_text("Row 6 cannot be opened. The row is not valid JSON")
+    press(tab, "Close this message")
 
-    with page.expect_download() as download:
-        tab.get_by_role("button", name="Rows (CSV)").click()
-    fates = [row["fate"] for row in csv.DictReader(download.value.path().read_text().splitlines())]
+    fates = [row["fate"] for row in csv.DictReader(downloaded(tab, "Rows (CSV)").decode().splitlines())]
     assert (len(fates), fates.count("dropped"), fates.count("truncated")) == (18, 3, cut)
 
 
-def test_the_saved_report_draws_its_charts_and_moves_its_slider_with_no_server(page, tmp_path):
-    tab = dataset_tab(page)
-    tab.get_by_role("button", name="Chats with a few bad rows").click()
-    with page.expect_download() as download:
-        tab.get_by_role("button", name="Report (HTML)").click()
-    page.context.set_offline(True)
-    page.set_content(download.value.path().read_text(encoding="utf-8"))
-    expect(page.locator(".ti-chart.js-plotly-plot")).to_have_count(2)
-    page.get_by_role("button", name="Suggested").click()
-    expect(page.locator("output")).to_contain_text("0 rows cut")
+def test_the_saved_report_draws_its_charts_and_moves_its_slider_with_no_server(tab):
+    press(tab.locator("#ti-data"), "Chats with a few bad rows")
+    report = downloaded(tab, "Report (HTML)").decode()
+    with tab.context.new_page() as alone:
+        alone.route("**", lambda route: route.abort())
+        alone.set_content(report)
+        expect(alone.locator(".ti-chart.js-plotly-plot")).to_have_count(2)
+        press(alone, "Suggested")
+        expect(alone.locator("output")).to_contain_text("0 rows cut")
 
 
-def test_unknown_columns_are_named_and_can_be_mapped_and_a_cell_stays_text(page, tmp_path):
-    (path := tmp_path / "own.csv").write_text("Frage;Antwort\n<img src=x onerror=boom()>;007\n")
-    tab = dataset_tab(page)
-    upload(tab, path)
+def test_unknown_columns_are_mapped_by_dropdowns_and_a_cell_stays_text(tab):
+    upload(tab, UPLOAD, as_file("own.csv", "Frage;Antwort\n<img src=x onerror=boom()>;007\n"))
     expect(tab.get_by_role("alert")).to_contain_text("Frage")
-    tab.get_by_label("Columns (--column)").fill("prompt=Frage, completion=Antwort")
-    tab.get_by_role("button", name="Audit", exact=True).click()
+    choose(tab, "Column Frage", "read as prompt")
+    choose(tab, "Column Antwort", "read as completion")
     expect(column(tab, 7)).to_have_text("<img src=x onerror=boom()> | 007")
 
 
-def test_a_newcomers_data_is_not_blamed_for_the_opening_examples_recipes(page, tmp_path):
-    tab = dataset_tab(page)
-    upload(tab, saved_lines(tmp_path / "sound.jsonl", [chat("Why?", "Because.")] * 2))
-    expect(tab.locator(".ti-verdict")).to_contain_text("No fault found in 2 rows")
-    expect(tab.locator("#ti-audit")).to_contain_text("These counts are for the built-in tokenizer")
+def test_two_roles_can_both_be_the_assistants_and_a_word_deep_in_a_row_is_found(tab):
+    def row(role, text):
+        return {"messages": [{"role": "user", "content": "Hi"}, {"role": role, "content": text}]}
+
+    upload(tab, UPLOAD, as_file("roles.jsonl", [row("bot", "Yo"), row("ai", "word " * 50 + "zebra")]))
+    for role in ("bot", "ai"):
+        choose(tab, f"Role {role}", "read as assistant")
+    expect(verdict(tab)).to_contain_text("No fault found in 2 rows")
+    tab.get_by_label("Search the rows").fill("Zebra")
+    expect(column(tab, 1)).to_have_text(["1"])
 
 
-def test_progress_shows_and_cancel_reports_what_was_covered(page, tmp_path):
-    tab = dataset_tab(page)
-    upload(tab, saved_lines(tmp_path / "long.jsonl", [chat("Why?", "Because.")] * 200_000))
-    expect(tab.locator(".ti-progress")).to_contain_text("left")
-    tab.get_by_role("button", name="Cancel").click()
+def test_deleting_the_upload_takes_its_result_and_its_downloads_along(tab):
+    upload(tab, UPLOAD, as_file("sound.jsonl", [chat("Why?", "Because.")]))
+    expect(tab.get_by_role("button", name="Rows (CSV)")).to_be_visible()
+    press(tab, "Delete the upload")
+    expect(tab.locator(".ti-result :is(.ti-verdict, button, table)")).to_have_count(0)
+    press(tab, "Undo")
+    expect(tab.get_by_role("alert")).to_contain_text("no longer holds the upload")
+
+
+def test_a_file_that_changes_on_disk_is_audited_again_on_return(tab, tmp_path):
+    enter(tab, "Or a path", saved_lines(tmp_path / "a.jsonl", [chat("Why?", "")]))
+    expect(verdict(tab)).to_contain_text("dropped")
+    saved_lines(tmp_path / "a.jsonl", [chat("Why?", "Because.")])
+    tab.evaluate("dispatchEvent(new Event('focus'))")
+    expect(verdict(tab)).to_contain_text("No fault found")
+
+
+def test_a_long_audit_outlasts_a_sample_and_a_reload_and_cancel_reports_what_it_covered(tab, tmp_path):
+    def rows_so_far():
+        expect(tab.locator(".ti-progress")).to_contain_text("left")
+        return int(tab.locator(".ti-progress").inner_text().split()[0].replace(",", ""))
+
+    enter(tab, "Or a path", saved_lines(tmp_path / "long.jsonl", [chat("Why?", "Because.")] * 500_000))
+    tab.wait_for_function("parseInt(document.querySelector('.ti-progress')?.textContent.replace(',', '')) > 1500")
+    press(tab.locator("#ti-data"), "Chats with a few bad rows")
+    press(tab, "Leave the sample")
+    before = rows_so_far()
+    tab.reload()
+    assert rows_so_far() >= before
+    press(tab, "Cancel")
     expect(tab.locator("#ti-audit")).to_contain_text("Stopped early: the figures cover")

@@ -1,5 +1,6 @@
 """The repository as a Hugging Face Space: https://huggingface.co/docs/hub/spaces-config-reference"""
 
+import json
 import shutil
 import subprocess
 import sys
@@ -10,14 +11,17 @@ import yaml
 from gradio_client import Client
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
+from playwright.sync_api import expect
 
 from inspector.rules.samples import CHAT, SPACE_AT_SEAM
-from tests.browser.harness import ROOT, finding, opened
+from inspector.sharing.link import fragment
+from tests.browser.harness import ROOT, as_file, drop, finding, opened, setup, toast
+from tests.tokenizer_files import tiny_json
 from tests.visitors import Visitor, public_server
 
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
 FRONT_MATTER = yaml.safe_load((ROOT / "README.md").read_text("utf-8").removeprefix("---\n").partition("\n---\n")[0])
-SPACE = {"SPACE_ID": "acme/inspector", "SPACE_HOST": "acme-inspector.hf.space"}
+SPACE = {"SYSTEM": "spaces", "SPACE_ID": "acme/inspector", "SPACE_HOST": "acme-inspector.hf.space"}
 
 
 def test_requirements_txt_holds_the_projects_dependencies():
@@ -50,13 +54,46 @@ def space(tmp_path_factory):
         yield running
 
 
-def test_the_space_serves_the_page_and_links_to_its_own_address(space, browser):
-    with opened(browser, space.url) as page:
+def on_space(context, url):
+    """There Gradio asks the Hub for the Space's header. The browser under test reaches no host but this one."""
+    return opened(context, url, may_ask=[f"https://huggingface.co/api/spaces/{SPACE['SPACE_ID']}"])
+
+
+def test_the_space_serves_the_page_and_links_to_its_own_address(space, context):
+    with on_space(context, space.url) as page:
         finding(page, "boundary-merge").first.wait_for()
         page.get_by_role("button", name="Copy link").click()
         page.get_by_text("Link copied").wait_for()
         assert page.evaluate("navigator.clipboard.readText()").startswith("https://acme-inspector.hf.space/#case=")
+        expect(toast(page)).not_to_contain_text("only here")
     assert "Traceback" not in space.log
+
+
+def test_a_case_with_more_lanes_than_the_space_allows_opens_with_those_that_fit(space, context):
+    case = {"example": SPACE_AT_SEAM, "lanes": [{"name": name} for name in "abcde"]}
+    with on_space(context, f"{space.url}/{fragment(json.dumps(case))}") as page:
+        expect(page.locator(".ti-sources strong")).to_have_text([*"abcd"])
+        expect(page.locator("#ti-lanes")).to_contain_text("4 lanes at most, so the last one of the case is left out")
+
+
+def test_two_visitors_upload_the_same_files_at_once(space, context):
+    """Both uploads have arrived before either visitor claims its own."""
+    claims = []
+
+    def hold_claims(route):
+        return claims.append(route) if "take_files" in route.request.post_data else route.continue_()
+
+    with on_space(context, space.url) as ann, on_space(context, space.url) as bob:
+        for page in (ann, bob):
+            page.route("**/component_server/", hold_claims)
+            with page.expect_request(lambda request: "take_files" in (request.post_data or "")):
+                drop(page, as_file("tokenizer.json", tiny_json()), waits=False)
+        bob.wait_for_function("true")
+        for claim in claims:
+            claim.continue_()
+        for page in (ann, bob):
+            expect(page.locator("#ti-tokenizer-summary")).to_contain_text("tokenizer.json")
+            expect(setup(page).locator(".ti-failure")).to_have_count(0)
 
 
 def test_the_space_is_public_and_has_its_endpoint(space):

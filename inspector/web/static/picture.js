@@ -1,8 +1,7 @@
-// Turns the server's picture document into a PNG, and finds the case in one. The format is that of sharing/png.py.
+// Turns the server's picture document into a PNG. The format is that of sharing/png.py.
 import { h } from "./dom.js";
 
 const HEADER_END = 33;
-const OPENING = "tEXttokenization-inspector\0";
 // A taller canvas comes out empty, and raises no error.
 const TALLEST = 32000;
 const NOT_XML = /[\0-\x08\v\f\x0e-\x1f\ufffe\uffff\p{Cs}]/gu;
@@ -30,18 +29,4 @@ async function laidOut(html, width) {
   const found = { markup: new XMLSerializer().serializeToString(documentElement), height: body.offsetHeight };
   frame.remove();
   return found;
-}
-
-// The text of a case file, or of the case inside a PNG; null for a PNG without one.
-export async function caseText(file) {
-  const buffer = await file.arrayBuffer();
-  const text = (start, end) => new TextDecoder().decode(buffer.slice(start, end));
-  const view = new DataView(buffer);
-  // PowerShell redirects into UTF-16.
-  if (text(1, 4) !== "PNG") return new TextDecoder(file.size > 1 && view.getUint16(0) === 0xfffe ? "utf-16le" : "utf-8").decode(buffer);
-  for (let at = 8; at + 8 < file.size; at += 12 + view.getUint32(at)) {
-    const start = at + 4 + OPENING.length;
-    if (text(at + 4, start) === OPENING) return text(start, at + 8 + view.getUint32(at));
-  }
-  return null;
 }

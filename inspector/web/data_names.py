@@ -1,0 +1,47 @@
+"""The names that a dataset uses for its columns, message keys and roles, for the dropdowns that map them."""
+
+from collections.abc import Iterator, Mapping
+from itertools import islice
+from typing import Any
+
+from inspector.core.access import Access
+from inspector.core.errors import InspectorError
+from inspector.dataset.columns import KNOWN_COLUMNS
+from inspector.dataset.mapping import Renaming, readable_rows
+from inspector.dataset.records import Reading, Record
+from inspector.dataset.sources import Data
+
+_MOST_ROWS, _MOST_CHARACTERS, _MOST_NAMES = 5000, 10_000_000, 40
+_COMMON_COLUMNS = ("prompt", "completion", "text", "messages", "conversations", "chosen", "rejected", "system")
+
+
+def names_in(data: Data, columns: Mapping[str, str], encoding: str | None, access: Access) -> dict[str, Any]:
+    """Of the first rows. `columns` may say which key of a message holds its role."""
+    try:
+        head = [*_head(data.records(Reading(access.limits, encoding, frozenset(columns.values()))))]
+    except LookupError:
+        raise InspectorError(f"Unknown encoding {encoding!r}.") from None
+    rows = [*readable_rows(head, Renaming())]
+    messages = [message for row in rows for message in _messages(row)]
+    role_keys = ("role", "from", columns.get("role"), columns.get("from"))
+    found = {
+        "columns": (name for row in rows for name in row),
+        "message_keys": (name for message in messages for name in message),
+        "roles": (role for message in messages for role in map(message.get, role_keys) if isinstance(role, str)),
+    }
+    usual = [*dict.fromkeys([*_COMMON_COLUMNS, *sorted(KNOWN_COLUMNS)])]
+    return {"usual_columns": usual} | {kind: [*dict.fromkeys(names)][:_MOST_NAMES] for kind, names in found.items()}
+
+
+def _head(records: Iterator[Record]) -> Iterator[Record]:
+    size = 0
+    for record in islice(records, _MOST_ROWS):
+        yield record
+        if (size := size + len(record.text)) > _MOST_CHARACTERS:
+            return
+
+
+def _messages(row: Mapping[str, Any]) -> Iterator[dict[Any, Any]]:
+    for name, value in row.items():
+        if isinstance(value, list) and name != "tools":
+            yield from (item for item in value if isinstance(item, dict))

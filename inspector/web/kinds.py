@@ -1,0 +1,109 @@
+"""Tells what a file or a pasted text is, so that one drop zone can take them all."""
+
+import json
+import re
+from contextlib import suppress
+from pathlib import Path
+from typing import Literal
+
+from inspector.core.access import Access
+from inspector.core.case import parse_case
+from inspector.core.errors import InspectorError
+from inspector.core.files import decode_text, read_bytes
+from inspector.dataset.readers import SUFFIXES, data_suffix
+from inspector.engines.archives import is_zip
+from inspector.engines.formats import CONFIGURATION_FILES, TEMPLATE_FOLDER, has_standard_name
+from inspector.inputs.pasted import read_pasted
+from inspector.inputs.rows import read_example
+from inspector.recipes.configs import is_command, read_config
+from inspector.sharing import link, png
+from inspector.web.uploads import holds_vocabulary
+
+Kind = Literal["example", "case", "dataset", "dataset_info", "config", "template", "tokenizer"]
+_BY_SUFFIX: dict[str, Kind] = {
+    **dict.fromkeys((".yaml", ".yml", ".sh", ".bat", ".ps1"), "config"),
+    **dict.fromkeys((".jinja", ".jinja2", ".j2"), "template"),
+    **dict.fromkeys((*(suffix for suffix in SUFFIXES if suffix != ".json"), ".gz"), "dataset"),
+    ".png": "case",
+}
+_GLANCE = 1_000_000
+_LINK = re.compile(rf"\s*\S*{link.MARK}\S+\s*")
+_LIST_OF_OBJECTS = re.compile(r"\s*\[\s*\{")
+_LINES_OF_OBJECTS = re.compile(r'\s*\{\s*".*\}[ \t\r]*\n\s*\{')
+_JINJA = re.compile(r"\s*\{[%{#]")
+
+
+def kind_of_file(path: Path, access: Access, *, is_alone: bool) -> Kind | None:
+    """Among other files, as in a model's folder, only a clear sign counts."""
+    name = path.name.lower()
+    if name == "dataset_info.json":
+        return "dataset_info"
+    if has_standard_name(path) or is_zip(path) or name.endswith(".gguf") or path.parent.name == TEMPLATE_FOLDER:
+        return "tokenizer"
+    if not is_alone and (name in CONFIGURATION_FILES or name.endswith(".py")):
+        return "tokenizer"
+    if kind := _BY_SUFFIX.get(data_suffix(path)) or _BY_SUFFIX.get(path.suffix.lower()):
+        return kind
+    with path.open("rb") as file:
+        head = file.read(_GLANCE)
+    if head.startswith(png.SIGNATURE):
+        return "case"
+    start = head.decode(json.detect_encoding(head), "ignore")
+    if _LINES_OF_OBJECTS.match(start) or (len(head) == _GLANCE and _LIST_OF_OBJECTS.match(start)):
+        return "dataset"
+    text = None
+    with suppress(InspectorError):
+        text = text_of(path, access)
+    if text is not None and (is_alone or name.endswith(".json")) and (kind := kind_of_text(text, access)):
+        return kind
+    if name in CONFIGURATION_FILES or holds_vocabulary(path):
+        return "tokenizer"
+    if is_alone and text is not None and _is_meant_as_example(text):
+        return "example"
+    return "dataset" if is_alone and data_suffix(path) in SUFFIXES else None
+
+
+def kind_of_text(text: str, access: Access) -> Kind | None:
+    if is_link(text):
+        return "case"
+    if _LINES_OF_OBJECTS.match(text):
+        return "dataset"
+    if _JINJA.match(text):
+        return "template"
+    try:
+        document = read_pasted(text)
+    except InspectorError:
+        if _LIST_OF_OBJECTS.match(text):
+            return "dataset"
+    else:
+        if holds_case(document):
+            return "case"
+        with suppress(InspectorError):
+            read_example(document, access.limits)
+            return "example"
+    with suppress(InspectorError):
+        read_config(text, access)
+        return "config"
+    return "config" if is_command(text) and not text.lstrip().startswith(("{", "[")) else None
+
+
+def is_link(text: str) -> bool:
+    return link.MARK in text and _LINK.fullmatch(text) is not None
+
+
+def holds_case(document: object) -> bool:
+    """Also one that is broken: opening it says how."""
+    try:
+        return parse_case(document).example is not document
+    except InspectorError:
+        return True
+
+
+def text_of(path: Path, access: Access) -> str:
+    data = read_bytes(path, access.limits.case_bytes)
+    return decode_text(png.case_in_png(data) if data.startswith(png.SIGNATURE) else data, path.name)
+
+
+def _is_meant_as_example(text: str) -> bool:
+    """A row with columns of its own, or ids that were printed in part. Inspect says what is wrong with it."""
+    return re.match(r"\s*(\{|\[|tensor\()", text) is not None or "input_ids" in text

@@ -1,0 +1,61 @@
+// Loads each lane's tokenizer in a request of its own, so that a download holds up no other lane.
+import { redraw } from "../drawing.js";
+import { BUILTIN } from "../state/lanes.js";
+import { call, hubToken, pause, retryPause } from "./calls.js";
+import { tokenizerStamp } from "./disk.js";
+
+// An override makes the server build a tokenizer, so it waits for a pause in typing.
+const OVERRIDE_PAUSE = 500;
+const TICK = 1000;
+
+/** @typedef {{ since?: number, template?: string | null, error?: string, wanted?: number }} Load */
+
+/** @type {Map<string, Load>} */
+const loads = new Map();
+
+/** @param {Lane} lane */
+const loadedPart = ({ tokenizer, loader, overrides }) => ({ tokenizer, loader, overrides });
+
+/** Starts it if need be. It has `since` while it runs. @param {Lane} lane @param {boolean} trustsCode @returns {Load} */
+export function loadOf(lane, trustsCode) {
+  const stamp = tokenizerStamp(lane);
+  if (stamp === undefined) return { since: Date.now() };
+  const request = { lane: loadedPart(lane), trusts_code: trustsCode };
+  const key = JSON.stringify([request, stamp, hubToken]);
+  const load = loads.get(key) ?? { since: Date.now() };
+  load.wanted = performance.now();
+  if (!loads.has(key)) run(key, load, request);
+  return load;
+}
+
+/** @param {string} key @param {Load} load @param {{ lane: ReturnType<typeof loadedPart> }} request */
+async function run(key, load, request) {
+  loads.set(key, load);
+  if (request.lane.overrides) {
+    await pause(OVERRIDE_PAUSE);
+    const now = performance.now();
+    await Promise.resolve(redraw());
+    if ((load.wanted ?? 0) < now) return void loads.delete(key);
+  }
+  const ticks = setInterval(redraw, TICK);
+  const answer = await call("load_lane", request);
+  clearInterval(ticks);
+  if (answer.lost) await retryPause().then(() => loads.delete(key));
+  else loads.set(key, answer);
+  redraw();
+}
+
+export function retryFailedLoads() {
+  for (const [key, { error }] of loads) if (error) loads.delete(key);
+  redraw();
+}
+
+/** The lanes that cannot be shown yet, as the server takes them. @param {Lane[]} lanes @param {boolean} trustsCode */
+export function waitingLanes(lanes, trustsCode) {
+  const entries = lanes.flatMap((lane, number) => {
+    const { since, error } = loadOf(lane, trustsCode);
+    const isInstant = lane.tokenizer === BUILTIN && !lane.overrides;
+    return (since && !isInstant) || error ? [[number, error ?? null]] : [];
+  });
+  return /** @type {Record<number, string | null>} */ (Object.fromEntries(entries));
+}

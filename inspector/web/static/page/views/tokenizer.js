@@ -1,0 +1,94 @@
+// The Tokenizer tab: one lane's summary, check and vocabulary, and how it compares with another.
+import { plot } from "../../plot.js";
+import { afterDrawing, el, redraw } from "../drawing.js";
+import { query } from "../server/calls.js";
+import { tokenizerStamp } from "../server/disk.js";
+import { loadOf } from "../server/loads.js";
+import { letter, nameOf, same, trustsCode } from "../state/lanes.js";
+import { complain } from "../state/notice.js";
+import { guestOf } from "../state/state.js";
+import { state } from "../state/store.js";
+import { card, link, problem, select, withText } from "./controls.js";
+import { addLaneToCompare, lanesCard } from "./lanes.js";
+import { resultIsDrawn } from "./reveal.js";
+
+/** @type {[string, string][]} */
+const MODES = [["text", "Text"], ["id", "Ids"], ["regex", "Regex"]];
+/** @type {Record<string, string>} */
+const HINTS = { text: "Part of a token, or a list of ids", id: "13, 198 or 100-120", regex: "^ [A-Z]\\w+$" };
+const CHART_NOTE = "One short passage in each script; lower is cheaper. Hatched bars include unknown tokens, which hide text.";
+const TYPING_PAUSE = 150;
+
+const QUERIES = {
+  summary: query("describe"),
+  check: query("check_lane", TYPING_PAUSE),
+  vocabulary: query("search_vocabulary"),
+  diff: query("compare_lanes", TYPING_PAUSE),
+  chart: query("chart_scripts", TYPING_PAUSE),
+};
+const canvas = Object.assign(document.createElement("div"), { role: "img", ariaLabel: "Bar chart of tokens per character by script" });
+/** @type {unknown} */
+let plotted;
+let chosen = { lane: "", other: "", query: "", mode: "text", page: 0 };
+
+/** @param {Partial<typeof chosen>} changes */
+function choose(changes) {
+  chosen = { ...chosen, page: 0, ...changes };
+  redraw();
+}
+
+/** What decides a lane's ids and chats, whatever its trainer. @param {Slot} slot */
+const tokenizerOf = ({ lane }) => [lane.tokenizer, lane.loader, lane.overrides, lane.template, lane.template_args];
+
+/** @param {Slot[]} slots */
+const about = (...slots) => ({ trusts_code: trustsCode(state.setup.includes(slots[0]) ? [...state.setup, ...slots] : slots), stamps: slots.map(({ lane }) => tokenizerStamp(lane)) });
+
+export function tokenizerTab() {
+  const guest = guestOf(state, "inspect");
+  /** @param {Slot[]} slots @param {string} group @returns {[Slot, string, string][]} */
+  const listed = (slots, group) => slots.map((slot, number) => [slot, `${letter(number)} · ${nameOf(slot.lane)}`, group]);
+  const choices = [...listed(state.setup, "Your lanes"), ...listed(guest?.slots ?? [], `The ${guest?.kind} on the Inspect tab`)];
+  const slot = choices.find(([{ id }]) => id === chosen.lane)?.[0] ?? state.setup[0];
+  const others = choices.filter(([other]) => !same(tokenizerOf(other), tokenizerOf(slot)));
+  const other = (others.find(([{ id }]) => id === chosen.other) ?? others.find(([each]) => state.setup.includes(each)))?.[0];
+  const { lane } = slot;
+  const { since, error } = loadOf(lane, about(slot).trusts_code);
+  const request = since || error ? null : { lane, ...about(slot) };
+  const charted = state.setup.includes(slot) || !guest ? state.setup : guest.slots;
+
+  const picker = choices.length > 1 && select(choices, slot, ({ id }) => choose({ lane: id }), { "aria-label": "Lane to show" });
+  /** @type {[Slot | undefined, string, string?][]} */
+  const otherChoices = other ? others : [[undefined, "Choose a lane"], ...others];
+  const otherPicker = others.length > 0 && select(otherChoices, other, (each) => choose({ other: each?.id }), { "aria-label": "Lane to compare with" });
+  const search = el(
+    "div.ti-search",
+    {},
+    el("input", { type: "search", value: chosen.query, spellcheck: "false", placeholder: HINTS[chosen.mode], "aria-label": "Search the vocabulary", oninput: withText((query) => choose({ query })) }),
+    select(MODES, chosen.mode, (mode) => choose({ mode }), { "aria-label": "Search by" }),
+  );
+  /** @param {{ target: HTMLElement }} event */
+  const onclick = ({ target: { dataset } }) => dataset.vocabularyPage && choose({ page: Number(dataset.vocabularyPage) });
+  const noDiff = el("p.ti-quiet", {}, "To see what differs between two tokenizers, ", link("add a lane", addLaneToCompare), " and give it the other one.");
+  const { query: text, mode, page } = chosen;
+  const cards = [
+    card("Check", {}, picker, problem(error) || part("check", request)),
+    card("Diff", {}, otherPicker, other ? part("diff", request && { lane, other: other.lane, ...about(slot, other) }) : noDiff),
+    card("Summary", { "data-half": true }, null, part("summary", request)),
+    card("Vocabulary", { onclick, "data-half": true }, null, search, part("vocabulary", request && { ...request, query: text, mode, page })),
+    card("Tokens per character", {}, null, part("chart", request && { lanes: charted.map((each) => each.lane), ...about(...charted) }), el("small", {}, CHART_NOTE)),
+  ];
+  return el("div.ti-workspace", {}, el("div.ti-inputs", {}, lanesCard()), el("div.ti-result.ti-tokenizer-report", {}, error ? cards[0] : cards));
+}
+
+/** A card's content. Each has a request of its own, so that a slow one holds up no other. @param {keyof typeof QUERIES} name @param {object | null} request */
+function part(name, request) {
+  const { answer: last, isCurrent } = QUERIES[name](request);
+  const answer = request ? last : {};
+  if (name === "check" && request && isCurrent) resultIsDrawn({ isFinal: true });
+  if (answer.figure && answer.figure !== plotted) {
+    plotted = answer.figure;
+    afterDrawing(() => plot(canvas, answer.figure).catch(() => complain("The chart could not be drawn. Reload the page.")));
+  }
+  const content = problem(answer.error) || (answer.figure ? canvas : answer.html && el("div", { html: answer.html }));
+  return el("div.ti-part", { id: `ti-tokenizer-${name}`, "aria-busy": !request || !isCurrent }, content);
+}
