@@ -29,6 +29,8 @@ def build(hosting: Hosting) -> gr.Blocks:
         page.build(hosting)
         api.build(hosting)
     built: gr.Blocks = blocks
+    # At a Space's own address, where links lead, Gradio would lay a badge over our buttons and fetch Google's fonts.
+    built.space_id = None
     return built
 
 

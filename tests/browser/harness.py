@@ -69,12 +69,12 @@ def profile(browser, **options):
 
 
 @contextmanager
-def opened(context, url, may_ask=()):
+def opened(context, url):
     """The page once its lanes have loaded. A script error or a request to another host fails the test."""
     with context.new_page() as page:
         problems = []
         page.on("pageerror", lambda error: problems.append(error.stack))
-        is_ours = ("http://127.0.0.1:", "data:", "blob:", *may_ask)
+        is_ours = ("http://127.0.0.1:", "data:", "blob:")
         page.on("request", lambda request: request.url.startswith(is_ours) or problems.append(request.url))
         page.goto(url)
         try:

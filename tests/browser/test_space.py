@@ -54,13 +54,8 @@ def space(tmp_path_factory):
         yield running
 
 
-def on_space(context, url):
-    """There Gradio asks the Hub for the Space's header. The browser under test reaches no host but this one."""
-    return opened(context, url, may_ask=[f"https://huggingface.co/api/spaces/{SPACE['SPACE_ID']}"])
-
-
 def test_the_space_serves_the_page_and_links_to_its_own_address(space, context):
-    with on_space(context, space.url) as page:
+    with opened(context, space.url) as page:
         finding(page, "boundary-merge").first.wait_for()
         page.get_by_role("button", name="Copy link").click()
         page.get_by_text("Link copied").wait_for()
@@ -71,7 +66,7 @@ def test_the_space_serves_the_page_and_links_to_its_own_address(space, context):
 
 def test_a_case_with_more_lanes_than_the_space_allows_opens_with_those_that_fit(space, context):
     case = {"example": SPACE_AT_SEAM, "lanes": [{"name": name} for name in "abcde"]}
-    with on_space(context, f"{space.url}/{fragment(json.dumps(case))}") as page:
+    with opened(context, f"{space.url}/{fragment(json.dumps(case))}") as page:
         expect(page.locator(".ti-sources strong")).to_have_text([*"abcd"])
         expect(page.locator("#ti-lanes")).to_contain_text("4 lanes at most, so the last one of the case is left out")
 
@@ -83,7 +78,7 @@ def test_two_visitors_upload_the_same_files_at_once(space, context):
     def hold_claims(route):
         return claims.append(route) if "take_files" in route.request.post_data else route.continue_()
 
-    with on_space(context, space.url) as ann, on_space(context, space.url) as bob:
+    with opened(context, space.url) as ann, opened(context, space.url) as bob:
         for page in (ann, bob):
             page.route("**/component_server/", hold_claims)
             with page.expect_request(lambda request: "take_files" in (request.post_data or "")):
