@@ -61,7 +61,8 @@ def test_the_space_serves_the_page_and_links_to_its_own_address(space, context):
         page.get_by_text("Link copied").wait_for()
         assert page.evaluate("navigator.clipboard.readText()").startswith("https://acme-inspector.hf.space/#case=")
         expect(toast(page)).not_to_contain_text("only here")
-    assert "Traceback" not in space.log
+    # Gradio's thread for hot reloading ends without the package `spaces`, which would open a port beyond loopback.
+    assert space.log.count("Traceback") == space.log.count("`spaces` package is required")
 
 
 def test_a_case_with_more_lanes_than_the_space_allows_opens_with_those_that_fit(space, context):
