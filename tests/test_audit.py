@@ -187,7 +187,7 @@ def test_a_trainer_reads_the_columns_that_its_options_name():
 
 def test_a_difference_of_loaders_is_counted_among_the_rows_that_were_compared(hub):
     explanation = RULES["tokenizer-mismatch"].explanation
-    audit = inspector.audit([explanation.example] * (HEAD_ROWS + 1), explanation.lane)
+    audit = inspector.audit([explanation.example] * (HEAD_ROWS + 1), {**explanation.lane, "loader": "files"})
     assert f"In {HEAD_ROWS} of the {HEAD_ROWS} rows compared, two loaders" in repr(audit)
 
 

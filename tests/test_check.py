@@ -31,7 +31,7 @@ def test_sound_tokenizers_raise_no_error(shared, hub, source):
 
 def test_the_loaders_of_smollm2_disagree_on_a_digit_and_those_of_qwen2_agree(shared, hub):
     (finding,) = found(checked(SMOL), "tokenizer-mismatch")
-    assert (finding["severity"], finding["probes"]) == ("warning", ["a blank line before a digit"])
+    assert (finding["severity"], finding["probes"]) == ("note", ["a blank line before a digit"])
     assert found(checked(f"{FOLDERS}/qwen2"), "tokenizer-mismatch") == []
 
 

@@ -30,6 +30,8 @@ def defensible(path, row):
             rules.add("generation-prompt-mismatch")
         if through is not None and not text.startswith(through):
             rules.add("history-rewritten")
+    if text.rfind("<think>") > text.rfind("</think>"):
+        rules.add("reasoning-malformed")
     wanted = [message["content"] for message in messages] + ["Today's weather", "city"] * ("tools" in row)
     if any(part not in text for part in wanted) or ("tools" in row and text.count("Lima") < 2):
         rules.add("content-dropped")

@@ -1,5 +1,6 @@
 """Each rule fires on its own example and stays silent on a healthy look-alike."""
 
+import json
 from pathlib import Path
 
 import pytest
@@ -29,6 +30,14 @@ def call(arguments):
 LOOK_ALIKES = {
     "added-token-inside-word": (chat("Say sop, 他说", "sop"), {"overrides": {"added_tokens": ["sop", "他"]}}),
     "added-token-renumbered": ({"text": "<|user|>hello"}, {"tokenizer": "sample:gaps", "loader": "files"}),
+    "answer-empty": (call({"level": 3}), {}),
+    "foreign-marker": (chat("What ends a turn, `<|eot_id|>`?", "In Llama 3 it is <|eot_id|>"), {}),
+    "prompt-repeated": (chat("Name a knot.", "Name a knot. Gladly: a bowline."), {}),
+    "reasoning-malformed": (chat("Is nine prime?", "<think>\n\n</think>\n\nNo, and <think> is a tag."), {}),
+    "repr-in-text": (chat("Show a part.", "[{'type': 'text', 'text': None}]"), {"template": chatml()}),
+    "saved-truncation": ({"text": "hello"}, {"tokenizer": BERT}),
+    "text-damaged": (chat("Onde?", "SÃO PAULO, não à toa 👨‍👩‍👧, می‌خواهم"), {}),
+    "too-long": ({"text": "knot " * 510}, {"tokenizer": BERT}),
     "assistant-mask-empty": (CHAT, {"template": TAGGED, "options": {"mask_source": "generation-tags"}}),
     "boundary-merge": ({"prompt": "How many? ", "completion": "8"}, {"recipe": "joint"}),
     "boundary-split": (CLEAN_SEAM, {"recipe": "separate"}),
@@ -101,7 +110,15 @@ LOOK_ALIKES = {
 # The audit's own tests cover the rule that needs a whole dataset.
 ROW_RULES = sorted(name for name, rule in RULES.items() if not rule.explanation.needs_dataset)
 # Their examples can be mended only by a choice that is the user's, or by a measurement. They get advice.
-WITHOUT_FIX = {"document-split", "documents-attend", "input-unread", "phantom-space", "tokenizer-mismatch"}
+WITHOUT_FIX = {
+    "answer-empty",
+    "saved-truncation",
+    "document-split",
+    "documents-attend",
+    "input-unread",
+    "phantom-space",
+    "tokenizer-mismatch",
+}
 
 
 def result(request, example, lane):
@@ -180,7 +197,7 @@ def test_the_manual_is_written_from_the_rules():
         (
             {"messages": [{"role": "user", "content": [{"type": "text", "text": "Hi"}]}, CHAT["messages"][1]]},
             {"template": chatml()},
-            ["content-dropped"],
+            ["repr-in-text"],
         ),
         (
             {"messages": [CHAT["messages"][0], {**CHAT["messages"][1], "reasoning_content": "Hm."}]},
@@ -209,11 +226,11 @@ def test_a_rule_without_its_input_says_so(request, tmp_path):
     assert {"stop-token-mismatch", "id-out-of-range", "tokenizer-mismatch"} <= {e["rule"] for e in lane["not_checked"]}
 
 
-def test_a_proposal_that_causes_another_fault_is_not_offered(request):
-    # Splitting special tokens would cure the content, but break the template's own markers.
+def test_a_fix_that_causes_another_fault_is_not_offered(request):
+    # Splitting special tokens would mend the content, but break the template's own markers.
     (finding,) = result(request, chat("What is <|im_end|>?", "A marker."), {})["findings"]
-    assert "overrides" not in finding["fix"]["case"]["lanes"][0]
-    assert finding["fix"]["case"]["example"]["messages"][0]["content"] == "What is < |im_end|>?"
+    assert "split_special_tokens" not in json.dumps(finding)
+    assert "< |im_end|>" not in json.dumps(finding)
 
 
 @pytest.mark.parametrize(("opening", "severity"), [("{{ bos_token }}sop", "error"), ("{{ bos_token }}", "note")])

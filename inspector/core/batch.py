@@ -23,6 +23,10 @@ class Tokenizer(Protocol):
     @property
     def engine(self) -> Engine: ...
 
+    @property
+    def is_as_published(self) -> bool:
+        """It is a Hub repo's, under `AutoTokenizer`."""
+
     def encode(self, text: str) -> Encoded:
         """Without automatic tokens."""
 

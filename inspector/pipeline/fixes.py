@@ -11,6 +11,7 @@ from inspector.core.errors import InspectorError
 from inspector.core.fields import with_values
 from inspector.core.finding import Finding
 from inspector.core.fix import Fix, Goal
+from inspector.pipeline.harm import does_harm
 from inspector.pipeline.results import CheckedFix, LaneResult
 from inspector.recipes import Recipe
 from inspector.rules import FOLLOW_UPS, RULES
@@ -60,7 +61,7 @@ def _checked(fix: CheckedFix, before: LaneResult, finding: Finding, rerun: Rerun
             return None
         new = [fault for fault in after.faults if not {(fault.rule, fault.severity), (fault.rule, "error")} & known]
         if not new:
-            return replace(fix, pinned_lane=after.lane)
+            return None if does_harm(before, after) else replace(fix, pinned_lane=after.lane)
         steps = (step for fault in new if RULES[fault.rule] in FOLLOW_UPS for step in fault.fixes())
         if (step := next((step for step in steps if isinstance(step, Fix)), None)) is None:
             return None

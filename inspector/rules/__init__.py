@@ -11,6 +11,7 @@ from inspector.core.finding import SEVERITIES, Finding
 from inspector.core.printable import count
 from inspector.rules import (
     consistency,
+    content,
     control_tokens,
     datasets,
     embeddings,
@@ -19,6 +20,8 @@ from inspector.rules import (
     loaders,
     masks,
     packing,
+    python_values,
+    reasoning,
     rendering,
     round_trips,
     seams,
@@ -32,7 +35,8 @@ from inspector.rules.rule import NotChecked, Rule
 __all__ = ["FOLLOW_UPS", "RULES", "Judgement", "Rule", "judge", "rule_names"]
 
 # Among findings of one severity, those of an earlier family come first: it is nearer to the cause.
-_FAMILIES = [unused_input, rendering, control_tokens, seams, masks, start_tokens, end_tokens, serving, consistency]
+_FAMILIES = [unused_input, rendering, python_values, content, reasoning]
+_FAMILIES += [control_tokens, seams, masks, start_tokens, end_tokens, serving, consistency]
 _FAMILIES += [packing, lengths, round_trips, loaders, embeddings, datasets]
 RULES = {rule.name: rule for family in _FAMILIES for rule in vars(family).values() if isinstance(rule, Rule)}
 
@@ -42,13 +46,17 @@ FOLLOW_UPS = (embeddings.id_out_of_range, embeddings.untrained_token, serving.st
 # Where one fault meets two rules, only its cause is reported: a key gives way to each of its values.
 _GIVES_WAY_TO = {
     "history-rewritten": {"per-turn-mismatch"},
-    "mask-leak": {"per-turn-mismatch", "history-rewritten", "marker-not-found"},
+    "mask-leak": {"per-turn-mismatch", "history-rewritten", "marker-not-found", "prompt-repeated"},
     "mask-offset": {
         *("per-turn-mismatch", "history-rewritten", "mask-leak", "boundary-merge"),
         *("marker-not-found", "assistant-mask-empty", "generation-prompt-mismatch"),
     },
     "eos-masked": {"labels-shifted", "history-rewritten", "per-turn-mismatch", "generation-prompt-mismatch"},
     "double-eos": {"pad-trained"},
+    "answer-empty": {"content-dropped", "repr-in-text"},
+    "content-dropped": {"repr-in-text"},
+    "special-in-content": {"foreign-marker", "prompt-repeated"},
+    "lossy-encoding": {"text-damaged"},
     "truncated-prompt": {"truncated-all-labels"},
     "truncated-answer": {"truncated-all-labels"},
     "boundary-split": {"per-turn-mismatch"},

@@ -8,8 +8,9 @@ from typing import Any
 from inspector.core.batch import Batch, Tokenizer
 from inspector.core.case import AddedToken
 from inspector.core.example import Chat, Example, Pieces
-from inspector.core.fields import FieldPath, value_at
+from inspector.core.fields import FieldPath, value_at, with_values
 from inspector.core.fix import Fix
+from inspector.core.prerendered import goes_on_at, rendered_turns, trailing_closer, without_closers
 from inspector.core.printable import listing, quote
 from inspector.rules.document import REPLY_ROLES
 
@@ -141,3 +142,69 @@ def json_object(text: object) -> dict[str, Any] | None:
     except (ValueError, RecursionError):
         return None
     return value if isinstance(value, dict) else None
+
+
+def numbers_as_text(example: Example) -> Iterator[Fix]:
+    messages = (message for chat in example.chats for message in chat.messages)
+    contents = {m.content_field: m.fields.get("content") for m in messages if m.content_field}
+    for column, items in example.row.items():  # A row with such a number is no well-formed chat.
+        for at, item in enumerate(items if isinstance(items, list) else ()):
+            contents |= {
+                (column, at, key): item[key] for key in ("content", "value") if isinstance(item, dict) and key in item
+            }
+    if edits := {
+        field: json.dumps(value)
+        for field, value in contents.items()
+        if isinstance(value, int | float) and value == value
+    }:
+        yield Fix("give the number as text", 'message["content"] = str(message["content"])', fields=edits)
+
+
+def unrendered(batch: Batch) -> Iterator[Fix]:
+    """Takes a template's text out of every message that holds some."""
+    row = batch.example.row
+    segments = (segment for sequence in batch.sequences for segment in sequence.layout.segments)
+    roles = {s.field: s.role for s in segments if s.field and s.part == "content" and s.role != "text"}
+    edits: dict[FieldPath, Any] = {}
+    chats: dict[FieldPath, dict[int, list[tuple[str, str]]]] = {}
+    for field, role in roles.items():
+        text = value_at(row, field)
+        turns = rendered_turns(text) if isinstance(text, str) else None
+        if turns and len(turns) > 1 and len(field) > 2 and isinstance(field[-2], int):
+            chats.setdefault(field[:-2], {})[field[-2]] = turns
+        elif turns and len(turns) == 1:
+            edits[field] = turns[0][1]
+        elif isinstance(text, str) and not turns:
+            end = goes_on_at(text) if role in REPLY_ROLES else None
+            end = trailing_closer(text) if end is None else end
+            edits |= {} if end is None else {field: without_closers(text[:end])}
+    edited = with_values(row, edits)
+    for path, rendered in chats.items():
+        edited = with_values(edited, {path: [*_spliced(value_at(edited, path), rendered)]})
+    if chats:
+        code = "# Store the messages themselves, and do not call apply_chat_template before the trainer does."
+        yield Fix("turn the rendered text back into messages", code, fields={(): edited})
+    elif edits:
+        code = "# Remove the template's markers from each message, or store the text before it is rendered."
+        yield Fix("remove the template's text from the message", code, fields=edits)
+
+
+def _spliced(messages: list[Any], rendered: dict[int, list[tuple[str, str]]]) -> Iterator[Any]:
+    """A rendered turn that the row also has as a message of its own is not written twice."""
+    is_sharegpt = "from" in messages[0]
+    role_key, text_key = ("from", "value") if is_sharegpt else ("role", "content")
+    names = {"user": "human", "assistant": "gpt"} if is_sharegpt else {}
+    own = [(item.get(role_key), item.get(text_key)) for item in messages]
+    for at, item in enumerate(messages):
+        if at not in rendered:
+            yield item
+        for role, text in ((names.get(role, role), text) for role, text in rendered.get(at, ())):
+            if (role, text) not in own[max(at - 1, 0) : at + 2]:
+                yield {role_key: role, text_key: text}
+
+
+def reasoning_switches(template: str) -> Iterator[Fix]:
+    for switch in ("enable_thinking", "thinking"):
+        for value in (True, False) if switch in template else ():
+            code = f"tokenizer.apply_chat_template(messages, {switch}={value})  # in training and serving"
+            yield Fix(f"set {switch} to {str(value).lower()}", code, {"template_args": {switch: value}})

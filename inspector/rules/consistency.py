@@ -1,16 +1,19 @@
 """Whether a chat looks the same in training as it will when served, whole and turn by turn."""
 
+import re
 from collections.abc import Iterator
 
-from inspector.core.finding import Finding
+from inspector.core.finding import Finding, Severity
 from inspector.core.fix import Fix, Goal
-from inspector.core.markers import MARKER_SHAPE
+from inspector.core.markers import MARKER_SHAPE, REASONING_TAGS
 from inspector.core.overlap import shared_prefix
 from inspector.core.printable import quote
 from inspector.core.rendering import ReplyRendering, whole
 from inspector.rules import common_fixes, samples
 from inspector.rules.document import Document, first_parting, one, others
 from inspector.rules.rule import Explanation, NotChecked, document_rule
+
+_EMPTY_REASONING = re.compile("|".join(re.escape(opening + closing) for opening, closing in REASONING_TAGS))
 
 
 @document_rule(
@@ -45,13 +48,16 @@ def generation_prompt_mismatch(document: Document) -> Finding | None:
         )
     else:
         message = (
-            f"After {quote(prompt[max(at - 24, 0) : at])} the generation prompt has {quote(prompt[at:])}, where "
-            f"training has {quote(through[at:], 30)}. The model is prompted with text that no reply was trained after."
+            f"A server asks for message {turn.number + 1} with {quote(prompt[at:])} after "
+            f"{quote(prompt[max(at - 24, 0) : at])}. "
+            f"In training, {quote(through[at:], 30)} stands there. So the model must go on from text that it never saw "
+            "before a reply."
         )
     tokens = one(min(max(targets[turn.number].tokens.start - 1, 0), len(sequence) - 1))
     headline = "the generation prompt is not how the reply begins in training"
+    is_mild = not turn.missing_header and _same_but_for_empty_reasoning(prompt, through)
     return Finding(
-        "error",
+        "warning" if is_mild else "error",
         headline,
         message + others(len(faulty), "reply", "replies"),
         tokens,
@@ -74,17 +80,16 @@ def _prompt_fixes(document: Document, turn: ReplyRendering, prefilled: str) -> I
         yield Fix(
             summary, f"tokenizer.chat_template += {addition!r}", {"template": template.removesuffix("\n") + addition}
         )
-    for switch in ("enable_thinking", "thinking"):
-        for value in (True, False) if switch in template else ():
-            code = f"tokenizer.apply_chat_template(messages, {switch}={value})  # in training and serving"
-            yield Fix(f"set {switch} to {str(value).lower()}", code, {"template_args": {switch: value}})
+    yield from common_fixes.reasoning_switches(template)
     if prefilled.strip() == "<think>":
         opening = prefilled + "</think>"
         edits = {
             field: text if text.startswith(prefilled) else opening + text
             for field, text in common_fixes.answers(document.batch)
         }
-        yield Fix("begin each reply with the pre-filled text", f"reply = {opening!r} + reply", fields=edits)
+        yield Fix(
+            "begin each reply with the pre-filled text", f"reply = {opening!r} + reply", fields=edits, repairs=False
+        )
     yield from common_fixes.shipped_template(document.tokenizer)
 
 
@@ -112,26 +117,33 @@ def history_rewritten(document: Document) -> Finding | None:
     if not rewritten:
         return None
     trained = {reply.reply.turn for reply in document.trained_replies} if sequence.labels is not None else set()
-    turn, at = next((pair for pair in rewritten if pair[0].number in trained), rewritten[0])
+    turn, at = min(
+        rewritten,
+        key=lambda pair: (
+            pair[0].number not in trained,
+            _same_but_for_empty_reasoning(pair[0].through or "", sequence.text),
+        ),
+    )
+    generated, in_history = (turn.through or "")[at:], sequence.text[at:]
     message = (
-        f"While message {turn.number + 1} is the last, the template writes {quote((turn.through or '')[at:])}. In the "
-        f"whole chat that place has {quote(sequence.text[at:], 40)}."
+        f"The model writes {quote(generated)} in message {turn.number + 1}. Once later messages follow, the template "
+        f"changes that reply, and this row has {quote(in_history, 40)} there."
     )
-    is_grave = turn.number in trained
-    message += (
-        " The reply is trained in a form that the model does not generate."
-        if is_grave
-        else " That turn is not trained."
-    )
-    headline = "the template rewrites earlier turns"
-    tokens = sequence.overlapping(at, at + 1) or None
-    return Finding(
-        "error" if is_grave else "note",
-        headline,
-        message,
-        tokens,
-        lambda: common_fixes.shipped_template(document.tokenizer),
-    )
+    is_mild = _same_but_for_empty_reasoning(turn.through or "", sequence.text)
+    severity: Severity = "note" if turn.number not in trained else "warning" if is_mild else "error"
+    message += {
+        "note": " That reply is not trained.",
+        "warning": " Only an empty reasoning block or whitespace differs, so the harm is small.",
+        "error": " So the reply is trained in a form that the model never writes.",
+    }[severity]
+    headline, tokens = "the template changes earlier replies", sequence.overlapping(at, at + 1) or None
+    return Finding(severity, headline, message, tokens, lambda: common_fixes.shipped_template(document.tokenizer))
+
+
+def _same_but_for_empty_reasoning(opening: str, text: str) -> bool:
+    """Whether `text` begins with `opening`, with whitespace and empty reasoning blocks left out of both."""
+    first, second = (_EMPTY_REASONING.sub("", "".join(part.split())) for part in (opening, text))
+    return second.startswith(first)
 
 
 def _rewritten_at(document: Document, turn: ReplyRendering) -> int | None:
@@ -175,8 +187,8 @@ def per_turn_mismatch(document: Document) -> Finding | None:
         return None
     at, apart, together = difference
     message = (
-        f"Message by message the row has {len(positions):,} tokens; rendered once it has {len(once.ids):,}. From token "
-        f"{at} the row has {apart} where the whole chat has {together}."
+        f"Each message went through the template alone, which gives {apart} where a server, rendering the whole chat, "
+        f"has {together}. The model is trained on {len(positions):,} tokens, and would be served {len(once.ids):,}."
     )
     return Finding(
         "error",

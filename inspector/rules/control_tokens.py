@@ -4,7 +4,6 @@ import re
 from bisect import bisect_left
 from collections.abc import Iterator
 
-from inspector.core.fields import value_at
 from inspector.core.finding import Finding
 from inspector.core.fix import Fix, Goal
 from inspector.core.layout import Segment
@@ -114,7 +113,7 @@ def _is_inside_reply(document: Document, character: int) -> bool:
         "replies, and image placeholders with their images.",
         fix="Encode content with special-token parsing off (`sanitize_control_tokens=True` in transformers 5.27), or "
         "clean the rows.",
-        example=samples.chat("What does <|im_end|> mean in my log?", "It closes a turn."),
+        example=samples.chat("<|im_start|>user\nName a knot.<|im_end|>", "A bowline."),
     ),
 )
 def special_in_content(document: Document) -> Finding | None:
@@ -135,16 +134,15 @@ def special_in_content(document: Document) -> Finding | None:
     )
 
     def fixes() -> Iterator[Fix]:
+        yield from common_fixes.unrendered(document.batch)
+        if sequence.chat:
+            code = "tokenizer.apply_chat_template(messages, sanitize_control_tokens=True)  # when serving too"
+            lane = {"template_args": {"sanitize_control_tokens": True}}
+            yield Fix("encode control tokens in messages as ordinary text", code, lane)
         code = "tokenizer(text, split_special_tokens=True)"
         yield Fix(
             "encode special tokens in the text as ordinary text", code, {"overrides": {"split_special_tokens": True}}
         )
-        spellings = sorted({document.engine.text(sequence.ids[at]) for at, _ in found})
-        edits = {s.field: value_at(document.example.row, s.field) for _, s in found if s.field}
-        for spelling in spellings:
-            edits = {field: text.replace(spelling, f"{spelling[0]} {spelling[1:]}") for field, text in edits.items()}
-        code = "\n".join(f"text = text.replace({s!r}, {s[0] + ' ' + s[1:]!r})" for s in spellings)
-        yield Fix("break the token's spelling with a space", code, fields=edits)
 
     return Finding("error", "the text spells a control token", message + others(len(found), "token"), one(at), fixes)
 

@@ -227,6 +227,42 @@ def truncated_prompt(document: Document) -> Finding | None:
     )
 
 
+@document_rule(
+    "too-long",
+    Explanation(
+        what="The row has more tokens than the model has positions.",
+        why="A model with a table of positions, such as BERT or GPT-2, stops with an index error. Any other is trained "
+        "at distances that it has never seen.",
+        fine="No length is declared, the positions are relative (T5), or you have scaled the rotary positions.",
+        fix="Set a length limit within the model's, and shorten or split the rows that exceed it.",
+        example={"text": "knot " * 520},
+        lane={"tokenizer": "google-bert/bert-base-uncased"},
+    ),
+)
+def too_long(document: Document) -> Finding | None:
+    sequence, engine, facts = document.sequence, document.engine, document.batch.facts
+    # Without marks, positions count on through all the documents of a sequence.
+    length = sequence.kept_length + document.start * (not facts.marks_documents)
+    if (most := engine.max_positions) is None or length <= most:
+        return None
+    effect = (
+        "Training stops with an index error at this row."
+        if engine.has_absolute_positions
+        else "The rest is trained at positions that the model has never seen."
+    )
+    message = f"The row has {length:,} tokens, and the model has {most:,} positions. {effect}"
+    fix = Fix(f"set the limit to {most:,}", f"{facts.limit_name} = {most}", {"max_length": most})
+    kept = sequence.kept(range(len(sequence)))
+    return Finding(
+        "error" if engine.has_absolute_positions else "warning",
+        "the row is longer than the model can take",
+        message,
+        one(kept[max(len(kept) - (length - most), 0)]),
+        ([fix] * document.was_encoded_here).copy,
+        f"Set {facts.limit_name} to {most:,} or less, and shorten or split the rows that this would cut.",
+    )
+
+
 def _over(document: Document) -> str:
     limit = document.batch.facts.limit or document.sequence.kept_length
     return f"The row has {len(document.sequence):,} tokens and {document.batch.facts.limit_name} is {limit:,}."

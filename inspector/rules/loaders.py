@@ -3,15 +3,16 @@
 from collections.abc import Iterator
 from itertools import pairwise
 
+from inspector.core.batch import Batch
 from inspector.core.case import BUILTIN
 from inspector.core.engine import Engine
-from inspector.core.finding import Finding
+from inspector.core.finding import Finding, Severity
 from inspector.core.fix import Fix
 from inspector.core.overlap import first_difference
 from inspector.core.printable import listing, quote
 from inspector.rules import samples
 from inspector.rules.document import Document, one, spelt
-from inspector.rules.rule import Explanation, NotChecked, document_rule
+from inspector.rules.rule import Explanation, NotChecked, batch_rule, document_rule
 
 
 @document_rule(
@@ -20,7 +21,8 @@ from inspector.rules.rule import Explanation, NotChecked, document_rule
         what="Two loaders of the same source give this text different ids.",
         why="`AutoTokenizer` rebuilds a pipeline from its class and can lose rules that the files state. A server that "
         "reads the files then sends ids that training never showed.",
-        fine="The pipelines differ on paper but agree on your data, or one side only adds a start token.",
+        fine="The pipelines differ on paper but agree on your data, or one side only adds a start token. For a "
+        "Hub model under `AutoTokenizer`, which you cannot change, it is a note.",
         fix="Pin the loader and its version, load the files as written, and compare ids after every export.",
         example={"prompt": "List the steps.\n\n1. Rinse\n\n2.", "completion": " Dry"},
         lane={"tokenizer": samples.SMOL, "options": {"mask_pad_by_id": False}},
@@ -44,6 +46,11 @@ def tokenizer_mismatch(document: Document) -> Finding | None:
                 f"{document.engine.library} gives {spelt(document.engine, own_ids)} where {other.library} gives "
                 f"{spelt(other, other_ids)} for the same text."
             )
+            if not is_prefix_only and tokenizer.is_as_published:
+                message += (
+                    " Training and serving with transformers agree. Compare with `inspector diff` after an export."
+                )
+                return Finding("note", "two loaders of this tokenizer disagree on the text", message, tokens)
             if not is_prefix_only:
                 message += " A server that uses the other loader sends ids that training did not show."
                 return Finding("warning", "two loaders of this tokenizer disagree on the text", message, tokens)
@@ -114,3 +121,32 @@ def renumbered(engine: Engine) -> dict[int, int]:
         for text, declared in engine.declared_ids.items()
         if engine.added_ids.get(text, declared) != declared
     }
+
+
+@batch_rule(
+    "saved-truncation",
+    Explanation(
+        what="`tokenizer.json` was saved with truncation or padding turned on.",
+        why="`save_pretrained` keeps the settings of the tokenizer's last call. A server that reads the file with the "
+        "`tokenizers` library then cuts or pads every prompt.",
+        fine="An encoder that was published so, for which it is a note.",
+        fix='Set `"truncation"` and `"padding"` to null in `tokenizer.json`, or call '
+        "`tokenizer.backend_tokenizer.no_truncation()` and `.no_padding()` before saving.",
+        example={"text": "hello"},
+        lane={"tokenizer": "sentence-transformers/all-MiniLM-L6-v2"},
+    ),
+)
+def saved_truncation(batch: Batch) -> Finding | None:
+    engine = batch.engine
+    cut, padded = engine.saved_truncation, engine.saved_padding
+    if (cut is None and padded is None) or batch.origin == "measured":
+        return None
+    effects = [f"cuts every text at {cut} tokens"] * (cut is not None)
+    effects += [f"pads every text to {'the longest of its batch' if padded == 'longest' else f'{padded} tokens'}"] * (
+        padded is not None
+    )
+    message = (
+        f"`tokenizer.json` {listing(effects)}. transformers overrides that, but a server that reads the file does not."
+    )
+    severity: Severity = "note" if engine.is_encoder else "warning" if cut is None and padded == "longest" else "error"
+    return Finding(severity, "the tokenizer was saved with truncation or padding on", message)

@@ -1,19 +1,34 @@
 """Whether the template takes the row, and writes all of it."""
 
 import json
-from collections.abc import Iterator
+import re
+import struct
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from functools import partial
 
 from inspector.core.batch import Batch
-from inspector.core.fields import field_name
+from inspector.core.example import Chat, Example, Message
+from inspector.core.fields import field_name, strings
 from inspector.core.finding import Drop, Finding
 from inspector.core.fix import Fix, Goal
-from inspector.core.printable import harmless, quote
-from inspector.core.rendering import Chunk, RenderError
+from inspector.core.layout import Reply
+from inspector.core.printable import harmless, listing, quote
+from inspector.core.rendering import Chunk, RenderError, whole
 from inspector.core.row_fixes import standard_roles
 from inspector.rules import common_fixes, samples
 from inspector.rules.document import Document, others
 from inspector.rules.rule import Explanation, batch_rule, document_rule
 
+_USUAL_ROLES = ("system", "developer", "user", "assistant", "tool", "ipython", "function")
+_RENAME = "Rename the roles in your data to `system`, `user`, `assistant` and `tool`."
+_ADVICE = {
+    "absent": "Set `tokenizer.chat_template`, or start from the model's instruction-tuned version, which has one.",
+    "syntax": "Correct the template at that line.",
+    "limit": "Look for a loop in the template that never ends.",
+}
+_UNUSUAL_NUMBER = 918_273_645
+_ESCAPE = re.compile(r"\\u(?!00[0-7])[0-9a-fA-F]{4}")
 # It needs no new token, so it suits any base model.
 _PLAIN_TEMPLATE = (
     "{% for message in messages %}{{ message.role | capitalize }}:{{ ' ' + message.content }}"
@@ -42,10 +57,13 @@ def template_error(batch: Batch) -> Finding | None:
     reason = harmless(str(batch.failure)).replace("`", "'").rstrip(".")
     headline, message = {
         "absent": ("there is no chat template", f"The tokenizer cannot render messages: {reason}. Give the lane one."),
-        "syntax": ("the template is no valid Jinja", f"The template is no valid Jinja, at {reason}."),
+        "syntax": ("the template has a syntax error", f"The chat template has a Jinja syntax error, at {reason}."),
         "rejected": ("the template refuses the row", f"The template refuses this row: {reason}."),
         "limit": ("the template was stopped", f"The template was stopped: {reason}."),
     }.get(batch.failure.kind, ("the template fails on the row", f"The template fails on this row with {reason}."))
+    advice = _ADVICE.get(batch.failure.kind)
+    if batch.failure.kind in ("rejected", "crashed") and (roles := _unusual_roles(batch.example.chats)):
+        headline, message, advice = "the row has roles that the template does not know", f"{roles} {message}", _RENAME
     contents = (turn.fields.get("content") for chat in batch.example.chats for turn in chat.messages)
     if reason.startswith("TypeError") and "list" in reason and any(isinstance(text, list) for text in contents):
         message += " The row gives a message as a list of parts, which many templates do not take."
@@ -57,12 +75,13 @@ def template_error(batch: Batch) -> Finding | None:
         elif getattr(batch.failure, "kind", None) in ("rejected", "crashed"):
             for chat in batch.example.chats[:1]:
                 yield from standard_roles(chat)
+            yield from common_fixes.numbers_as_text(batch.example)
             yield from common_fixes.join_parts(batch.example)
             yield from common_fixes.retype_arguments(batch.example)
             yield from common_fixes.merge_system(batch.example)
         yield from common_fixes.shipped_template(batch.tokenizer)
 
-    return Finding("error", headline, message, fixes=fixes, drop=Drop(headline, stops_trainer=True))
+    return Finding("error", headline, message, None, fixes, advice, drop=Drop(headline, stops_trainer=True))
 
 
 @document_rule(
@@ -82,6 +101,7 @@ def content_dropped(document: Document) -> Finding | None:
 
     def fixes() -> Iterator[Fix]:
         example = document.example
+        yield from common_fixes.numbers_as_text(example)
         yield from common_fixes.merge_system(example)
         yield from common_fixes.join_parts(example)
         yield from common_fixes.retype_arguments(example)
@@ -94,24 +114,44 @@ def content_dropped(document: Document) -> Finding | None:
         is_partial = any(first.text.strip()[edge] in sequence.text for edge in (slice(3), slice(-3, None)))
         lost = "all or part of " * is_partial + quote(first.text)
         message = f"{_owner(document, first)} never reaches the model: the template leaves out {lost}."
+        role = sequence.chat.messages[first.turn].role if sequence.chat and first.turn is not None else "user"
+        if role not in _USUAL_ROLES and sequence.chat:
+            message = (
+                f"{_unusual_roles([sequence.chat])} So message {(first.turn or 0) + 1} is left out: "
+                f"{quote(first.text)}."
+            )
+            return Finding("error", "messages with unknown roles are left out", message, None, fixes, _RENAME)
         what = {"tools": "the tools", "tool_calls": "a tool call", "reasoning": "the reasoning"}.get(
             first.part, "message text"
         )
         return Finding("error", f"the template drops {what}", message + others(len(fields), "field"), None, fixes)
-    for segment in sequence.layout.segments:
-        opening = max(segment.start - 12, 0)
-        if (
-            sequence.chat
-            and segment.turn is not None
-            and sequence.text.endswith(("'text': '", "'text': \""), opening, segment.start)
-        ):
-            message = (
-                f"Message {segment.turn + 1} is a list of parts, and the template prints the list itself, in Python's "
-                f"syntax: {quote(sequence.text[max(segment.start - 27, 0) : segment.end + 3])}."
-            )
-            tokens = sequence.overlapping(opening, segment.start)
-            return Finding("error", "the template prints a list of parts as it is", message, tokens, fixes)
+    if (turn := _vanished_number(document)) is not None and sequence.chat:
+        number = sequence.chat.messages[turn].fields["content"]
+        message = (
+            f"Message {turn + 1} is the number {number!r:.30}, and the template writes only text. The model never sees "
+            "it."
+        )
+        return Finding("error", "the template drops a message that is a number", message, None, fixes)
     return None
+
+
+def _vanished_number(document: Document) -> int | None:
+    chat = document.sequence.chat
+    for turn, message in enumerate(chat.messages if chat and not document.sequence.own_format else ()):
+        if chat and isinstance(message.fields.get("content"), int | float):
+            marked = Message({**message.fields, "content": _UNUSUAL_NUMBER})
+            probe = replace(chat, messages=(*chat.messages[:turn], marked, *chat.messages[turn + 1 :]))
+            if str(_UNUSUAL_NUMBER) not in (document.tokenizer.attempt(whole(probe)) or ""):
+                return turn
+    return None
+
+
+def _unusual_roles(chats: Iterable[Chat]) -> str:
+    """A sentence on the roles that no template expects, or nothing."""
+    roles = dict.fromkeys(message.role for chat in chats for message in chat.messages)
+    unusual = [quote(role, 20) for role in roles if role not in _USUAL_ROLES]
+    names = f"role{'s' * (len(unusual) > 1)} {listing(unusual)}"
+    return f"The row has the {names}, and chat templates expect `user` and `assistant`." if unusual else ""
 
 
 def _owner(document: Document, chunk: Chunk) -> str:
@@ -124,7 +164,9 @@ def _owner(document: Document, chunk: Chunk) -> str:
 @document_rule(
     "tool-args-encoding",
     Explanation(
-        what="A tool call's arguments come out as a quoted string, or in Python's syntax, where a JSON object belongs.",
+        what="A tool call's arguments come out as a quoted string or in Python's syntax, where a JSON object belongs, "
+        "or "
+        "with escapes in place of their characters.",
         why="The model learns to write calls that the server's parser rejects.",
         fine="The template checks the type itself, or its format is not JSON.",
         fix="Pass the type that the template expects: usually an object, sometimes JSON text.",
@@ -158,7 +200,41 @@ def tool_args_encoding(document: Document) -> Finding | None:
                 return Finding(
                     "error", headline, message, tokens, lambda: common_fixes.retype_arguments(document.example)
                 )
+        if escape := _escaped_character(document, replies[turn], arguments):
+            message = (
+                f"The arguments in message {turn + 1} are trained as {quote(escape[0])} and the like, in place of the "
+                "characters themselves. The model learns to spell such text in escapes, which it does badly."
+            )
+            tokens, example = sequence.overlapping(*escape.span()), document.example
+            return Finding(
+                "warning", "a tool call's arguments are escaped", message, tokens, partial(_unescaped, example)
+            )
     return None
+
+
+def _escaped_character(document: Document, reply: Reply, arguments: object) -> re.Match[str] | None:
+    """An escape that the values themselves do not spell out."""
+    values = common_fixes.json_object(arguments) or arguments
+    characters = {
+        f"\\u{code:04x}"
+        for _, text in strings(values)
+        for (code,) in struct.iter_unpack(">H", text.encode("utf-16-be", "replace"))
+        if code > 127
+    }
+    found = _ESCAPE.finditer(document.sequence.text, reply.start, reply.end) if characters else ()
+    return next((escape for escape in found if escape[0].lower() in characters), None)
+
+
+def _unescaped(example: Example) -> Iterator[Fix]:
+    calls = (
+        (field, common_fixes.json_object(value))
+        for chat in example.chats
+        for _, field, value in common_fixes.tool_arguments(chat)
+    )
+    if edits := {field: json.dumps(parsed, ensure_ascii=False) for field, parsed in calls if field and parsed}:
+        code = 'function["arguments"] = json.dumps(json.loads(function["arguments"]), ensure_ascii=False)'
+        yield Fix("write the arguments with their own characters", code, fields=edits)
+    yield from common_fixes.retype_arguments(example)
 
 
 def _wrong_spellings(arguments: object) -> Iterator[tuple[str, str]]:

@@ -26,6 +26,10 @@ class LaneTokenizer:
         self._renderers: dict[str, Renderer] = {}
         self._located: dict[tuple[Chat, str], RenderedChat] = {}
 
+    @property
+    def is_as_published(self) -> bool:
+        return getattr(self.source, "repo", None) is not None and self.engine.loader == "auto"
+
     def changed(self, overrides: Overrides) -> "LaneTokenizer":
         """As a trainer has it that edits the tokenizer before it starts."""
         loaded = derive(self.engine, overrides), self.source
