@@ -6,6 +6,8 @@ from itertools import accumulate
 
 import numpy as np
 import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
 
 import inspector
 from inspector.cli import main
@@ -236,6 +238,42 @@ class TestChats:
         assert rules({**row, "decoder_input_ids": ([0] * shift + row.labels)[: len(row.labels)]}, T5) == expected
 
 
+@pytest.mark.parametrize("rows", [1, 2])
+def test_a_chat_may_open_with_a_greeting(rows):
+    greeted = {"messages": [{"role": "assistant", "content": "Welcome."}, *chat("Hi", "Yo")["messages"]]}
+    (sequence,) = judged(greeted)["sequences"]
+    assert rules({key: [sequence[key]] * rows for key in ("input_ids", "labels")}) == []
+
+
+# The built-in vocabulary's markers, role names, a newline, a word, half a character and ids that it lacks.
+_PIECES = [[token] for token in (0, 1, 2, 3, 4, 5, 263, 304, 234, -200, 99_999)] + [
+    [4, 8163, 263],
+    [4, 24_262, 263],
+    [5, 263],
+] * 3
+
+
+@settings(max_examples=400, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
+@given(st.data())
+def test_any_batch_gives_a_report_whose_ranges_lie_in_its_sequences(data):
+    rows = data.draw(st.lists(st.lists(st.sampled_from(_PIECES), min_size=1, max_size=12), min_size=1, max_size=3))
+    batch = {"input_ids": [[token for piece in row for token in piece] for row in rows]}
+    for key in data.draw(st.sets(st.sampled_from(["labels", "loss_mask", "attention_mask", "position_ids"]))):
+        batch[key] = []
+        for ids in batch["input_ids"]:
+            low, high = sorted(data.draw(st.tuples(*[st.integers(0, len(ids))] * 2)))
+            shift, inside = data.draw(st.booleans()), range(low, high)
+            labels = [ids[min(at + shift, len(ids) - 1)] if at in inside else -100 for at in range(len(ids))]
+            flags = [int((at in inside) != shift) for at in range(len(ids))]
+            batch[key].append({"labels": labels, "position_ids": [*range(low), *range(len(ids) - low)]}.get(key, flags))
+    report = inspector.inspect(batch)
+    (lane,) = report.to_dict()["lanes"]
+    sizes = {sequence["name"]: len(sequence["tokens"]) for sequence in lane["sequences"]}
+    assert [sequence["input_ids"] for sequence in lane["sequences"]] == batch["input_ids"]
+    assert all(0 <= f["tokens"][0] <= f["tokens"][1] <= sizes[f["sequence"]] for f in lane["findings"] if f["tokens"])
+    assert "ti-verdict" in report._repr_html_()
+
+
 def test_raw_text_that_is_joined_on_purpose_is_a_note():
     (finding,) = judged({"input_ids": IDS * 2, "labels": IDS * 2})["findings"]
     assert (finding["rule"], finding["severity"]) == ("documents-attend", "note")
@@ -265,9 +303,11 @@ def test_ids_built_with_a_real_template_raise_no_more_when_given_back(shared, pa
     for row in (*map(HEALTHY.get, ("chinese", "code", "tool call")), chat(*EXCHANGES[1])):
         modelled = inspector.inspect(row, lane).lanes[0]
         for sequence in modelled.sequences:
-            given = inspector.inspect({"input_ids": sequence.ids, "labels": sequence.labels}, lane).lanes[0]
-            # The built-in tokenizer's stop ids are not those of the template's model.
-            assert {f.rule for f in given.faults} <= {"stop-token-mismatch", *(f.rule for f in modelled.faults)}
+            returned = inspector.inspect({"input_ids": sequence.ids, "labels": sequence.labels}, lane).lanes[0]
+            known = {finding.rule for finding in modelled.faults}
+            # The built-in stop ids are not those of the template's model, and a dropped tool call leaves a reply empty.
+            known |= {"stop-token-mismatch", *["answer-empty"] * ("content-dropped" in known)}
+            assert {finding.rule for finding in returned.faults} <= known
 
 
 def test_nearly_every_real_template_shows_a_trained_question(shared):
@@ -276,7 +316,7 @@ def test_nearly_every_real_template_shows_a_trained_question(shared):
         for sequence in inspector.inspect(chat(*EXCHANGES[1]), lane_for(path)).lanes[0].sequences:
             question = sequence.overlapping(start := sequence.text.index("Double it"), start + 9)
             labels = [token if at in question else sequence.labels[at] for at, token in enumerate(sequence.ids)]
-            given = inspector.inspect({"input_ids": sequence.ids, "labels": labels}, lane_for(path)).lanes[0]
-            if "mask-leak" not in [finding.rule for finding in given.faults]:
-                missed.append((path.stem, "mask-leak" in given.not_checked))
+            returned = inspector.inspect({"input_ids": sequence.ids, "labels": labels}, lane_for(path)).lanes[0]
+            if "mask-leak" not in [finding.rule for finding in returned.faults]:
+                missed.append((path.stem, "mask-leak" in returned.not_checked))
     assert missed == [("Kimi-K3", True)]

@@ -49,7 +49,7 @@ class Recovery:
     departures: tuple[Departure, ...] | None = None
     """Where the text between messages is not the template's. None if the two cannot be compared."""
     starts_inside: bool = False
-    """It begins in the middle of a turn, or with a reply."""
+    """It begins in the middle of a chat."""
     ends_inside: bool = False
     """It ends in the middle of a turn, or with no reply to its last one."""
     is_cut: bool = False

@@ -43,6 +43,8 @@ _LONGER_THAN_AN_ECHO = 200
 )
 def answer_empty(document: Document) -> Finding | None:
     sequence = document.sequence
+    if document.is_fragment:
+        return None
     if not document.replies:
         return _ends_at_heading(document) if document.masking.trains_all and sequence.chat is None else None
     empty = [reply for reply in document.trained_replies if _is_empty(document, reply)]

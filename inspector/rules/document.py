@@ -61,6 +61,11 @@ class Document:
         return self.sequence.recovery or _NO_RECOVERY
 
     @property
+    def is_fragment(self) -> bool:
+        """The rest of one turn that began in another sequence."""
+        return self.recovery.starts_inside and self.sequence.chat is None
+
+    @property
     def is_modelled(self) -> bool:
         return self.batch.origin == "modelled"
 

@@ -30,7 +30,7 @@ _NEVER_STOPS = "The model never learns to stop."
 def missing_eos(document: Document) -> Finding | None:
     sequence = document.sequence
     last_id = sequence.ids[sequence.documents[0].stop - 1] if sequence.ids else None
-    if not document.is_modelled and not document.replies and last_id not in document.engine.marker_ids:
+    if not (document.is_modelled or document.replies or sequence.chat) and last_id not in document.engine.marker_ids:
         raise NotChecked("the labels single out no answer, and a chunk of raw text needs no end token")
     open_ended = [reply for reply in document.trained_replies if reply.closer is None]
     if document.recovery.is_cut and open_ended[-1:] == document.replies[-1:]:

@@ -34,7 +34,7 @@ _PREFILL_REACH = 24
     needs="training",
 )
 def reasoning_malformed(document: Document) -> Finding | None:
-    text = document.sequence.text
+    text = "" if document.is_fragment else document.sequence.text
     for tags in (pair for pair in REASONING_TAGS if pair[0] in text or pair[1] in text):
         flaws = [flaw for reply in document.trained_replies if (flaw := _flaw(document, reply, *tags))]
         if flaws:

@@ -98,12 +98,7 @@ class _Learner:
             return None
         opening, to_reply, to_user, to_last_reply, ending = plain
         prompt = prompted[-1] if len(prompted) == 4 else None
-        # Some templates write the generation prompt whether it is asked for or not.
-        closers = [self._closer(tail, to_reply) for tail in (ending, *alone[1:])]
-        to_replies = [to_reply, to_last_reply, *[prompt] * bool(prompt and prompt not in alone[1:])]
-        reply_headers = [self._header(_before_reasoning(gap), closers[1:]) for gap in to_replies if gap is not None]
-        assistant = self._common(reply_headers).strip() or self._common(reply_headers[:2]).strip()
-        user = self._user_header(self._header(to_user, closers), opening, assistant)
+        user, assistant = self._main_headers(plain, prompt, alone[1:])
         if not user or not assistant or user == assistant:
             return None
         headers = self._other_headers(user) | {user: "user", assistant: "assistant"}
@@ -135,6 +130,15 @@ class _Learner:
             frozenset(self._engine.marker_pattern.findall(self._tokenizer.template() or "")),
         )
 
+    def _main_headers(self, plain: list[str], prompt: str | None, user_tails: list[str]) -> tuple[str, str]:
+        """The user's and the assistant's: what is left of the text before a message without the last turn's closer."""
+        opening, to_reply, to_user, to_last_reply, ending = plain
+        closers = [self._closer(tail, to_reply) for tail in (ending, *user_tails)]
+        to_replies = [to_reply, to_last_reply] + ([prompt] if prompt and prompt not in user_tails else [])
+        reply_headers = [self._header(_before_reasoning(gap), closers[1:]) for gap in to_replies]
+        assistant = self._common(reply_headers).strip() or self._common(reply_headers[:2]).strip()
+        return self._user_header(self._header(to_user, closers), opening, assistant), assistant
+
     def _between(self, job: Job) -> list[str]:
         """The text before, between and after the messages. A word-start mark shows as the space that it decodes to."""
         text = self._tokenizer.attempt(job)
@@ -153,6 +157,7 @@ class _Learner:
         return "".join(first[: min(shared_prefix(first, other) for other in others)])
 
     def _closer(self, tail: str, to_reply: str) -> str:
+        """Some templates write the generation prompt after it, whether that is asked for or not."""
         units = self._units(tail)
         markers = [at for at, unit in enumerate(units) if self._marker_id(unit) is not None]
         is_prompt = tail.strip() and tail.rstrip().endswith(to_reply.strip())

@@ -26,14 +26,39 @@ def real_text(document: TokenSequence) -> tuple[int, int]:
 
 
 def by_turns(document: TokenSequence, turns: list[Turn], engine: Engine, chat_format: ChatFormat) -> TokenSequence:
-    text, first, last = document.text, turns[0], turns[-1]
+    text, last = document.text, turns[-1]
     if stretch := unexplained(text, turns, engine, chat_format):
         return _with_unknown_turn(document, *stretch, engine, chat_format)
-    lead = _lead(document, first, engine, chat_format)
-    has_system = lead is not None and first.role != "assistant" and opens_a_chat(document, engine, chat_format)
-    starts_inside = first.role == "assistant" or (lead is not None and not has_system)
-    segments = [lead._replace(role="system", turn=0) if has_system else lead] if lead else []
-    messages = [_message("system", text[lead.start : lead.end])] if lead and has_system else []
+    lead = _lead(document, turns[0], engine, chat_format)
+    if lead and turns[0].role != "assistant" and opens_a_chat(document, engine, chat_format):
+        lead = lead._replace(role="system", turn=0)
+    messages, layout = _laid_out(document, lead, turns, engine, chat_format)
+    (positions,) = document.documents
+    has_inner_padding = any(at in positions for at in document.inserted)
+    is_comparable = not has_inner_padding and all(_is_distinct(engine, turn.header) for turn in turns)
+    asked = next((turn for turn in reversed(turns) if turn.role == "assistant"), None)
+    recovery = Recovery(
+        departures=tuple(departures(text, turns, engine, chat_format, is_whole=not lead)) if is_comparable else None,
+        starts_inside=lead is not None and lead.role != "system",
+        ends_inside=document.labels is not None and not (last.is_closed and last.role == "assistant"),
+        header_ids=tuple(document.ids[at] for at in document.overlapping(asked.opens, asked.start)) if asked else (),
+    )
+    return replace(
+        document,
+        layout=layout,
+        chat=Chat(document.name, tuple(messages)),
+        renderings=tuple(_last_rendering(text, turns, layout.replies, chat_format)),
+        # The rest of a turn that began in another sequence may be anybody's.
+        masking=document.masking and replace(document.masking, other_roles=frozenset({"text"})),
+        recovery=recovery,
+    )
+
+
+def _laid_out(
+    document: TokenSequence, lead: Segment | None, turns: list[Turn], engine: Engine, chat_format: ChatFormat
+) -> tuple[list[Message], Layout]:
+    text, segments = document.text, [lead] if lead else []
+    messages = [_message("system", text[lead.start : lead.end])] if lead and lead.role == "system" else []
     replies: list[Reply] = []
     # A template may write a reply's reasoning and its answer under a header each.
     for role, group in groupby(turns, key=lambda turn: turn.role if turn.role == "assistant" else turn):
@@ -41,36 +66,16 @@ def by_turns(document: TokenSequence, turns: list[Turn], engine: Engine, chat_fo
         contents = [(written_after_header(text, turn, chat_format), turn.end) for turn in own]
         if role != "assistant":
             segments.append(Segment(*contents[0], own[0].role, number))
-        elif own[-1].start == own[-1].end and not own[-1].is_closed and own[-1] is last and len(own) == 1:
+        elif own == turns[-1:] and own[0].start == own[0].end and not own[0].is_closed:
             continue  # A generation prompt.
         else:
-            segments += [
-                segment for bounds in contents for segment in _reply_segments(document, engine, *bounds, number)
-            ]
+            for start, end in contents:
+                segments += _reply_segments(document, engine, start, end, number)
             is_open = bool(chat_format.closer_ids) and not own[-1].is_closed
             replies.append(Reply(own[0].start, own[-1].end, number, _seam(text, own[0], chat_format), is_open=is_open))
         messages.append(_message(own[0].role, text[slice(*contents[-1])]))
-    replies = _with_targets(document, replies, ends_in_reply=last.role == "assistant")
-    (positions,) = document.documents
-    is_comparable = all(_is_distinct(engine, turn.header) for turn in turns)
-    is_comparable &= not any(at in positions for at in document.inserted)
-    found = departures(text, turns, engine, chat_format, is_whole=lead is None)
-    asked = next((turn for turn in reversed(turns) if turn.role == "assistant"), None)
-    recovery = Recovery(
-        departures=tuple(found) if is_comparable else None,
-        starts_inside=starts_inside,
-        ends_inside=document.labels is not None and not (last.is_closed and last.role == "assistant"),
-        header_ids=tuple(document.ids[at] for at in document.overlapping(asked.opens, asked.start)) if asked else (),
-    )
-    masking = document.masking and replace(document.masking, other_roles=frozenset({"text"}))
-    return replace(
-        document,
-        layout=Layout(text, tuple(segments), tuple(replies)),
-        chat=Chat(document.name, tuple(messages)),
-        renderings=tuple(_last_rendering(text, turns, replies, chat_format)),
-        masking=masking,
-        recovery=recovery,
-    )
+    replies = _with_targets(document, replies, ends_in_reply=turns[-1].role == "assistant")
+    return messages, Layout(text, tuple(segments), tuple(replies))
 
 
 def _with_unknown_turn(
@@ -80,12 +85,9 @@ def _with_unknown_turn(
     header = next(header for header, role in reversed([*chat_format.headers.items()]) if role == "assistant")
     opener = engine.marker_pattern.match(header)
     at = document.text.find(opener[0], start, end) if opener else -1
-    is_reply = at >= 0 and document.masking and not document.masking.trains_all
-    found = (
-        (Departure(at, document.text[at:end], header),)
-        if is_reply and any(map(document.is_trained, document.overlapping(at, end)))
-        else None
-    )
+    masks_prompts = document.masking is not None and not document.masking.trains_all
+    is_reply = at >= 0 and masks_prompts and any(map(document.is_trained, document.overlapping(at, end)))
+    found = (Departure(at, document.text[at:end], header),) if is_reply else None
     reason = f"{quote(document.text[start:end], 40)} stands under no header of the chat template"
     return replace(document, layout=by_labels(document, engine), recovery=Recovery(reason, found))
 
