@@ -10,6 +10,7 @@ from inspector.core.access import Access
 from inspector.core.case import parse_case
 from inspector.core.errors import InspectorError
 from inspector.core.files import decode_text, read_bytes
+from inspector.dataset.columns import KNOWN_COLUMNS
 from inspector.dataset.readers import SUFFIXES, data_suffix
 from inspector.engines.archives import is_zip
 from inspector.engines.formats import CONFIGURATION_FILES, TEMPLATE_FOLDER, has_standard_name
@@ -27,9 +28,9 @@ _BY_SUFFIX: dict[str, Kind] = {
     ".png": "case",
 }
 _GLANCE = 1_000_000
-_LINK = re.compile(rf"\s*\S*{link.MARK}\S+\s*")
 _LIST_OF_OBJECTS = re.compile(r"\s*\[\s*\{")
 _LINES_OF_OBJECTS = re.compile(r'\s*\{\s*".*\}[ \t\r]*\n\s*\{')
+_MODEL_CONFIG = re.compile(r'"(model_type|architectures)"\s*:')
 _JINJA = re.compile(r"\s*\{[%{#]")
 
 
@@ -51,6 +52,8 @@ def kind_of_file(path: Path, access: Access, *, is_alone: bool) -> Kind | None:
     start = head.decode(json.detect_encoding(head), "ignore")
     if _LINES_OF_OBJECTS.match(start) or (len(head) == _GLANCE and _LIST_OF_OBJECTS.match(start)):
         return "dataset"
+    if name in CONFIGURATION_FILES and (name != "config.json" or _MODEL_CONFIG.search(start)):
+        return "tokenizer"
     text = None
     with suppress(InspectorError):
         text = text_of(path, access)
@@ -60,7 +63,8 @@ def kind_of_file(path: Path, access: Access, *, is_alone: bool) -> Kind | None:
         return "tokenizer"
     if is_alone and text is not None and _is_meant_as_example(text):
         return "example"
-    return "dataset" if is_alone and data_suffix(path) in SUFFIXES else None
+    has_header = len(KNOWN_COLUMNS.intersection(re.split("[,;\t|]", start.partition("\n")[0].strip().lower()))) > 1
+    return "dataset" if is_alone and (has_header or data_suffix(path) in SUFFIXES) else None
 
 
 def kind_of_text(text: str, access: Access) -> Kind | None:
@@ -88,7 +92,13 @@ def kind_of_text(text: str, access: Access) -> Kind | None:
 
 
 def is_link(text: str) -> bool:
-    return link.MARK in text and _LINK.fullmatch(text) is not None
+    """A row may quote a link, so one counts only where there is no row: alone, in a note or in a shortcut."""
+    if link.MARK not in text or text.lstrip().startswith("{"):
+        return False
+    with suppress(InspectorError):
+        read_pasted(text)
+        return False
+    return True
 
 
 def holds_case(document: object) -> bool:

@@ -44,7 +44,8 @@ def start(data: Mapping[str, Any], access: Access) -> dict[str, Any]:
             {
                 "name": recipe.name if newest[recipe.name] is recipe else recipe.pinned,
                 "pinned": recipe.pinned,
-                "is_trainer": recipe.version is not None,
+                "trainer": recipe.trainer,
+                "version": recipe.version,
                 "summary": recipe.summary,
                 "limit_name": recipe.limit_name,
                 "limit": recipe.default_max_length,

@@ -138,10 +138,8 @@ def chips(page, lane):
     return page.locator(f'#ti-report [data-at^="{lane} "]')
 
 
-def set_trainer(within, name):
-    """By its name, whichever release is the newest."""
-    choice = within.get_by_role("combobox", name="Trainer")
-    choice.select_option(next(text for text in choice.locator("option").all_inner_texts() if text.startswith(name)))
+def set_trainer(within, recipe):
+    choose(within, "Trainer", recipe or "None chosen")
 
 
 def open_panel(within, name):

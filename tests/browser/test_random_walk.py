@@ -103,7 +103,7 @@ def actions(page, chance):
         return edit_lane(page, chance.choice(others).get_attribute("aria-label")[-1]) if others else setup(page)
 
     always, example, texts = setup(page), page.locator("#ti-example"), page.locator("#ti-example textarea")
-    trainers = ["None", "trl", "llama-factory", "llama-factory@0.7.1", "axolotl", "joint"]
+    trainers = [None, "trl", "llama-factory", "llama-factory@0.7.1", "axolotl", "joint"]
     shapes = ["Chat", "Prompt and answer", "Text", "Paste or JSON"]
     return {
         "tab": (always, lambda: show_tab(page, chance.choice(["Inspect", "Dataset"]))),
@@ -162,13 +162,13 @@ def visible_inputs(page):
     if page.locator("#ti-example").count():
         return {"lanes": lanes, "example": visible_example(page)}
     chosen = page.locator(".ti-mapping select").evaluate_all("(all) => all.map((one) => [one.ariaLabel, one.value])")
-    mappings = {name: value.removeprefix("read as ") for name, value in chosen if value != "as it is"}
+    mappings = {name: value for name, value in chosen if value != "as it is"}
     return {"lanes": lanes, "data": "".join(page.locator(".ti-chosen strong").all_inner_texts()), "mappings": mappings}
 
 
 def visible_example(page):
     """Through the JSON, and back by Undo, which must change nothing."""
-    is_json = page.get_by_label("Shape of the example").input_value() == "Paste or JSON"
+    is_json = page.get_by_label("Shape of the example").input_value() == "json"
     if not is_json:
         choose(page, "Shape of the example", "Paste or JSON")
     text = page.locator("#ti-example textarea").input_value()
@@ -195,7 +195,7 @@ def expected_html(inputs, folder):
 
 
 def enter_lane(form, lane):
-    set_trainer(form, lane.get("recipe", "None"))
+    set_trainer(form, lane.get("recipe"))
     enter(form, "Tokenizer", lane["tokenizer"])
     enter(form, "Length limit", lane.get("max_length", ""))
     if "template" in lane:

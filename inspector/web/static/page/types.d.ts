@@ -118,7 +118,9 @@ interface Field {
 interface Recipe {
   name: string;
   pinned: string;
-  is_trainer: boolean;
+  /** Empty for a generic recipe. */
+  trainer: string;
+  version: string | null;
   summary: string;
   limit_name: string;
   limit: number | null;

@@ -17,8 +17,12 @@ export const remover = (label, onclick, properties = {}) => ({ ...button("×", o
 export const labelled = (text, control, hint) =>
   el("div.ti-field", { key: control.properties.key }, el("label", {}, el("span", {}, text), control), hint && el("small", {}, hint));
 
+/** The server quotes as Markdown does. @param {string} message */
+export const prose = (message) =>
+  message.split(/(?<!`)(`+)(?!`) ?(.+?) ?(?<!`)\1(?!`)/).map((part, at) => [part, null, el("code", {}, part)][at % 3]);
+
 /** @param {string | undefined} text @param {Child[]} more */
-export const problem = (text, ...more) => Boolean(text) && el("p.ti-problem", { role: "alert" }, text, " ", more);
+export const problem = (text, ...more) => text && el("p.ti-problem", { role: "alert" }, prose(text), " ", more);
 
 /** @param {string} title @param {Record<string, unknown>} properties @param {Child} control @param {Child[]} content */
 export const card = (title, properties, control, ...content) =>
@@ -34,7 +38,7 @@ export const fold = (title, ...content) => el("details", { key: title }, el("sum
  */
 export function select(choices, current, choose, properties = {}) {
   /** @param {string | undefined} group */
-  const options = (group) => choices.filter((choice) => choice[2] === group).map(([, text]) => el("option", {}, text));
+  const options = (group) => choices.filter((choice) => choice[2] === group).map(([value, text]) => el("option", { value: typeof value === "string" ? value : text }, text));
   const groups = [...new Set(choices.map((choice) => choice[2]))];
   /** @param {{ target: HTMLSelectElement }} event */
   const onchange = ({ target }) => choose(choices[target.selectedIndex][0]);

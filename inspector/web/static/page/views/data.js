@@ -66,17 +66,29 @@ export function dataCard(hasFailed) {
   );
 }
 
-/** @param {Data} data @param {boolean} hasFailed */
-function settings(data, hasFailed) {
+/** The names that the data's first rows use. @param {Data} data @returns {Record<"columns" | "keys" | "roles" | "usual", string[]>} */
+function namesIn(data) {
   const { answer, request } = described({ ...dataRequest(data), id: data.id, stamp: dataStamp(data) });
   const names = /** @type {{ id?: string } | null} */ (request)?.id === data.id ? answer : {};
-  const { columns = [], message_keys: keys = [], roles = [], usual_columns: usual = [] } = names;
-  const hasOwnNames = !columns.some((/** @type {string} */ name) => usual.includes(name.toLowerCase())) || roles.some((/** @type {string} */ name) => !ROLES.includes(name));
+  return { columns: names.columns ?? [], keys: names.message_keys ?? [], roles: names.roles ?? [], usual: names.usual_columns ?? [] };
+}
+
+/** What to do on the page, where the server's message would name the command's flags. @param {Data} data */
+export function unknownColumns(data) {
+  const { columns, usual } = namesIn(data);
+  if (!columns.length || columns.some((name) => usual.includes(data.columns[name] ?? name.trim().toLowerCase()))) return undefined;
+  return `The inspector knows none of this data's columns (${columns.join(", ")}). Under “Columns and roles”, choose which holds the prompt and which the answer, the text or the messages.`;
+}
+
+/** @param {Data} data @param {boolean} hasFailed */
+function settings(data, hasFailed) {
+  const { columns, keys, roles, usual } = namesIn(data);
+  const hasOwnNames = Boolean(unknownColumns(data)) || roles.some((name) => !ROLES.includes(name));
   const otherRole = entry("", (typed) => typed.trim() && set("a role", { roles: { ...data.roles, [typed.trim()]: "assistant" } }), { key: Object.keys(data.roles).join(), placeholder: "As the data spells it" });
   const mappings = fold(
     "Columns and roles",
     mapping("Column", columns, usual, data, "columns"),
-    keys.some((/** @type {string} */ key) => ![...MESSAGE_KEYS, "from", "value"].includes(key)) && mapping("Message key", keys, MESSAGE_KEYS, data, "columns"),
+    keys.some((key) => ![...MESSAGE_KEYS, "from", "value"].includes(key)) && mapping("Message key", keys, MESSAGE_KEYS, data, "columns"),
     mapping("Role", [...new Set([...roles, ...Object.keys(data.roles)])], ROLES, data, "roles"),
     roles.length > 0 && labelled("Another role, not seen in the first rows", otherRole),
   );
@@ -85,13 +97,13 @@ function settings(data, hasFailed) {
     : button("Remove dataset_info.json", () => set("dataset_info.json", { datasetInfo: undefined }));
   const reading = fold(
     "Encoding, stage and sampling",
-    labelled("Encoding", entry(data.encoding, (typed) => set("the encoding", { encoding: typed.trim() }), { key: "encoding", list: "ti-encodings", placeholder: "UTF-8 or UTF-16" })),
+    labelled("Encoding", entry(data.encoding, (typed) => set("the encoding", { encoding: typed.trim() }), { key: "encoding", list: "ti-encodings", placeholder: "UTF-8 or UTF-16" }), "As --encoding on the command line."),
     el("datalist", { id: "ti-encodings" }, ENCODINGS.map((value) => el("option", { value }))),
     stage(data),
     labelled("Check only this many random rows", entry(String(data.sample ?? ""), (typed) => set("the number of rows", { sample: typed ? Number(typed) : undefined }), { key: "sample", type: "number", min: 1, placeholder: "all" })),
     el("div.ti-row", {}, info),
   );
-  mappings.properties.open = (columns.length > 0 && hasOwnNames) || Object.keys({ ...data.columns, ...data.roles }).length > 0;
+  mappings.properties.open = hasOwnNames || Object.keys({ ...data.columns, ...data.roles }).length > 0;
   reading.properties.open = (hasFailed && !columns.length) || Boolean(data.encoding || data.sample || data.datasetInfo);
   return el("div", { key: data.id }, mappings, reading);
 }

@@ -10,7 +10,7 @@ import { complain } from "../state/notice.js";
 import { guestOf, newExample, slotById, slotsOf, subjectOf, withFix, withSlot, withVisit } from "../state/state.js";
 import { change, state } from "../state/store.js";
 import { button, problem } from "./controls.js";
-import { auditNow, dataCard } from "./data.js";
+import { auditNow, dataCard, unknownColumns } from "./data.js";
 import { lanesCard } from "./lanes.js";
 import { resultIsDrawn } from "./reveal.js";
 import { rowsCard } from "./rows.js";
@@ -45,7 +45,7 @@ export function datasetTab() {
     shown && standInNote("dataset", { needsTrainer: true }),
     waits && el("p.ti-remark.ti-outdated", {}, "The settings or the files have changed since this audit began. ", button("Audit again", auditNow)),
     audit && !isDone && progress(audit),
-    problem(error),
+    problem(error && (unknownColumns(data) ?? error)),
     shown ? report : !data.source && el("p.ti-card.ti-empty", {}, EMPTY),
     shown && shown === audit && rowsCard(shown),
     exports,

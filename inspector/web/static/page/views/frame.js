@@ -7,7 +7,7 @@ import { uploading } from "../server/uploads.js";
 import { catalogue } from "../state/catalogue.js";
 import { hush, notice } from "../state/notice.js";
 import { done, redo, remember, session, undo, undone } from "../state/store.js";
-import { button, menu, remover } from "./controls.js";
+import { button, menu, prose, remover } from "./controls.js";
 import { datasetTab } from "./dataset.js";
 import { inspectTab } from "./inspect.js";
 import { setupBar } from "./setup.js";
@@ -79,7 +79,7 @@ function message() {
   return el(
     isProblem ? "div.ti-toast.ti-failure" : "div.ti-toast",
     {},
-    el("p", {}, text),
+    el("p", {}, prose(text)),
     Object.entries(actions).map(([name, act]) => button(name, act)),
     remover("Close this message", hush),
     toCopy && el("textarea", { value: toCopy, readonly: true, "aria-label": "Text to copy" }),

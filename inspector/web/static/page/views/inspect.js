@@ -90,7 +90,7 @@ export function inspectTab() {
     el("p.ti-spoken", { role: "status" }, hasReport && painted.answer.verdict),
   );
   const inputs = el("div.ti-inputs", {}, exampleCard(answer.shape), lanesCard(answer.lanes, Boolean(request) && trainersButton()));
-  return el("div.ti-workspace", { "data-visit": Boolean(guestOf(state, "inspect")) }, inputs, result);
+  return el("div.ti-workspace", { "data-opening": session.showsStart && guestOf(state, "inspect")?.kind === "sample" }, inputs, result);
 }
 
 /** @param {string} subject @param {Answer} answer @param {Answer[] | undefined} fixes */

@@ -2,9 +2,9 @@
 import { el, redraw } from "../drawing.js";
 import { changeSlot, setFields, setRecipe, setTokenizer, uploadTokenizer } from "../lane_actions.js";
 import { loadOf, retryFailedLoads } from "../server/loads.js";
-import { catalogue, recipeOf } from "../state/catalogue.js";
+import { catalogue, recipeOf, titleOf } from "../state/catalogue.js";
 import { BUILTIN, edited, sourceOf, trustsCode } from "../state/lanes.js";
-import { button, chooseFiles, entry, jsonBox, labelled, link, remover, select } from "./controls.js";
+import { button, chooseFiles, entry, jsonBox, labelled, link, prose, remover, select } from "./controls.js";
 import { PANELS } from "./lane_panels.js";
 
 const LONGEST_VALUE = 40;
@@ -45,7 +45,7 @@ export function laneForm(slot, slots) {
       "div.ti-lane-fields",
       {},
       sourceField(slot),
-      labelled("Trainer", trainerChoice(slot)),
+      { ...labelled("Trainer", trainerChoice(slot)), selector: "div.ti-field.ti-trainer" },
       labelled("Length limit", limit),
       opener("template", "Chat template", lane.template === undefined ? "The tokenizer's" : "Your own"),
       opener("serving", "Serving", lane.model?.serving_template === undefined ? "Not given" : "Given"),
@@ -62,7 +62,7 @@ export function laneForm(slot, slots) {
 /** @param {ReturnType<typeof loadOf>} load */
 export function loadLine({ since, error }) {
   const seconds = since ? Math.floor((Date.now() - since) / 1000) : 0;
-  if (error) return el("small.ti-failure", {}, error, " ", link("Try again", retryFailedLoads));
+  if (error) return el("small.ti-failure", {}, prose(error), " ", link("Try again", retryFailedLoads));
   return Boolean(since) && el(seconds ? "small.ti-loading" : "small.ti-spoken", { "aria-busy": true }, `Loading the tokenizer… ${seconds} s`);
 }
 
@@ -90,7 +90,7 @@ function sourceField(slot) {
 function trainerChoice(slot) {
   const known = slot.lane.recipe ? recipeOf(slot.lane) : undefined;
   /** @param {boolean} areTrainers @param {string} group @returns {[string, string, string][]} */
-  const named = (areTrainers, group) => catalogue.recipes.filter((each) => each.is_trainer === areTrainers).map(({ name, pinned }) => [name, pinned, group]);
+  const named = (areTrainers, group) => catalogue.recipes.filter(({ trainer }) => Boolean(trainer) === areTrainers).map((each) => [each.name, titleOf(each), group]);
   /** @type {[string | undefined, string, string?][]} */
   const choices = [[undefined, "None chosen"], ...named(true, "Trainers"), ...named(false, "Generic recipes")];
   if (slot.lane.recipe && !known) choices.splice(1, 0, [slot.lane.recipe, slot.lane.recipe]);

@@ -10,8 +10,8 @@ const COMMAND = "llamafactory-cli train --stage rm --template qwen --cutoff_len 
 const TOKEN_HINT = "For gated or private models. It is not stored, and is in no link or report.";
 /** @type {[string | undefined, string][]} */
 const LOADERS = [
-  [undefined, "auto: as AutoTokenizer does"],
-  ["files", "files: as they are written"],
+  [undefined, "AutoTokenizer"],
+  ["files", "The files as written"],
 ];
 
 /** By slot: a config that is typed and not yet used. @type {Map<string, { text: string, error?: string }>} */

@@ -6,7 +6,7 @@ import { catalogue } from "../state/catalogue.js";
 import { BUILTIN, decisionsFor, edited, letter, nameOf, sourceOf, trustsCode } from "../state/lanes.js";
 import { guestOf, slotsOf, subjectOf, withSlots, withSubject, withVisitChanged } from "../state/state.js";
 import { change, session, state } from "../state/store.js";
-import { button, card, link, remover } from "./controls.js";
+import { button, card, link, prose, remover } from "./controls.js";
 import { laneForm, loadLine, tag } from "./lane_form.js";
 
 /** The slot whose settings are open. */
@@ -63,7 +63,7 @@ function laneRow(slot, number, { error, outcome }) {
       "div.ti-lane-title",
       {},
       el("b.ti-letter", {}, letter(number)),
-      el("div", {}, el("strong", {}, nameOf(slot.lane)), summary, !isOpen && !isSetup && loadLine(load), error && !load.error && el("small.ti-failure", {}, error), isSample && adopt),
+      el("div", {}, el("strong", {}, nameOf(slot.lane)), summary, !isOpen && !isSetup && loadLine(load), error && !load.error && el("small.ti-failure", {}, prose(error)), isSample && adopt),
       !isSetup && !isSample && link(isOpen ? "Close" : "Edit", () => open(isOpen ? "" : slot.id), { "aria-expanded": isOpen, "aria-label": `Edit lane ${letter(number)}` }),
       !isSample && slots.length > 1 && remover(`Remove lane ${letter(number)}`, () => removeLane(number)),
     ),
