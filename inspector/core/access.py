@@ -20,6 +20,10 @@ class Limits:
     render_bytes: int = 1000 * MB
     visitor_renders: int = 8
     """How many of the template workers one visitor may use at once."""
+    visitor_calls: int | None = None
+    """How many of one visitor's requests are worked on at once."""
+    visitor_requests: int | None = None
+    """How many a visitor may send in a minute."""
     upload_bytes: int | None = None
     json_depth: int = 100
     dataset_bytes: int | None = None
@@ -48,6 +52,8 @@ PUBLIC_LIMITS = Limits(
     render_seconds=2,
     render_bytes=512 * MB,
     visitor_renders=4,
+    visitor_calls=2,
+    visitor_requests=1200,
     upload_bytes=100 * MB,
     dataset_bytes=200 * MB,
     dataset_rows=100_000,

@@ -14,7 +14,7 @@ from inspector.core.case import parse_case
 from inspector.core.errors import InspectorError
 from inspector.core.files import parse_json
 from inspector.web.hosting import Hosting
-from inspector.web.panel import answer_of
+from inspector.web.panel import answer_in_turn
 
 _AT_ONCE = 4
 # Gradio takes an object with this mark for a file on the server, and would copy it out.
@@ -22,14 +22,16 @@ _FILE_MARK = '"_type": "gradio.FileData"'
 
 
 def build(hosting: Hosting) -> None:
-    def inspect(case: dict[str, Any] | str) -> dict[str, Any]:
+    async def inspect(case: dict[str, Any] | str, request: gr.Request) -> dict[str, Any]:
         """Takes a case or a bare example, as an object or as JSON text. Returns what `inspector show --json` prints."""
-        answer = answer_of(_report, {"case": case, "visit": secrets.token_hex(), "trusts_code": True}, hosting)
+        data = {"case": case, "visit": secrets.token_hex(), "trusts_code": True}
+        answer = await answer_in_turn(_report, data, hosting, request)
         if "error" in answer:
             raise gr.Error(answer["error"], print_exception=False)
         return dict(answer)
 
-    api(inspect, api_name="inspect", concurrency_limit=_AT_ONCE)
+    # Gradio's queue is first come, first served. On a public server each visitor has a queue of their own.
+    api(inspect, api_name="inspect", concurrency_limit=None if hosting.limits.visitor_calls else _AT_ONCE)
 
 
 def _report(data: Mapping[str, Any], access: Access) -> dict[str, Any]:

@@ -9,6 +9,8 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from inspector.core.access import MB
 from inspector.web.hosting import Hosting
+from inspector.web.panel import to_retry
+from inspector.web.visitors import FORWARDED, Busy, visitor_of
 
 _API = "/gradio_api/"
 _PAGE_CALLS = "component_server"
@@ -36,13 +38,22 @@ class Gate:
 
         if hosting.public and _API in scope["path"] and route not in _IN_USE:
             return await refuse("This public server does not offer that route.", 403)
+        headers = Headers(scope=scope)
+        declared = headers.get("content-length", "")
+        try:
+            if _API in scope["path"]:
+                visitor = visitor_of((scope.get("client") or [None])[0], headers.getlist(FORWARDED))
+                hosting.shares.count(visitor, int(declared) if declared.isdecimal() else 0)
+        except Busy as refusal:
+            status = 200 if route == _PAGE_CALLS else 429
+            return await JSONResponse(to_retry(refusal), status, {"Retry-After": "2"})(scope, receive, send)
         limit, advice = hosting.limits.case_bytes, f"An example may have {hosting.limits.example_bytes / MB:g} MB."
         if route == "upload":
             await run_in_threadpool(hosting.sweep)
             if hosting.largest_upload is None:
                 return await self._app(scope, receive, send)
             limit, advice = hosting.largest_upload, "Upload a smaller file."
-        allowed, declared = limit + MB // 100, Headers(scope=scope).get("content-length", "")
+        allowed = limit + MB // 100
         too_large = f"The request is larger than the limit of {limit / MB:g} MB. {advice}"
         unreadable = f"The request is no JSON, or is nested more than {hosting.limits.json_depth} levels deep."
         if declared.isdecimal() and int(declared) > allowed:

@@ -8,12 +8,14 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from inspector.core.access import PUBLIC_LIMITS, Access, Limits, configured
 from inspector.core.disk import trim
 from inspector.core.errors import InspectorError
+from inspector.web.visitors import Shares
 
 _SWEEP_SECONDS = 30
 _UNCLAIMED_SECONDS = 600
@@ -42,14 +44,21 @@ class Hosting:
         tokenizer, dataset = self.limits.upload_bytes, self.limits.dataset_bytes
         return None if tokenizer is None or dataset is None else max(tokenizer, dataset)
 
-    def access(self, visit: str, hub_token: str | None = None, *, withholds_code: bool = False) -> Access:
+    @cached_property
+    def shares(self) -> Shares:
+        return Shares(self.limits)
+
+    def access(
+        self, visit: str, hub_token: str | None = None, *, visitor: str = "", withholds_code: bool = False
+    ) -> Access:
+        """A `visit` is one browser tab, which names itself. A `visitor` is an address, which cannot be made up."""
         # Locally every tab is the same user, and a reloaded page should still find its uploads.
         own = self.uploads / (hashlib.sha256(visit.encode(errors="replace")).hexdigest() if self.public else "local")
         with suppress(FileNotFoundError):
             os.utime(own)  # The visit is not idle.
         downloads = self.folder / "hub" if self.public else None
         is_trusted = self.trust_remote_code and not withholds_code
-        return Access(self.public, is_trusted, hub_token or None, own, self.limits, downloads, visitor=own.name)
+        return Access(self.public, is_trusted, hub_token or None, own, self.limits, downloads, visitor=visitor)
 
     def sweep(self) -> None:
         room = self.limits.disk_bytes or math.inf

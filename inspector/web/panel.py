@@ -2,21 +2,24 @@
 
 import sys
 import traceback
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 import gradio as gr
+from starlette.concurrency import run_in_threadpool
 
 from inspector.core.access import Access
 from inspector.core.errors import InspectorError
 from inspector.core.files import check_depth
 from inspector.web.hosting import Hosting
+from inspector.web.visitors import FORWARDED, Busy, visitor_of
 
 STATIC = Path(__file__).with_name("static")
 STATIC_ROUTE = "inspector-static"
 # A request wraps an example or a lane in a few levels of its own.
 _WRAPPING_LEVELS = 4
+_ONLY_WAITING = ("load_lane", "follow_audit")
 
 Handler = Callable[[Mapping[str, Any], Access], Mapping[str, Any]]
 """Takes what the script sent. An `InspectorError` reaches the script as `{"error": message}`."""
@@ -36,14 +39,29 @@ def panel(hosting: Hosting, *handlers: Handler) -> gr.HTML:
     )
 
 
-def answer_of(handler: Handler, data: Any, hosting: Hosting) -> Mapping[str, Any]:
+async def answer_in_turn(handler: Handler, data: Any, hosting: Hosting, request: gr.Request) -> Mapping[str, Any]:
+    visitor = visitor_of(request.client and request.client.host, request.headers.getlist(FORWARDED))
+    try:
+        async with hosting.shares.turn(visitor, only_waits=handler.__name__ in _ONLY_WAITING):
+            return await run_in_threadpool(answer_of, handler, data, hosting, visitor)
+    except Busy as refusal:
+        return to_retry(refusal)
+
+
+def to_retry(refusal: Busy) -> dict[str, Any]:
+    """The page treats it as a lost connection: it shows the message, and asks again by itself."""
+    return {"error": str(refusal), "lost": True}
+
+
+def answer_of(handler: Handler, data: Any, hosting: Hosting, visitor: str = "") -> Mapping[str, Any]:
     """Every request passes here, and gets its visit's access."""
     try:
         if not isinstance(data, dict):
             raise InspectorError("The request is no JSON object. Reload the page.")
         check_depth(data, hosting.limits.json_depth, "The request", wrapping=_WRAPPING_LEVELS)
         token, withholds_code = str(data.get("hub_token") or ""), data.get("trusts_code") is not True
-        answer = handler(data, hosting.access(str(data.get("visit")), token, withholds_code=withholds_code))
+        access = hosting.access(str(data.get("visit")), token, visitor=visitor, withholds_code=withholds_code)
+        answer = handler(data, access)
     except InspectorError as error:
         answer = {"error": str(error)}
     except BaseException as error:  # A panic in a Rust library is no Exception.
@@ -55,9 +73,9 @@ def answer_of(handler: Handler, data: Any, hosting: Hosting) -> Mapping[str, Any
     return encodable
 
 
-def _served(handler: Handler, hosting: Hosting) -> Callable[..., Mapping[str, Any]]:
-    def serve(data: Any) -> Mapping[str, Any]:
-        return answer_of(handler, data, hosting)
+def _served(handler: Handler, hosting: Hosting) -> Callable[..., Awaitable[Mapping[str, Any]]]:
+    async def serve(data: Any, request: gr.Request) -> Mapping[str, Any]:
+        return await answer_in_turn(handler, data, hosting, request)
 
     serve.__name__ = handler.__name__
     return serve

@@ -7,7 +7,7 @@ import { call, sendFile } from "./calls.js";
 // A GGUF's tokenizer is in its first megabytes, and the rest is weights.
 const GGUF_HEAD = 64e6;
 const WEIGHTS = /\.(safetensors|bin|pt|pth|ckpt|onnx|h5|msgpack)$/i;
-const FAILED = "The upload failed. Check that the server is running, and choose the files again.";
+const FAILED = "The upload failed: the server is busy or gone. Choose the files again in a moment.";
 
 /** What is on its way, in words. @type {Set<{ text: string }>} */
 export const uploading = new Set();
