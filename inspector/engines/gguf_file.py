@@ -135,15 +135,16 @@ def _wrapping(vocabulary: _Vocabulary, *, bos: bool | Literal["always"], eos: bo
 
 
 def _sentencepiece(vocabulary: _Vocabulary) -> Engine:
-    from sentencepiece import SentencePieceProcessor, sentencepiece_model_pb2
+    from sentencepiece import SentencePieceProcessor
 
     from inspector.engines.sentencepiece_model import SentencePieceCodec
+    from inspector.engines.sentencepiece_proto import BPE, UNIGRAM, ModelProto
 
     settings, unk = vocabulary.settings, vocabulary.named["unk_token"]
     is_unigram = settings["model"] == "t5"
     has_bytes = not is_unigram and vocabulary.ids.keys() >= {f"<0x{byte:02X}>" for byte in range(256)}
-    proto = sentencepiece_model_pb2.ModelProto()  # type: ignore[attr-defined]
-    proto.trainer_spec.model_type = proto.trainer_spec.UNIGRAM if is_unigram else proto.trainer_spec.BPE
+    proto = ModelProto()
+    proto.trainer_spec.model_type = UNIGRAM if is_unigram else BPE
     proto.trainer_spec.byte_fallback = has_bytes
     proto.normalizer_spec.add_dummy_prefix = settings.get("add_space_prefix", not is_unigram)
     proto.normalizer_spec.remove_extra_whitespaces = is_unigram and settings.get("remove_extra_whitespaces", False)

@@ -2,15 +2,15 @@
 
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
 
-from sentencepiece import SentencePieceProcessor, sentencepiece_model_pb2, set_min_log_level
+from sentencepiece import SentencePieceProcessor, set_min_log_level
 
 from inspector.core.case import Overrides
 from inspector.core.engine import Encoded, Engine, digest
 from inspector.core.errors import LoadError
 from inspector.core.files import read_bytes
 from inspector.engines.declared import Declared
+from inspector.engines.sentencepiece_proto import ModelProto
 from inspector.engines.spelling import sentencepiece_bytes
 from inspector.engines.splitting import SplittingCodec
 
@@ -19,9 +19,6 @@ set_min_log_level(2)
 
 _NORMALIZER_SWITCHES = ("add_dummy_prefix", "remove_extra_whitespaces")
 _ALGORITHMS = {1: "Unigram", 2: "BPE", 3: "words", 4: "characters"}
-
-# It warns on standard error about harmless pieces, such as InternLM2's NUL.
-set_min_log_level(2)
 
 
 class SentencePieceCodec(SplittingCodec):
@@ -48,7 +45,7 @@ class SentencePieceCodec(SplittingCodec):
         return str(self._first.decode(ids))
 
     def settings(self) -> Mapping[str, str]:
-        proto = _proto(self._first.serialized_model_proto())
+        proto = ModelProto.FromString(self._first.serialized_model_proto())
         switches = {name: getattr(proto.normalizer_spec, name) for name in _NORMALIZER_SWITCHES}
         return {
             **{name: str(value).lower() for name, value in switches.items()},
@@ -77,8 +74,12 @@ def read(path: Path, declared: Declared, overrides: Overrides) -> Engine:
     try:
         processor = SentencePieceProcessor(model_proto=model)
     except (RuntimeError, ValueError, OSError, IndexError) as error:
+        if "null character" in str(error):
+            raise LoadError(
+                f"{path.name} has a NUL in a piece, which sentencepiece 0.2.2 refuses. Install 0.2.3 or later."
+            ) from error
         raise LoadError(not_whole) from error
-    proto = _proto(model)
+    proto = ModelProto.FromString(model)
     # The settings follow the pieces, and a file cut between two pieces still parses.
     if not (proto.HasField("trainer_spec") or proto.HasField("normalizer_spec")):
         raise LoadError(not_whole)
@@ -94,7 +95,3 @@ def read(path: Path, declared: Declared, overrides: Overrides) -> Engine:
         special={f"{name}_token": processor.id_to_piece(token) for name, token in named.items() if token >= 0},
         unk_id=processor.unk_id(),
     )
-
-
-def _proto(model: bytes) -> Any:
-    return sentencepiece_model_pb2.ModelProto.FromString(model)  # type: ignore[attr-defined]
