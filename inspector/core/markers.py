@@ -8,7 +8,10 @@ MARKER_SHAPE = re.compile(
     r"|<(?:start|end|begin)_of_\w{1,30}>|<reserved_\d+>|<extra_id_\d+>|<SPECIAL_\d+>|<seed:\w+>"
 )
 MEDIA_TAG = re.compile("image|img|vision|video|audio", re.IGNORECASE)
-REASONING_TAGS = (("<think>", "</think>"), ("[THINK]", "[/THINK]"), ("<seed:think>", "</seed:think>"))
+REASONING_TAGS = (
+    *(("<think>", "</think>"), ("[THINK]", "[/THINK]"), ("<seed:think>", "</seed:think>")),
+    *(("<|channel>thought", "<channel|>"), ("<|START_THINKING|>", "<|END_THINKING|>")),
+)
 
 # The first whose every sign is there names the format.
 _FAMILIES = {

@@ -13,6 +13,10 @@ from inspector.rules import common_fixes, samples
 from inspector.rules.document import Document, first_parting, one, others
 from inspector.rules.rule import Explanation, NotChecked, document_rule
 
+_REASONING_ADVICE = (
+    "This model always reasons first. Give each reply its reasoning, in a template that keeps it. For replies without "
+    "any, take the pre-filled opening out of the template's generation prompt, and save that template with the model."
+)
 _EMPTY_REASONING = re.compile("|".join(re.escape(opening + closing) for opening, closing in REASONING_TAGS))
 
 
@@ -55,13 +59,18 @@ def generation_prompt_mismatch(document: Document) -> Finding | None:
         )
     tokens = one(min(max(targets[turn.number].tokens.start - 1, 0), len(sequence) - 1))
     headline = "the generation prompt is not how the reply begins in training"
-    is_mild = not turn.missing_header and _same_but_for_empty_reasoning(prompt, through)
+    # A reply that closes the block at once is a fair example of the model's mode without reasoning.
+    closings = [closing for opening, closing in REASONING_TAGS if prompt.rstrip().endswith(opening)]
+    skips_reasoning = any(closing in through[at : at + 24] for closing in closings)
+    is_mild = not turn.missing_header and (skips_reasoning or _same_but_for_empty_reasoning(prompt, through))
+    lacks_reasoning = closings and not skips_reasoning
     return Finding(
         "warning" if is_mild else "error",
         headline,
         message + others(len(faulty), "reply", "replies"),
         tokens,
         lambda: _prompt_fixes(document, turn, prompt[at:]),
+        _REASONING_ADVICE if lacks_reasoning else None,
     )
 
 

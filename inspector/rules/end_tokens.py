@@ -157,6 +157,10 @@ def eos_masked(document: Document) -> Finding | None:
         for at in closers_of(document)
         if not document.sequence.is_trained(at) and at not in document.masking.masked_as_padding
     ]
+    # Some templates close a past reply with a token of its own, which the model never has to write.
+    stop_ids = document.batch.facts.stop_ids or ()
+    if masked and any(document.sequence.label(at) in stop_ids for at in closers_of(document)):
+        masked = [at for at in masked if document.sequence.ids[at] in stop_ids]
     if not masked:
         return None
     is_ever_trained = any(map(document.sequence.is_trained, closers_of(document)))
