@@ -100,9 +100,29 @@ def test_labels_that_a_loop_shifted_keep_their_last_target():
     assert rules({"input_ids": IDS[:-1], "labels": LABELS[1:]}) == ["labels-shifted"]
 
 
-@pytest.mark.parametrize("extra", [{"keep": MASK}, {"reward_mask_2": MASK, "my_mask": [1, 0]}, {"span_starts": [3]}])
+@pytest.mark.parametrize(
+    "extra",
+    [
+        {"keep": MASK},
+        {"reward_mask_2": MASK, "my_mask": [1, 0]},
+        {"span_starts": [3]},
+        {"extra": {"loss_mask": MASK}},
+        {"loss_mask": [None, *MASK[1:]]},
+        {"loss_mask": str(MASK)},
+    ],
+)
 def test_a_key_that_may_bear_on_the_mask_is_never_passed_over(extra):
     assert set(rules({"input_ids": IDS, "labels": LABELS, **extra})) == {"input-unread"}
+
+
+def test_a_prompts_length_is_not_passed_over_where_nothing_else_says_what_is_trained():
+    assert rules({"input_ids": IDS, "prompt_length": 3}) == ["input-unread"]
+    assert rules({"input_ids": IDS, "label": LABELS, "prompt_length": 3}) == []
+
+
+def test_the_pad_id_is_no_way_to_mask_a_prompt():
+    (finding,) = judged({"input_ids": IDS, "labels": [3, 3, 3, *ANSWER_IDS]})["findings"]
+    assert (finding["rule"], finding["fix"]["case"]["example"]["labels"]) == ("pad-trained", LABELS)
 
 
 def test_keys_with_no_bearing_raise_nothing():
@@ -158,6 +178,11 @@ class TestChats:
         exec(finding["fix"]["code"], variables)
         assert finding["rule"] == rule
         assert np.array(variables["labels"]).tolist() == finding["fix"]["case"]["example"]["labels"] == shaped(labels)
+
+    def test_a_reply_that_follows_its_prompt_with_no_header_is_named(self):
+        prompt = real(SMOL).apply_chat_template(chat("Hi")["messages"])["input_ids"]
+        batch = {"prompt_ids": prompt, "completion_ids": real(SMOL).encode("Hello there.<|im_end|>")}
+        assert rules(batch, SMOL) == ["template-mismatch"]
 
     def test_only_the_last_reply_may_be_trained(self):
         ids, labels = encoded(*EXCHANGES[1])

@@ -3,7 +3,7 @@
 import re
 
 SIDES = ("chosen", "rejected")
-IDS = ("input_ids", "tokens", "token_ids", "input_token_ids", "input_tokens", "sequences", "ids")
+IDS = ("input_ids", "tokens", "token_ids", "input_token_ids", "input_tokens", "model_input", "sequences", "ids")
 PROMPT_IDS = ("prompt_ids", "prompt_input_ids", "prompt_token_ids", "prompts", "query_ids", "query_tensors", "queries")
 ANSWER_IDS = (
     *("completion_ids", "completion_input_ids", "completion_token_ids", "completions", "answer_ids"),
@@ -36,6 +36,7 @@ _WITHOUT_BEARING = re.compile(
     r"|ratio$|length|seqlen|seq_len|num_|^(?:id|idx|index|uid)$|ind(?:ex|ices)$|(?:sample|task|row|group)_ids?$"
     r"|decoder_attention_mask|cache_position|rope_deltas|shape|margin|^target$"
 )
+PART_LENGTH = re.compile("(?:prompt|source|context|response|answer|completion)_len")
 _BEARS_BY_NAME = re.compile("mask|label|_ids$|tokens$|position|span")
 
 

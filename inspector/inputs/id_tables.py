@@ -1,6 +1,7 @@
 """A batch's keys as tables of whole numbers, with a record of which were read."""
 
 from collections.abc import Iterator
+from math import isfinite
 from typing import Any
 
 from inspector.core.example import MalformedRow
@@ -10,6 +11,8 @@ from inspector.inputs import id_keys
 from inspector.inputs.columns import Columns
 
 Table = list[tuple[int, ...]]
+# Names that a dataset would not use for anything else.
+_OWN_NAMES = {name for name in id_keys.ALL if "_" in name}
 
 
 def depth(value: Any) -> int:
@@ -55,12 +58,22 @@ class Tables:
     def flags(self, name: str) -> Table:
         """A weight counts as trained unless it is zero."""
         rows = self._rows(name, self.columns[name])
-        return self.table(name, value=[[bool(v) if isinstance(v, float) else v for v in row] for row in rows])
+        return self.table(
+            name, value=[[bool(v) if isinstance(v, float) and isfinite(v) else v for v in row] for row in rows]
+        )
 
-    def unread(self, like: Table) -> Iterator[str]:
+    def unread(self, like: Table, *, has_labels: bool) -> Iterator[str]:
         """Lists of numbers that nothing read, and whose name or size suggests that they bear on the tokens."""
         sizes = {len(row) - shift for row in like for shift in (0, 1)}
         for key, value in self.columns.items():
+            is_nested = isinstance(value, dict) and not id_keys.ALL.isdisjoint(value)
+            is_garbled = key.lower() in _OWN_NAMES and key not in self._read and value and not holds_numbers(value)
+            if (
+                is_nested
+                or is_garbled
+                or (not has_labels and value is not None and id_keys.PART_LENGTH.match(key.lower()))
+            ):
+                yield key
             if key in self._read or not holds_numbers(value) or id_keys.has_no_bearing(key):
                 continue
             rows = value if depth(value) > 1 else [value]

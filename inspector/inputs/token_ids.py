@@ -55,7 +55,7 @@ def read_token_ids(columns: Columns) -> list[GivenIds]:
         GivenIds(
             tuple(rows),
             tuple((chosen.name, rejected.name) for chosen, rejected in pairs),
-            tuple(tables.unread([row.ids for row in rows])),
+            tuple(tables.unread([row.ids for row in rows], has_labels=rows[0].labels is not None)),
             first.has_class_label,
             _loss_shifts(first),
             not first.labels_name and bool(first.mask_names) and {*first.mask_names} <= {*id_keys.MASKS_EITHER_WAY},
@@ -130,7 +130,9 @@ def _labels_name(tables: Tables, side: str) -> str | None:
     """Where there are shifted labels, a loss takes those and leaves the others."""
     usual = tables.of_numbers(*of_side(side, id_keys.LABELS)) or tables.name(*of_side(side, id_keys.LABELS))
     shifted = tables.name(*of_side(side, id_keys.SHIFTED_LABELS))
-    return shifted or usual or tables.of_numbers(*of_side(side, id_keys.TARGETS))
+    # `label` is more often a class, one for each row.
+    is_per_token = not side and depth(tables.columns["label"]) == depth(tables.columns["input_ids"]) > 0
+    return shifted or usual or tables.of_numbers(*of_side(side, id_keys.TARGETS), *["label"] * is_per_token)
 
 
 def _labelled(ids: Table, labels: Table | None, name: str | None, masks: dict[str, Table]) -> Table | None:

@@ -35,6 +35,12 @@ class Document:
     """The document alone, so that its positions count from 0."""
     start: int = 0
 
+    @property
+    def whole(self) -> TokenSequence:
+        """The sequence that it is a part of."""
+        packed = (own for own in self.batch.sequences if own.packed and own.name == self.sequence.name)
+        return self.sequence if self.is_modelled else next(packed, self.sequence)
+
     def placed(self, finding: Finding) -> range | None:
         """The finding's tokens in the whole sequence."""
         tokens = finding.tokens

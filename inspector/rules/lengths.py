@@ -242,7 +242,11 @@ def truncated_prompt(document: Document) -> Finding | None:
 def too_long(document: Document) -> Finding | None:
     sequence, engine, facts = document.sequence, document.engine, document.batch.facts
     # Without marks, positions count on through all the documents of a sequence.
-    length = sequence.kept_length + document.start * (not facts.marks_documents)
+    if not facts.marks_documents and len(sequence) < len(whole := document.whole):
+        if document.start:
+            return None
+        sequence = whole
+    length = sequence.kept_length
     if (most := engine.max_positions) is None or length <= most:
         return None
     effect = (

@@ -1,6 +1,8 @@
 """Whether the labels train what the recipe meant to train."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import pairwise
 
 from inspector.core.finding import Finding
 from inspector.core.fix import Fix, Goal
@@ -8,8 +10,10 @@ from inspector.core.layout import Segment
 from inspector.core.printable import count, quote
 from inspector.core.sequence import IGNORED
 from inspector.rules import label_fixes, samples
-from inspector.rules.document import REPLY_ROLES, Document, place, spelt
+from inspector.rules.document import REPLY_ROLES, Document, named, place, spelt
 from inspector.rules.rule import Explanation, NotChecked, document_rule
+
+_IGNORE_INDEX = "Mask with -100, unless your loss sets `ignore_index` to this id."
 
 
 @document_rule(
@@ -300,7 +304,7 @@ def pad_trained(document: Document) -> Finding | None:
     sequence = document.sequence
     trained = sorted(at for at, origin in sequence.inserted.items() if origin == "padding" and sequence.is_trained(at))
     if not trained:
-        return None
+        return None if document.is_modelled else _pad_id_as_mask(document)
 
     def fix() -> Iterator[Fix]:
         batch, pad_id = document.batch, sequence.label(trained[0])
@@ -313,3 +317,21 @@ def pad_trained(document: Document) -> Finding | None:
         f"{document.token(trained[0])} at position {trained[0]}. The loss rewards the model for writing padding."
     )
     return Finding("error", "padding is trained", message, _spanning(trained), fix)
+
+
+def _pad_id_as_mask(document: Document) -> Finding | None:
+    """The labels are the ids, but for a stretch that holds one filler where -100 belongs."""
+    sequence, engine = document.sequence, document.engine
+    others = [at for at, label in enumerate(document.labels) if label not in (IGNORED, sequence.ids[at])]
+    fillers = {document.labels[at] for at in others}
+    is_stretch = any(at + 1 == following for at, following in pairwise(others))
+    has_own = any(label == token not in fillers for label, token in zip(document.labels, sequence.ids, strict=True))
+    if not (is_stretch and has_own and len(fillers) == 1 and fillers <= {engine.pad_id, engine.eos_id, 0}):
+        return None
+    (filler,) = fillers
+    message = (
+        f"{count(len(others), 'token')} have the label {named(engine, filler)}, from {document.token(others[0])} on. "
+        "The loss skips only -100, so the model learns to write that id there."
+    )
+    fixes = partial(label_fixes.relabelled, document.batch, "mask with -100", label_fixes.mask_pad_id, pad_id=filler)
+    return Finding("error", "the pad id stands in the labels", message, _spanning(others), fixes, _IGNORE_INDEX)

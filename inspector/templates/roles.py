@@ -13,7 +13,7 @@ from inspector.core.printable import quote
 from inspector.core.rendering import Departure, ReplyRendering
 from inspector.core.sequence import Recovery, TokenSequence
 from inspector.templates.chat_format import START, ChatFormat
-from inspector.templates.turns import Turn, departures, is_marked, unexplained, written_after_header
+from inspector.templates.turns import Turn, before_unexplained, departures, is_marked, written_after_header
 
 # What a rollout's environment writes into a reply, and masks: a tool's result in a pair of tags.
 _TAGGED = re.compile(r"\s*<([\w:|-]+)>.*</\1>\s*", re.DOTALL)
@@ -27,8 +27,8 @@ def real_text(document: TokenSequence) -> tuple[int, int]:
 
 def by_turns(document: TokenSequence, turns: list[Turn], engine: Engine, chat_format: ChatFormat) -> TokenSequence:
     text, last = document.text, turns[-1]
-    if stretch := unexplained(text, turns, engine, chat_format):
-        return _with_unknown_turn(document, *stretch, engine, chat_format)
+    if turn := before_unexplained(text, turns, engine, chat_format):
+        return _with_unknown_turn(document, turn, engine, chat_format)
     lead = _lead(document, turns[0], engine, chat_format)
     if lead and turns[0].role != "assistant" and opens_a_chat(document, engine, chat_format):
         lead = lead._replace(role="system", turn=0)
@@ -78,13 +78,13 @@ def _laid_out(
     return messages, Layout(text, tuple(segments), tuple(replies))
 
 
-def _with_unknown_turn(
-    document: TokenSequence, start: int, end: int, engine: Engine, chat_format: ChatFormat
-) -> TokenSequence:
-    """It may be a tool's turn in a form that the probes did not show. Trained, it is a reply's wrong header."""
+def _with_unknown_turn(document: TokenSequence, turn: Turn, engine: Engine, chat_format: ChatFormat) -> TokenSequence:
+    """What follows may be a tool's turn, in a form that no probe showed. Trained, it is a headless reply."""
+    start, end = turn.end, turn.stop
     header = next(header for header, role in reversed([*chat_format.headers.items()]) if role == "assistant")
     opener = engine.marker_pattern.match(header)
     at = document.text.find(opener[0], start, end) if opener else -1
+    at = start if at < 0 and turn.role == "user" else at
     masks_prompts = document.masking is not None and not document.masking.trains_all
     is_reply = at >= 0 and masks_prompts and any(map(document.is_trained, document.overlapping(at, end)))
     found = (Departure(at, document.text[at:end], header),) if is_reply else None

@@ -91,13 +91,13 @@ def _blank_after(gap: str, header: str) -> str:
     return blanks[0] if blanks else ""
 
 
-def unexplained(text: str, turns: Sequence[Turn], engine: Engine, chat_format: ChatFormat) -> tuple[int, int] | None:
-    """The first stretch of words after a turn's closer that stands under no header known to the template."""
+def before_unexplained(text: str, turns: Sequence[Turn], engine: Engine, chat_format: ChatFormat) -> Turn | None:
+    """The first turn after whose closer come words that stand under none of the template's headers."""
     known = [*chat_format.headers, *(gap for gaps in chat_format.gaps.values() for gap in gaps)]
     for turn in turns:
         words = engine.marker_pattern.sub("", text[turn.end : turn.stop]).strip()
         if words and not any(words in engine.marker_pattern.sub("", own) for own in known):
-            return turn.end, turn.stop
+            return turn
     return None
 
 
