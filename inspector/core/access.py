@@ -3,7 +3,7 @@
 import os
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import ByteSize, FiniteFloat, TypeAdapter, ValidationError
 
@@ -99,6 +99,8 @@ class Access:
     limits: Limits = Limits()
     downloads: Path | None = None
     """A public server's own Hub cache, which it may trim. None is the machine's."""
+    weights: Literal["none", "small", "local", "any"] = field(default="small", compare=False)
+    """Which embedding tables may be read: quick ones on this machine, all on it, or those on the Hub too."""
     visitor: str = field(default="", compare=False, repr=False)
     """Any text that tells one visitor from another, for sharing the template workers. Caches ignore it."""
 

@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple, Protocol
 
 from inspector.core.case import AddedToken
 from inspector.core.printable import as_text
+from inspector.core.weights import Weights
 
 TokenKind = Literal["text", "special", "added", "byte", "unknown"]
 # Several times the largest vocabulary in use. Libraries and tables make room for every id below the highest.
@@ -118,7 +119,9 @@ class Engine:
     saved_padding: int | Literal["longest"] | None = None
     """The length to which `tokenizer.json` pads every text, or that it pads to the longest of a batch."""
     new_ids: frozenset[int] = frozenset()
-    """Ids that overrides created: the source has no such tokens."""
+    """Tokens that were added to the model's own: by overrides, in code, or in files that outgrew the embeddings."""
+    weights: Weights | None = None
+    """None where there are none, or they may not be read."""
     approximations: tuple[str, ...] = ()
 
     @property

@@ -1,5 +1,6 @@
 """Text → tokens. `load` is the one way in."""
 
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -14,6 +15,7 @@ from inspector.engines.greedy import greedy_over
 from inspector.engines.memory import ENGINES, remembered
 from inspector.engines.sources import TIKTOKEN_PREFIX, Files, Greedy, Source, resolve
 from inspector.engines.stored import AutoCannotLoad, stored_engine
+from inspector.engines.weights import with_weights
 
 __all__ = ["Encoded", "Engine", "Source", "derive", "generic_reading", "load", "other_reading"]
 
@@ -26,11 +28,12 @@ def load(lane: Lane, access: Access) -> tuple[Engine, Source | None]:
     check_lane_size(lane, access.limits)
     ENGINES.most_bytes = access.limits.engine_bytes
     if lane.live_tokenizer is not None:
-        return derive(_live(lane.live_tokenizer, lane.overrides), lane.overrides), None
+        return derive(_live(lane.live_tokenizer, lane.overrides, access), lane.overrides), None
     try:
         source = resolve(lane.tokenizer, access)
         reading = Overrides(**lane.overrides.model_dump(include=_READING_OVERRIDES))
         engine = _loaded(source, lane.loader, reading, access)
+        engine = with_weights(engine, source, access, lambda base: _loaded(base, lane.loader, Overrides(), access))
     except OSError as error:
         raise LoadError(f"Cannot read {lane.tokenizer}: {error.strerror}.") from error
     except LoadError:
@@ -48,7 +51,8 @@ def other_reading(lane: Lane, access: Access) -> Engine | None:
 
     def read() -> Engine | None:
         try:
-            other = load(lane.edited({"loader": "files" if lane.loader == "auto" else "auto"}), access)[0]
+            edited = lane.edited({"loader": "files" if lane.loader == "auto" else "auto"})
+            other = load(edited, replace(access, weights="none"))[0]
         except InspectorError:
             return None
         # Tokens that a repo's code adds are no fault of the files.
@@ -115,9 +119,21 @@ def _are_comparable(first: Engine, second: Engine) -> bool:
     return "sentencepiece" not in (first.library, second.library) or first.piece(middle) == second.piece(middle)
 
 
-def _live(tokenizer: Any, overrides: Overrides) -> Engine:
-    from inspector.engines.auto import live_state, load_live
+def _live(tokenizer: Any, overrides: Overrides, access: Access) -> Engine:
+    from inspector.engines.auto import live_state, load_live, origin
 
     if overrides.legacy is not None:
         raise InspectorError("legacy is chosen when a tokenizer loads. Pass it to from_pretrained, or give a source.")
-    return remembered((tokenizer, live_state(tokenizer)), lambda: load_live(tokenizer))
+
+    def read() -> Engine:
+        engine = load_live(tokenizer)
+        if (source := origin(tokenizer)) and engine.added:
+            with suppress(InspectorError, OSError):
+                original = _loaded(source, "auto", Overrides(), access)
+                # Without its own code, a repo's tokenizer lacks the tokens that the code adds.
+                if original.loader == "auto":
+                    new = {token for text, token in engine.added_ids.items() if original.token_id(text) is None}
+                    return replace(engine, new_ids=original.new_ids | new)
+        return engine
+
+    return remembered((tokenizer, live_state(tokenizer)), read)

@@ -54,24 +54,24 @@ def load_generic(source: Files, access: Access) -> Engine:
 def load_live(tokenizer: Any) -> Engine:
     """Works on a copy, so that the caller's object never changes."""
     note = "This lane holds a tokenizer object. A saved case names only its source, without changes made in code."
-    folder = _origin(tokenizer)
-    model = read_model_config(folder) if folder else {}
+    model = read_model_config(source.path) if (source := origin(tokenizer)) else {}
     architecture = from_configs(model, type(tokenizer).__name__, tokenizer.model_max_length)
     engine = architecture.laid_over(_from_transformers(tokenizer, is_borrowed=True))
     # Each call of the object sets these two anew, so they say nothing of its files.
     return replace(engine, saved_truncation=None, saved_padding=None).noting(note)
 
 
-def _origin(tokenizer: Any) -> Path | None:
+def origin(tokenizer: Any) -> Files | None:
     """The folder that the object was loaded from, as far as this machine has it."""
     from huggingface_hub import try_to_load_from_cache
 
     name = str(tokenizer.name_or_path)
     if name and Path(name).is_dir():
-        return Path(name)
+        return Files(Path(name).name, name, Path(name).absolute())
     with suppress(ValueError):  # It is no Hub id.
-        if isinstance(config := try_to_load_from_cache(name, "config.json"), str):
-            return Path(config).parent
+        for file in ("config.json", "tokenizer_config.json"):
+            if isinstance(cached := try_to_load_from_cache(name, file), str):
+                return Files(name, name, Path(cached).parent, name, Path(cached).parent.name)
     return None
 
 

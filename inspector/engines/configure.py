@@ -8,6 +8,8 @@ from inspector.core.engine import Engine, Wrapping
 from inspector.core.errors import LoadError
 from inspector.engines.declared import Declared
 
+_MEDIA_TOKENS = ("image_token", "audio_token", "video_token")
+
 
 def with_declared(engine: Engine, declared: Declared) -> Engine:
     """Declared ids hold, gaps included; one that names an existing piece renames it."""
@@ -46,13 +48,21 @@ def with_facts(engine: Engine, declared: Declared) -> Engine:
         engine = declared.architecture.laid_over(engine)
     in_use = engine.templates.get("default")
     return replace(
-        engine,
+        with_table_rows(engine, declared.embedding_rows),
         config=declared.config,
         other_templates={file: text for file, text in declared.template_copies.items() if text != in_use},
         declared_ids={token.content: token_id for token_id, token in declared.added.items()},
         stop_ids=declared.stop_ids or engine.stop_ids,
-        embedding_rows=declared.embedding_rows or engine.embedding_rows,
     )
+
+
+def with_table_rows(engine: Engine, rows: int | None) -> Engine:
+    """Added tokens past the table are new. Gemma 3's text models were published with an image token there."""
+    if rows is None:
+        return engine
+    media = {text for name, text in engine.special.items() if name in _MEDIA_TOKENS}
+    new_ids = frozenset(token for token, flags in engine.added.items() if token >= rows and flags.content not in media)
+    return replace(engine, embedding_rows=rows, new_ids=new_ids)
 
 
 def with_overrides(engine: Engine, overrides: Overrides) -> Engine:

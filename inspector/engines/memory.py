@@ -38,9 +38,10 @@ class _Engines(LRUCache[Hashable, object]):
 
     def held_bytes(self) -> int:
         engines = set(self._engines())
+        codecs = {id(engine.codec): self._sizes[engine][0] for engine in engines if engine in self._sizes}
         for engine in engines.difference(self._sizes):
-            self._sizes[engine] = _codec_bytes(engine), _own_bytes(engine)
-        codecs = {id(engine.codec): self._sizes[engine][0] for engine in engines}
+            codecs[id(engine.codec)] = codecs.get(id(engine.codec)) or _codec_bytes(engine)
+            self._sizes[engine] = codecs[id(engine.codec)], _own_bytes(engine)
         return sum(codecs.values()) + sum(self._sizes[engine][1] for engine in engines)
 
     def _engines(self) -> Iterator[Engine]:

@@ -68,6 +68,8 @@ class Files(Source):
     repo: str | None = None
     """Set when `path` is the top folder of this repo."""
     commit: str | None = None
+    hub_repo: str | None = None
+    """The repo that holds `path`, at any depth."""
 
     @property
     def folder(self) -> Path | None:
@@ -161,7 +163,7 @@ def _on_hub(repo: str, inside: str, revision: str | None, access: Access) -> Fil
     name = f"{repo}/{found.inside}" if found.inside else repo
     # Without an owner, `gpt2/vocab.json` would read back as another repo.
     pinned = name if "/" in repo or not found.inside else f"{repo}:{found.inside}"
-    return Files(name, f"{pinned}@{found.commit}", found.path, None if found.inside else repo, found.commit)
+    return Files(name, f"{pinned}@{found.commit}", found.path, None if found.inside else repo, found.commit, repo)
 
 
 def _uploaded(text: str, access: Access) -> Files:

@@ -85,7 +85,7 @@ def _releases() -> tuple[object, ...]:
         return None
 
     package = Path(__file__).parents[1]
-    ours = sorted(file for part in ("core", "engines") for file in (package / part).glob("*.py"))
+    ours = sorted(file for part in ("core", "engines") for file in (package / part).rglob("*.py"))
     return *map(release, _LIBRARIES), *((file.name, file.stat().st_mtime_ns) for file in ours)
 
 

@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple
 
 from rapidfuzz.distance import Indel
@@ -107,6 +107,7 @@ class Diff:
 
 
 def diff(before: Lane, after: Lane, access: Access = LOCAL) -> Diff:
+    access = replace(access, weights="none")
     old, new = LaneTokenizer(before, access), LaneTokenizer(after, access)
     sides = summarize(old), summarize(new)
     is_added = old.engine.added_ids.keys() | new.engine.added_ids.keys()

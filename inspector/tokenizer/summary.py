@@ -37,6 +37,7 @@ class Summary:
             "Algorithm": engine.algorithm,
             "Size": f"{engine.codec.size:,} ids, {len(engine.added):,} of them added tokens",
             "Embedding rows": f"{engine.embedding_rows:,}" if engine.embedding_rows else "not declared",
+            **({"New tokens": self._spelt(sorted(engine.new_ids))} if engine.new_ids else {}),
             **{name: named(engine, token) for name, token in special.items() if token is not None},
             "Automatic tokens": "; ".join(automatic) or "none",
             "Stop ids": self._spelt(engine.stop_ids) if engine.stop_ids else "not declared",
@@ -51,6 +52,8 @@ class Summary:
             "approximations": list(engine.approximations),
             "size": engine.codec.size,
             "embedding_rows": engine.embedding_rows,
+            "new_ids": sorted(engine.new_ids),
+            "max_positions": engine.max_positions,
             "special_tokens": {
                 name: {"content": text, "id": engine.token_id(text)} for name, text in engine.special.items()
             },

@@ -7,8 +7,10 @@ from inspector.core.printable import harmless, shorten, stand_in
 from inspector.engines import Engine
 from inspector.tokenizer.check import Check, Observation
 from inspector.tokenizer.diff import Diff
+from inspector.tokenizer.embedding_rows import suspects
 from inspector.tokenizer.summary import Summary, flags_of
 from inspector.tokenizer.vocabulary import PAGE_SIZE, Found
+from inspector.views import tokenizer_weights as weights
 from inspector.views import tokenizer_wording as words
 from inspector.views.lanes_html import token_html
 from inspector.views.report_html import badge_html, explanation_html, fix_html, prose
@@ -37,7 +39,12 @@ def summary_html(summary: Summary) -> str:
 def check_html(check: Check) -> str:
     skipped = "; ".join(f"{rule} ({reason})" for rule, reason in check.not_checked)
     footer = f'<p class="ti-footer">Not checked: {prose(skipped)}.</p>' if skipped else ""
-    return _verdict(words.check_verdict(check)) + "".join(map(_observation, check.observations)) + footer
+    return (
+        _verdict(words.check_verdict(check))
+        + "".join(map(_observation, check.observations))
+        + _embeddings(check.summary)
+        + footer
+    )
 
 
 def vocabulary_html(engine: Engine, found: Found) -> str:
@@ -89,9 +96,21 @@ def _observation(observation: Observation) -> str:
     return (
         f'<article class="ti-finding"><p class="ti-finding-title">{badge_html(finding.severity, finding.severity)}'
         f'<strong>{finding.rule}</strong><span class="ti-quiet">{prose(words.probe_names(observation))}</span></p>'
-        f"<p>{prose(finding.message)}</p>{fix_html(observation.fix, is_live=False)}"
+        f"<p>{prose(finding.message)}</p>{fix_html(observation.fix, is_live=False, advice=observation.advice)}"
         f"{explanation_html(finding.rule)}</article>"
     )
+
+
+def _embeddings(summary: Summary) -> str:
+    engine, parts = summary.engine, []
+    for table in engine.weights.tables if engine.weights else ():
+        found = suspects(engine, table, summary.template)
+        parts.append(f"<h3>{weights.title(table)}</h3><p>{escape(weights.sentence(table, found))}</p>")
+        parts.append(weights.svg_plot(engine, table, found))
+        if found:
+            listed = weights.untrained_tokens(engine, found, _MOST_ROWS)
+            parts.append(_fold(f"{listed.title} ({len(found):,})", _table(listed)))
+    return "".join(parts)
 
 
 def _fold(title: str, body: str) -> str:

@@ -9,12 +9,14 @@ from inspector.core.printable import harmless, visible
 from inspector.pipeline.report_json import versions
 from inspector.tokenizer.check import Check
 from inspector.tokenizer.diff import Diff
+from inspector.tokenizer.embedding_rows import suspects
 from inspector.tokenizer.summary import Summary
+from inspector.views import tokenizer_weights as weights
 from inspector.views import tokenizer_wording as words
 from inspector.views.terminal import TONES, print_finding, print_not_checked, print_versions, prose
 from inspector.views.wording import Verdict
 
-_MOST_ROWS = 30
+_MOST_ROWS, _MOST_UNTRAINED = 30, 10
 # As `git diff --word-diff` marks them, for a reader without colours.
 _MARKS = {"same": ("", "", "dim"), "removed": ("[-", "-]", "bold red"), "inserted": ("{+", "+}", "bold green")}
 
@@ -27,8 +29,10 @@ def print_check(check: Check, console: Console) -> None:
     _print_rows(console, (), [*summary.facts.items()])
     if summary.engine.added:
         _print_table(console, words.added_tokens(summary, _MOST_ROWS))
+    _print_embeddings(console, summary)
     for observation in check.observations:
-        print_finding(console, observation.finding, observation.fix, harmless(words.probe_names(observation)))
+        place = harmless(words.probe_names(observation))
+        print_finding(console, observation.finding, observation.fix, place, observation.advice)
     console.print()
     print_not_checked(console, [(*entry, "") for entry in check.not_checked])
     print_versions(console, versions([summary.engine]))
@@ -63,6 +67,17 @@ def _print_source(console: Console, summary: Summary, label: str = "") -> None:
     console.print(Text.assemble((label, "dim"), (harmless(summary.name), "bold")))
     for approximation in summary.engine.approximations:
         console.print(Padding(prose(f"≈ {approximation}", "yellow"), (0, 0, 0, 2), expand=False))
+
+
+def _print_embeddings(console: Console, summary: Summary) -> None:
+    engine = summary.engine
+    for table in engine.weights.tables if engine.weights else ():
+        found = suspects(engine, table, summary.template)
+        console.print(Text(f"\n{weights.title(table)}", "bold"))
+        lines = [weights.sentence(table, found), *weights.text_plot(table, found)]
+        console.print(Padding(Text("\n".join(lines)), (0, 0, 0, 2), expand=False))
+        if found:
+            _print_table(console, weights.untrained_tokens(engine, found, _MOST_UNTRAINED))
 
 
 def _print_table(console: Console, table: words.Table) -> None:
