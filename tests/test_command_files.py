@@ -120,6 +120,7 @@ def test_a_setting_that_can_mean_only_one_thing_is_taken_so(tmp_path, capsys):
     ("arguments", "rule"),
     [
         (["show", "--prompt", "It is: ", "--completion", "negative"], "boundary-merge"),
+        (["check", "sample:gaps"], "added-token-renumbered"),
     ],
 )
 def test_a_verdict_counts_what_was_ignored(capsys, arguments, rule):

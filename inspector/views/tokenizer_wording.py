@@ -11,7 +11,7 @@ from inspector.tokenizer.check import Check, Observation
 from inspector.tokenizer.diff import Diff, Entry, Stretch, TokenChange
 from inspector.tokenizer.probing import ProbeChange
 from inspector.tokenizer.summary import Summary, flags_of
-from inspector.views.wording import Verdict
+from inspector.views.wording import Verdict, no_fault, with_left_out
 
 _CONTEXT = 40
 _KINDS = {"new": "new", "removed": "removed", "renumbered": "renumbered", "flags": "reflagged"}
@@ -25,9 +25,14 @@ class Table(NamedTuple):
 
 
 def check_verdict(check: Check) -> Verdict:
+    return with_left_out(_check_verdict(check), check.ignored)
+
+
+def _check_verdict(check: Check) -> Verdict:
     probes, findings = count(check.probe_count, "probe"), check.findings
     if not findings or findings[0].severity == "note":
-        return Verdict("ok", count(len(findings), "note") if findings else "clean", f"No fault found on {probes}.")
+        sentence = f"{no_fault(bool(check.ignored))} on {probes}."
+        return Verdict("ok", count(len(findings), "note") if findings else "clean", sentence)
     counts = Counter(finding.severity for finding in findings)
     badge = ", ".join(count(counts[severity], severity) for severity in SEVERITIES[:2] if counts[severity])
     return Verdict(findings[0].severity, badge, f"On {probes}: {findings[0].headline}.")
