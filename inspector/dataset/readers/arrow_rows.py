@@ -25,7 +25,7 @@ def read_columnar(data: BufferedReader, path: Path, reading: Reading, *, is_pack
         )
     try:
         done = 0.0
-        for batch, through in _parquet(data, reading) if is_parquet else _arrow(data, path.stat().st_size):
+        for batch, through in batches(data, path, reading):
             reading.spend(batch.nbytes)
             for start in range(0, len(batch), _BATCH_ROWS):
                 share = min(done + (through - done) * min((start + _BATCH_ROWS) / len(batch), 1), 1)
@@ -35,6 +35,11 @@ def read_columnar(data: BufferedReader, path: Path, reading: Reading, *, is_pack
     except (pa.ArrowException, ValueError, OverflowError) as error:
         kind = "Parquet" if is_parquet else "Arrow"
         raise InspectorError(f"{path.name} is no whole {kind} file ({error}). Copy or export it again.") from error
+
+
+def batches(data: BufferedReader, path: Path, reading: Reading) -> Iterator[tuple[Any, float]]:
+    """Each with the share of the file that is read by its end."""
+    return _parquet(data, reading) if data.peek(4).startswith(b"PAR1") else _arrow(data, path.stat().st_size)
 
 
 def plain_rows(batch: Any) -> list[dict[str, Any]]:

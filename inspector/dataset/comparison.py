@@ -1,0 +1,50 @@
+"""The lanes' tokenizers side by side: over all rows, and for each value of one column."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property, reduce
+from typing import Any
+
+from inspector.dataset.text_cost import TextCost
+
+Costs = Sequence[TextCost]
+"""One for each lane."""
+
+
+@dataclass(frozen=True)
+class Comparison:
+    names: Sequence[str]
+    column: str | None
+    by_lane: Sequence[Mapping[str, TextCost]]
+
+    @cached_property
+    def totals(self) -> Costs:
+        return [reduce(TextCost.plus, costs.values(), TextCost()) for costs in self.by_lane]
+
+    @cached_property
+    def groups(self) -> dict[str, Costs]:
+        """Those with most rows first. Without a column there are none."""
+        first = self.by_lane[0] if self.column else {}
+        ranked = sorted(first, key=lambda group: (-first[group].rows, group))
+        return {group: [costs[group] for costs in self.by_lane] for group in ranked}
+
+    def to_dict(self) -> dict[str, Any]:
+        lanes = [
+            {
+                "name": name,
+                **_cost_json(self.totals[at]),
+                "groups": [{"group": group, **_cost_json(costs[at])} for group, costs in self.groups.items()],
+            }
+            for at, name in enumerate(self.names)
+        ]
+        return {"group_by": self.column, "lanes": lanes}
+
+
+def _cost_json(cost: TextCost) -> dict[str, Any]:
+    return {
+        **{name: getattr(cost, name) for name in ("rows", "characters", "words", "tokens")},
+        "tokens_per_character": cost.per_character,
+        "tokens_per_word": cost.per_word,
+        "unknown_share": cost.lost_share,
+        "byte_share": cost.byte_share,
+    }

@@ -1,0 +1,1 @@
+"""Writes a dataset again, with each row's own checked fixes applied."""
