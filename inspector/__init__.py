@@ -1,8 +1,24 @@
 """Shows exactly what a language model will read and be trained on. These names are the whole public API."""
 
 from inspector.api.auditing import Audit, audit
+from inspector.api.lanes import lane
 from inspector.api.report import Report, inspect
+from inspector.api.results import Finding
+from inspector.api.tokenizers import Check, Diff, check, diff
 from inspector.core.errors import InspectorError
 from inspector.engines.lpe import Lpe
 
-__all__ = ["Audit", "InspectorError", "Lpe", "Report", "audit", "inspect"]
+__all__ = [
+    "Audit",
+    "Check",
+    "Diff",
+    "Finding",
+    "InspectorError",
+    "Lpe",
+    "Report",
+    "audit",
+    "check",
+    "diff",
+    "inspect",
+    "lane",
+]

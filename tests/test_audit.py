@@ -19,9 +19,10 @@ from inspector.core.access import LOCAL, Access, Limits
 from inspector.core.case import Lane
 from inspector.dataset.judging import judge_chunk
 from inspector.dataset.records import Reading
-from inspector.dataset.run import HEAD_ROWS, Request, Run
+from inspector.dataset.run import Request, Run
 from inspector.dataset.sources import SAMPLES, open_data
 from inspector.dataset.summary import empty_summary
+from inspector.dataset.workers import HEAD_ROWS
 from inspector.rules import RULES, samples
 from tests.support import chat, saved_lines, shared_cases
 
@@ -185,10 +186,12 @@ def test_a_trainer_reads_the_columns_that_its_options_name():
     assert (found["format"], found["rows"]["kept"], found["tokens"]) == ("messages-preference", 1, expected["tokens"])
 
 
-def test_a_difference_of_loaders_is_counted_among_the_rows_that_were_compared(hub):
+def test_loaders_are_compared_on_every_row(hub):
     explanation = RULES["tokenizer-mismatch"].explanation
-    audit = inspector.audit([explanation.example] * (HEAD_ROWS + 1), {**explanation.lane, "loader": "files"})
-    assert f"In {HEAD_ROWS} of the {HEAD_ROWS} rows compared, two loaders" in repr(audit)
+    rows = [*[{"prompt": "Name a knot.", "completion": " Bowline."}] * HEAD_ROWS, explanation.example]
+    assert f"In 1 of {HEAD_ROWS + 1} rows, two loaders" in repr(
+        inspector.audit(rows, {**explanation.lane, "loader": "files"})
+    )
 
 
 MESSAGES, TURNS = chat("Hi", "Yo")["messages"], [{"from": "human", "value": "Hi"}, {"from": "gpt", "value": "Yo"}]
@@ -321,7 +324,7 @@ def test_the_files_that_a_shell_makes_of_a_glob_are_one_dataset(tmp_path, capsys
 
 
 def test_the_verdict_counts_the_rows_of_every_cause():
-    assert "3 of 18 rows are dropped, for 3 causes. In 1 of them: the answer is empty." in repr(inspector.audit(CHATS))
+    assert "3 of 18 rows are dropped, for 3 causes. In 1 of them: it is not valid JSON." in repr(inspector.audit(CHATS))
 
 
 def test_a_formula_stays_text_in_the_csv(tmp_path):
@@ -352,7 +355,7 @@ def test_a_wrong_flag_is_refused_and_the_data_is_left_alone(tmp_path, capsys, fl
 def test_the_terminal_shows_the_funnel_and_an_ignored_rule_does_not_fail(capsys):
     assert main(["audit", str(CHATS), "--ignore", "row-dropped,special-in-content,double-eos"]) == 0
     output = " ".join(capsys.readouterr().out.split())
-    assert "18 read -1 dropped: the answer is empty" in output
+    assert "18 read -1 dropped: it is not valid JSON" in output
     assert "15 train" in output
 
 

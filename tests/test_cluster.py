@@ -98,6 +98,16 @@ def test_rows_that_only_the_caller_has_are_sent_to_the_cluster(cluster):
     subprocess.run([sys.executable, "-c", script, cluster.address], env=cluster.environment, check=True)
 
 
+def test_a_repair_on_the_cluster_writes_what_a_local_one_does(cluster, tmp_path):
+    rows = [{"id": at, "prompt": "The mood is: ", "completion": "negative." * (at % 5)} for at in range(500)]
+    data = saved_lines(tmp_path / "rows.jsonl", rows)
+    for name, flags in (("local", []), ("ray", ["--ray", cluster.address])):
+        command = ["audit", data, "--repair", tmp_path / f"{name}.jsonl", "--drop-unrepaired", *flags]
+        subprocess.run([sys.executable, "-m", "inspector", *command], env=cluster.environment, capture_output=True)
+    for kind in ("", ".changes", ".rejected"):
+        assert (tmp_path / f"ray{kind}.jsonl").read_text() == (tmp_path / f"local{kind}.jsonl").read_text() != ""
+
+
 def test_an_address_where_no_cluster_answers_is_refused_at_once(shards, capsys):
     assert main(["audit", str(shards), "--ray", f"127.0.0.1:{free_port()}"]) == 2
     assert "No Ray cluster answers" in capsys.readouterr().err

@@ -58,3 +58,12 @@ def test_offline_an_entry_fails_only_for_a_download_that_it_names(monkeypatch):
         lanes = inspector.inspect(entry.case["example"], *entry.case["lanes"]).to_dict()["lanes"]
         assert set(asked) == set(entry.downloads), entry.title
         assert any(lane["error"] for lane in lanes) == bool(entry.downloads), entry.title
+
+
+def test_a_rule_of_whole_datasets_fires_on_its_sample():
+    entries = [entry for entry in gallery.groups()["One for each rule"] if entry.dataset]
+    assert len(entries) > 1
+    for entry in entries:
+        assert entry.title in {
+            found.rule for found in inspector.audit(SAMPLES / entry.dataset, *entry.case["lanes"]).findings
+        }

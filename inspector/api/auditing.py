@@ -1,29 +1,45 @@
 """`inspector.audit` and what it returns."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from os import PathLike, fspath
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from inspector.api.results import Finding, Judged
 from inspector.core.access import own_access
 from inspector.core.case import parse_lane
+from inspector.rules import rule_names
 
 if TYPE_CHECKING:
     import pandas as pd
+    from rich.console import Console
 
+    from inspector.dataset.repair.results import Repair
     from inspector.dataset.results import Outcome
 
 
 @dataclass(frozen=True, repr=False)
-class Audit:
-    """`to_dict` and `to_pandas` are the public part; a notebook draws the audit by itself."""
+class Audit(Judged):
+    """`findings`, `assert_clean`, `to_dict` and `to_pandas` are the public part; a notebook draws it by itself."""
 
     outcome: "Outcome"
+    repair: "Repair | None" = None
+
+    @property
+    def findings(self) -> list[Finding]:
+        """One for each lane, rule and cause. What was ignored or accepted is not among them."""
+        from inspector.views.audit_wording import placed_message, ranked
+
+        return [
+            Finding(found.rule, found.severity, placed_message(self.outcome, found), lane, found.rows)
+            for lane, found in ranked(self.outcome)
+        ]
 
     def to_dict(self) -> dict[str, Any]:
         from inspector.dataset.audit_json import audit_json
 
-        return audit_json(self.outcome)
+        return audit_json(self.outcome, self.repair)
 
     def to_pandas(self) -> "pd.DataFrame":
         """One line for each row: its place, fate, cause, rules and token counts."""
@@ -31,10 +47,15 @@ class Audit:
 
         return rows_table(self.outcome)
 
+    def _print(self, console: "Console") -> None:
+        from inspector.views.audit_terminal import print_audit
+
+        print_audit(self.outcome, console, self.repair)
+
     def _repr_html_(self) -> str:
         from inspector.views.audit_html import audit_in_notebook
 
-        return audit_in_notebook(self.outcome)
+        return audit_in_notebook(self.outcome, self.repair)
 
     def __repr__(self) -> str:
         from inspector.views.audit_wording import verdict
@@ -49,6 +70,13 @@ def audit(
     roles: Mapping[str, str | Sequence[str]] | None = None,
     dataset_info: str | PathLike[str] | dict[str, Any] | None = None,
     encoding: str | None = None,
+    group_by: str | None = None,
+    id_column: str | None = None,
+    ignore: str | Iterable[str] = (),
+    baseline: str | PathLike[str] | None = None,
+    update_baseline: bool = False,
+    repair: str | PathLike[str] | None = None,
+    drop_unrepaired: bool = False,
     sample: int | None = None,
     jobs: int | None = None,
     ray: str | None = None,
@@ -58,10 +86,18 @@ def audit(
 
     `data` is a file, a folder, a glob, a Hub dataset id, a pandas table or any iterable of rows. Lanes are as for
     `inspect`. `columns` and `roles` lead from the usual name to the data's own: `{"prompt": "question"}`. A role
-    may have several: `{"assistant": ["bot", "ai"]}`.
+    may have several: `{"assistant": ["bot", "ai"]}`. The other arguments are the command's flags.
     """
-    from inspector.dataset.run import Request, Run
+    from inspector.dataset.job import Job, Outputs
+    from inspector.dataset.request import Request
 
     info = fspath(dataset_info) if isinstance(dataset_info, PathLike) else dataset_info
-    request = Request([*map(parse_lane, lanes)], columns or {}, roles or {}, info, encoding, sample, jobs, ray)
-    return Audit(Run(data, request, own_access(trust_remote_code=trust_remote_code)).finish())
+    access = own_access(trust_remote_code=trust_remote_code)
+    served = [*map(parse_lane, lanes)]
+    request = Request(served, columns or {}, roles or {}, info, encoding, sample, jobs, ray, rule_names(ignore))
+    outputs = Outputs(_path(repair), drop_unrepaired, _path(baseline), update_baseline)
+    return Audit(*Job(data, replace(request, group_by=group_by, id_column=id_column), outputs, access).finish())
+
+
+def _path(given: str | PathLike[str] | None) -> Path | None:
+    return None if given is None else Path(given).expanduser()

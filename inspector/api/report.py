@@ -2,20 +2,25 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from inspector.api.results import NOT_LOADED, Finding, Judged
 from inspector.core.access import LOCAL, Access, own_access
 from inspector.core.case import SCHEMA, Case, parse_lane
 from inspector.core.example import Example
+from inspector.core.finding import SEVERITIES
 from inspector.inputs.pasted import as_row
 from inspector.pipeline.lanes import admit, for_each_lane, run_lane
 from inspector.pipeline.report_json import lane_json, versions
 from inspector.pipeline.results import LaneResult
 
+if TYPE_CHECKING:
+    from rich.console import Console
+
 
 @dataclass(frozen=True, repr=False)
-class Report:
-    """`to_dict` is the public part; a notebook draws the report by itself."""
+class Report(Judged):
+    """`findings`, `assert_clean` and `to_dict` are the public part; a notebook draws the report by itself."""
 
     example: Example
     lanes: tuple[LaneResult, ...]
@@ -28,6 +33,15 @@ class Report:
     def versions(self) -> dict[str, str]:
         return versions(result.engine for result in self.lanes)
 
+    @property
+    def findings(self) -> list[Finding]:
+        """A lane that did not load is among them, as an error."""
+        found = [Finding(NOT_LOADED, "error", lane.error, at) for at, lane in enumerate(self.lanes) if lane.error]
+        found += [
+            Finding(f.rule, f.severity, f.message, at) for at, lane in enumerate(self.lanes) for f in lane.findings
+        ]
+        return sorted(found, key=lambda finding: SEVERITIES.index(finding.severity))
+
     def to_dict(self) -> dict[str, Any]:
         return {
             "schema": SCHEMA,
@@ -35,6 +49,11 @@ class Report:
             "versions": self.versions,
             "lanes": [lane_json(result) for result in self.lanes],
         }
+
+    def _print(self, console: "Console") -> None:
+        from inspector.views.terminal import print_report
+
+        print_report(self.lanes, console)
 
     def _repr_html_(self) -> str:
         from inspector.views.report_html import View, embedded, report_html

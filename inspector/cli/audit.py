@@ -17,8 +17,9 @@ from inspector.core.writing import check_target, whole_or_absent
 from inspector.recipes import reader_of_dataset_info
 
 if TYPE_CHECKING:
+    from inspector.dataset.repair.results import Repair
+    from inspector.dataset.request import Progress
     from inspector.dataset.results import Outcome
-    from inspector.dataset.run import Progress
     from inspector.dataset.sources import Data
 
 _ROWS_SUFFIXES, _REPORT_SUFFIXES = (".csv", ".jsonl", ".parquet"), (".html", ".htm")
@@ -38,6 +39,13 @@ def add_parser(commands: Any) -> None:
     data.add_argument("--sample", type=int, metavar="N", help="estimate from N random rows")
     data.add_argument("--jobs", type=int, metavar="N", help="processes to use; default: one for each core")
     data.add_argument("--ray", metavar="ADDRESS", help="run on the Ray cluster at HOST:PORT")
+    data.add_argument("--group-by", metavar="COLUMN", help="compare tokenizers for each of its values")
+    data.add_argument("--id-column", metavar="COLUMN", help="to keep in --rows; default: one named id, uuid or alike")
+    after = parser.add_argument_group("repair and baseline")
+    after.add_argument("--repair", type=Path, metavar="FILE", help="write the data with each row's checked fixes")
+    after.add_argument("--drop-unrepaired", action="store_true", help="move rows that stay faulty to a file beside it")
+    after.add_argument("--baseline", type=Path, metavar="FILE", help="known findings, which do not fail the audit")
+    after.add_argument("--update-baseline", action="store_true", help="write all findings to that file")
     parser.add_argument("--rows", type=Path, metavar="FILE", help="write every row's fate: .csv, .jsonl or .parquet")
     parser.add_argument("-o", "--output", type=Path, metavar="FILE", help="also write the audit as FILE.html")
     add_shared_flags(parser)
@@ -45,13 +53,16 @@ def add_parser(commands: Any) -> None:
 
 
 def audit(flags: Namespace) -> int:
-    from inspector.dataset.run import Request, Run
+    from inspector.dataset.job import Job, Outputs
+    from inspector.dataset.request import Request
     from inspector.dataset.sources import open_data, open_files
 
     access = access_of(flags)
     data = open_files([Path(flags.data), *flags.shards]) if flags.shards else open_data(flags.data, access)
-    _check_target("--rows", flags.rows, _ROWS_SUFFIXES, data, flags)
-    _check_target("-o", flags.output, _REPORT_SUFFIXES, data, flags)
+    outputs = Outputs(flags.repair, flags.drop_unrepaired, flags.baseline, flags.update_baseline)
+    _check_target("--rows", flags.rows, _ROWS_SUFFIXES, data)
+    _check_target("-o", flags.output, _REPORT_SUFFIXES, data)
+    _check_apart([*filter(None, [flags.rows, flags.output]), *outputs.paths], flags)
     request = Request(
         lanes_of(flags, flags.tokenizer),
         key_values(flags.column, "--column"),
@@ -62,16 +73,21 @@ def audit(flags: Namespace) -> int:
         flags.jobs,
         flags.ray,
         ignored_rules(flags),
+        group_by=flags.group_by,
+        id_column=flags.id_column,
+        keeps_ids=bool(flags.rows),
     )
-    run = Run(data, request, access)
+    job = Job(data, request, outputs, access)
     # Ray announces a lost worker on standard output, which belongs to the result.
-    with redirect_stdout(sys.stderr), _progress_shown() as show, _stopped_by_signals(run.stop):
-        outcome = run.finish(show)
-    _print(outcome, flags)
-    if outcome.coverage.was_interrupted:
-        print(f"inspector: {outcome.coverage.partial} No file was written.", file=sys.stderr)
+    with redirect_stdout(sys.stderr), _progress_shown() as show, _stopped_by_signals(job.run.stop):
+        outcome, repair = job.finish(show)
+    _print(outcome, repair, flags)
+    if job.run.stop.is_set():
+        print(f"inspector: {outcome.coverage.partial or 'Stopped early.'} No file was written.", file=sys.stderr)
         return INTERRUPTED
-    _write_files(outcome, flags)
+    for path in outputs.paths:
+        say_written(path)
+    _write_files(outcome, repair, flags)
     return exit_status((finding.severity for lane in outcome.lanes for finding in lane.findings), flags.fail_on)
 
 
@@ -83,14 +99,21 @@ def _roles(pairs: list[str]) -> dict[str, list[str]]:
     return roles
 
 
-def _check_target(flag: str, path: Path | None, suffixes: tuple[str, ...], data: "Data", flags: Namespace) -> None:
+def _check_target(flag: str, path: Path | None, suffixes: tuple[str, ...], data: "Data") -> None:
     """Before the run, which may be long."""
     if path is None:
         return
     if path.suffix.lower() not in suffixes:
         raise InspectorError(f"{flag} writes {listing([*suffixes]).replace(' and ', ' or ')}, not {path.name}.")
     check_target(path, [shard.path for shard in data.shards], "a part of the data")
-    check_target(path, [flags.dataset_info, *named_inputs(flags)])
+
+
+def _check_apart(paths: list[Path], flags: Namespace) -> None:
+    read_baseline = None if flags.update_baseline else flags.baseline
+    for at, path in enumerate(paths):
+        check_target(path, [flags.dataset_info, read_baseline, *named_inputs(flags)])
+        if path.resolve() in [earlier.resolve() for earlier in paths[:at]]:
+            raise InspectorError(f"Two outputs would be written to {path.name}. Choose another name for one.")
 
 
 @contextmanager
@@ -131,18 +154,18 @@ def _progress_shown() -> Iterator[Callable[["Progress"], None]]:
         yield show
 
 
-def _print(outcome: "Outcome", flags: Namespace) -> None:
+def _print(outcome: "Outcome", repair: "Repair | None", flags: Namespace) -> None:
     if flags.json:
         from inspector.dataset.audit_json import audit_json
 
-        print_json(audit_json(outcome))
+        print_json(audit_json(outcome, repair))
     else:
         from inspector.views.audit_terminal import print_audit
 
-        print_audit(outcome, terminal())
+        print_audit(outcome, terminal(), repair)
 
 
-def _write_files(outcome: "Outcome", flags: Namespace) -> None:
+def _write_files(outcome: "Outcome", repair: "Repair | None", flags: Namespace) -> None:
     if flags.rows:
         from inspector.dataset.table import write_rows
 
@@ -152,4 +175,4 @@ def _write_files(outcome: "Outcome", flags: Namespace) -> None:
     if flags.output:
         from inspector.views.audit_html import audit_file
 
-        write_file(flags.output, audit_file(outcome).encode())
+        write_file(flags.output, audit_file(outcome, repair).encode())

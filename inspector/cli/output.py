@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from inspector.core.finding import FAILING
 from inspector.core.printable import harmless
 from inspector.core.writing import whole_or_absent
 
@@ -15,11 +16,10 @@ if TYPE_CHECKING:
     from rich.console import Console
 
 CLEAN, FAULTY, UNUSABLE, INTERRUPTED = 0, 1, 2, 130
-_FAILING = {"warning": {"error", "warning"}, "error": {"error"}, "never": set()}
 
 
 def exit_status(severities: Iterable[str], fail_on: str) -> int:
-    return FAULTY if _FAILING[fail_on].intersection(severities) else CLEAN
+    return FAULTY if set(FAILING[fail_on]).intersection(severities) else CLEAN
 
 
 def print_json(document: Any) -> None:

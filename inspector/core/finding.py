@@ -8,6 +8,8 @@ from inspector.core.fix import Fix, Goal
 
 Severity = Literal["error", "warning", "note"]
 SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
+FAILING: dict[str, tuple[Severity, ...]] = {"error": SEVERITIES[:1], "warning": SEVERITIES[:2], "never": ()}
+"""The severities that fail a run, by the mildest one that the user wants to."""
 
 
 class Drop(NamedTuple):

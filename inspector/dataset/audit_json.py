@@ -3,12 +3,13 @@
 from typing import Any
 
 from inspector.core.case import SCHEMA
+from inspector.dataset.repair.results import Repair
 from inspector.dataset.results import GroupedFinding, LaneAudit, Outcome
 from inspector.dataset.summary import MOST_EXAMPLES
-from inspector.pipeline.report_json import not_checked_json, versions
+from inspector.pipeline.report_json import left_out_json, not_checked_json, versions
 
 
-def audit_json(outcome: Outcome) -> dict[str, Any]:
+def audit_json(outcome: Outcome, repair: Repair | None = None) -> dict[str, Any]:
     first, *others = outcome.lanes
     coverage = outcome.coverage
     return {
@@ -20,6 +21,8 @@ def audit_json(outcome: Outcome) -> dict[str, Any]:
         "notes": [*filter(None, [coverage.partial]), *outcome.summary.notes],
         **_lane_json(outcome, first),
         "others": [{**_lane_json(outcome, lane), "differs": _difference_json(outcome, lane)} for lane in others],
+        "comparison": outcome.comparison and outcome.comparison.to_dict(),
+        "repair": repair and repair.to_dict(),
         "versions": versions(lane.engine for lane in outcome.lanes),
     }
 
@@ -44,11 +47,13 @@ def _lane_json(outcome: Outcome, lane: LaneAudit) -> dict[str, Any]:
         "findings": [*map(_finding_json, lane.findings)],
         "approximations": list(lane.approximations),
         "not_checked": not_checked_json(lane.not_checked),
+        "ignored": left_out_json(lane.ignored),
+        "accepted": left_out_json(lane.accepted),
     }
 
 
 def _finding_json(finding: GroupedFinding) -> dict[str, Any]:
-    fix = finding.fix
+    fix, checked_on = finding.fix, "all rows" if finding.holds_for_all else "first example"
     return {
         "rule": finding.rule,
         "severity": finding.severity,
@@ -56,7 +61,7 @@ def _finding_json(finding: GroupedFinding) -> dict[str, Any]:
         "message": finding.message,
         "rows": finding.rows,
         "examples": [place._asdict() for place in finding.examples],
-        "fix": fix and {"summary": fix.summary, "code": fix.code, "case": fix.case.to_dict()},
+        "fix": fix and {"summary": fix.summary, "code": fix.code, "case": fix.case.to_dict(), "checked_on": checked_on},
         "advice": None if fix else finding.advice,
     }
 

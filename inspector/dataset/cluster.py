@@ -10,18 +10,19 @@ from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import islice
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
 from inspector.core.errors import InspectorError
 from inspector.core.printable import shorten
-from inspector.dataset.judging import chunks
+from inspector.dataset.judging import chunks, judge_chunk
 from inspector.dataset.plan import Plan
 from inspector.dataset.records import Reading, Record
 from inspector.dataset.sources import Data, Shard
 from inspector.dataset.summary import Summary
-from inspector.dataset.transfer import judge_alone, packed, unpacked
+from inspector.dataset.transfer import Task, done_alone, packed, unpacked
 
+T = TypeVar("T")
 _MOST_ATTEMPTS = 4
 _WAIT_SECONDS, _CONNECT_SECONDS = 0.1, 10
 
@@ -42,14 +43,14 @@ class Stripe:
 def _judge_stripe(plan: bytes, stripe: Stripe) -> Iterator[Summary]:
     records = islice(stripe.shard.records(stripe.reading), stripe.skipped, None)
     for at, chunk in enumerate(islice(chunks(records), stripe.first, None, stripe.step)):
-        summary = judge_alone(unpacked(plan), chunk, is_careful=bool(stripe.failures) and not at)
+        summary = done_alone(unpacked(plan), judge_chunk, chunk, is_careful=bool(stripe.failures) and not at)
         summary.notes = stripe.reading.notes
         yield summary
 
 
-def _judge_chunk(plan: bytes, chunk: Sequence[Record]) -> Summary | InspectorError:
+def _do_chunk(plan: bytes, task: Task[T], chunk: Sequence[Record]) -> T | InspectorError:
     try:
-        return judge_alone(unpacked(plan), chunk, is_careful=True)
+        return done_alone(unpacked(plan), task, chunk, is_careful=True)
     except InspectorError as error:
         return error
 
@@ -62,12 +63,12 @@ class Cluster:
         self.width = jobs or max(int(self._ray.cluster_resources().get("CPU", 1)), 1)
         self._plan = self._ray.put(shipped)
         self._task = self._ray.remote(max_retries=0)(_judge_stripe)
-        self._chunk_task = self._ray.remote(max_retries=_MOST_ATTEMPTS)(_judge_chunk)
+        self._chunk_task = self._ray.remote(max_retries=_MOST_ATTEMPTS)(_do_chunk)
         self._started: list[Any] = []
 
-    def submit(self, chunk: Sequence[Record]) -> Future[Summary | InspectorError]:
+    def submit(self, task: Task[T], chunk: Sequence[Record]) -> Future[T | InspectorError]:
         """For rows that only this process has."""
-        future: Future[Summary | InspectorError] = self._chunk_task.remote(self._plan, chunk).future()
+        future: Future[T | InspectorError] = self._chunk_task.remote(self._plan, task, chunk).future()
         return future
 
     def read_and_judge(self, data: Data, reading: Reading, head: Sequence[Record]) -> Iterator[Summary | None]:

@@ -13,6 +13,7 @@ KNOWN_COLUMNS = LIST_COLUMNS | {
     *(*TEXT_OR_CHAT_COLUMNS, "text", "text_pair", "instruction", "input", "question", "output", "response", "answer"),
     *("system", "tools", "target", "label", "kto_tag"),
 }
+ID_COLUMNS = ("id", "_id", "uuid", "uid", "row_id", "sample_id", "example_id", "conversation_id", "prompt_id", "idx")
 
 
 def format_of(example: Example) -> str:

@@ -1,30 +1,34 @@
-"""The reduce step's end: a lane's summary → its findings, with fixes checked on one example each."""
+"""The reduce step's end: a lane's summary → its findings, with their checked fixes."""
 
 import json
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
+from inspector.core.case import Case
 from inspector.core.errors import LoadError
 from inspector.core.example import Example
 from inspector.core.finding import SEVERITIES
-from inspector.core.printable import count
+from inspector.dataset.comparison import Comparison
 from inspector.dataset.emptiness import empty_finding
 from inspector.dataset.limit_curve import limit_curve, probe_policy
 from inspector.dataset.mapping import Unreadable
 from inspector.dataset.plan import Plan, PlannedLane
 from inspector.dataset.records import Record
-from inspector.dataset.results import Coverage, GroupedFinding, LaneAudit, column_of, place_of
+from inspector.dataset.results import Coverage, GroupedFinding, LaneAudit, Outcome, column_of, place_of
+from inspector.dataset.sources import Data
 from inspector.dataset.summary import Cause, Group, LaneSummary, Summary
+from inspector.dataset.trials import Trial, on_all_rows, raises_only_limit
 from inspector.pipeline.lanes import run_on
+from inspector.pipeline.results import CheckedFix
 from inspector.rules import RULES
-from inspector.rules.loaders import tokenizer_mismatch
 from inspector.rules.rendering import template_error
 
 _MOST_FIXES = 20
 _MOST_APPROXIMATIONS = 12
+_RANKS = {name: rank for rank, name in enumerate(RULES)}
 
 
 @dataclass(frozen=True)
@@ -33,24 +37,54 @@ class Conclusions:
     summary: Summary
     coverage: Coverage
     head: Sequence[Record]
-    """The first rows: the ones on which loaders were compared, and on which other settings are tried."""
-    ignored: Collection[str]
+    """The first rows, on which the recipe is asked what it does with a long row."""
+    trial: Trial
 
-    def of_lane(self, planned: PlannedLane, lane: LaneSummary) -> LaneAudit:
+    def outcome(self, data: Data) -> Outcome:
+        plan, summary = self.plan, self.summary
+        lanes = tuple(map(self._of_lane, plan.planned_lanes, summary.lanes))
+        costs = [lane.costs for lane in summary.lanes]
+        has_text = any(cost.characters for cost in costs[0].values())
+        comparison = Comparison([lane.name for lane in lanes], plan.group_by, costs) if has_text else None
+        is_compared = plan.baseline is not None and not self.coverage.partial
+        unused = len((plan.baseline or frozenset()) - summary.entries) * is_compared
+        has_shards = len(data.shards) > 1
+        return Outcome(data.name, lanes, summary, self.coverage, has_shards, plan.id_column, comparison, unused)
+
+    def _of_lane(self, planned: PlannedLane, lane: LaneSummary) -> LaneAudit:
         tokenizer, recipe = planned.tokenizer(self.plan.access), planned.recipe(trains=lane.trains)
-        planned = planned.edited({"recipe": recipe.pinned})
         limit = planned.lane.max_length or recipe.default_max_length
-        ranked = sorted(lane.groups.items(), key=lambda pair: (SEVERITIES.index(pair[1].severity), -pair[1].rows))
-        findings = [self._finding(planned, *pair, at < _MOST_FIXES) for at, pair in enumerate(ranked)]
-        dropping = [finding for finding in findings if finding.drop]
+        # No tie is left to the order of the rows.
+        ranked = sorted(
+            lane.groups.items(),
+            key=lambda pair: (
+                SEVERITIES.index(pair[1].severity),
+                -pair[1].rows,
+                _RANKS[pair[0].rule],
+                pair[0].headline,
+            ),
+        )
         drops: Counter[str] = Counter()
-        for finding in dropping:
-            drops[finding.drop.cause if finding.drop else ""] += finding.rows
-        if dropping and drops.total() == len(self.summary):
-            findings.insert(0, empty_finding(self.plan, planned, dropping[0], self.head, self.coverage))
-        policy = probe_policy(self.plan, planned, self._examples)
+        for cause, group in ranked:
+            drops.update({cause.drop.cause: group.rows} if cause.drop else {})
+        is_empty = bool(drops) and drops.total() == len(self.summary)
+        shown = [(cause, group) for cause, group in ranked if not cause.left_out]
+        findings = [self._finding(planned, *pair, at < _MOST_FIXES) for at, pair in enumerate(shown)]
+        findings = self._for_longest_row(findings, planned, lane, limit)
+        findings = on_all_rows(findings, planned, lane, limit, self.trial)
+        pinned = planned.edited({"recipe": recipe.pinned})
+        if is_empty:
+            commonest = self._finding(planned, *next(pair for pair in ranked if pair[0].drop), False)
+            findings.insert(0, empty_finding(self.plan, pinned, commonest, self.coverage, self.trial))
+        left_out = {how: Counter[str]() for how in ("ignored", "accepted")}
+        for cause, group in ranked:
+            left_out.get(cause.left_out or "", Counter())[cause.rule] += group.rows
+        left_out["ignored"].update(finding.rule for finding in findings if finding.rule in self.plan.ignored)
+        policy = probe_policy(self.plan, pinned, self._examples)
+        notes = sorted(lane.approximations, key=lambda note: (-lane.approximations[note], note))
+        reasons = sorted(lane.not_checked, key=lambda entry: (_RANKS[entry[0]], lane.not_checked[entry], entry[1]))
         return LaneAudit(
-            planned.lane.edited({"tokenizer": tokenizer.source.pinned}) if tokenizer.source else planned.lane,
+            pinned.lane.edited({"tokenizer": tokenizer.source.pinned}) if tokenizer.source else pinned.lane,
             planned.lane.name or (tokenizer.source.name if tokenizer.source else planned.lane.tokenizer),
             tokenizer.engine,
             lane,
@@ -58,9 +92,11 @@ class Conclusions:
             recipe.limit_name,
             limit_curve(column_of(lane, "length"), column_of(lane, "needs"), policy, limit),
             dict(drops.most_common()),
-            tuple(finding for finding in findings if finding.rule not in self.ignored),
-            self._approximations(lane, compares_loaders=bool(tokenizer.source and tokenizer.source.has_two_readings)),
-            {rule: reason for rule, reason in lane.not_checked if rule not in self.ignored},
+            tuple(finding for finding in findings if finding.rule not in self.plan.ignored),
+            tuple(notes[:_MOST_APPROXIMATIONS]),
+            {rule: reason for rule, reason in reasons if rule not in self.plan.ignored},
+            left_out["ignored"],
+            left_out["accepted"],
         )
 
     @cached_property
@@ -73,12 +109,12 @@ class Conclusions:
 
     def _finding(self, planned: PlannedLane, cause: Cause, group: Group, seeks_fix: bool) -> GroupedFinding:
         shown, fix, message = "" if group.record.problem else group.record.text, None, group.message
-        advice = RULES[cause.rule].explanation.fix if group.severity != "note" else None
+        advice = group.advice or RULES[cause.rule].explanation.fix if group.severity != "note" else None
         with suppress(Unreadable, LoadError):
             example = self.plan.example(group.record)
             shown = json.dumps(example.row, ensure_ascii=False)
-            if seeks_fix and not self.coverage.was_interrupted and cause.rule not in self.ignored:
-                result = run_on(planned.tokenizer(self.plan.access), example, self.ignored)
+            if seeks_fix and not self.coverage.was_interrupted:
+                result = run_on(planned.tokenizer(self.plan.access), example, self.plan.ignored)
                 for finding in [f for f in result.findings if (f.rule, f.headline) == cause[:2]][:1]:
                     fix, advice = result.fix_for(finding), result.advice_for(finding)
         if cause.rule == template_error.name:
@@ -88,15 +124,22 @@ class Conclusions:
             cause.rule, group.severity, cause.headline, message, group.rows, places, shown, fix, advice, cause.drop
         )
 
-    def _approximations(self, lane: LaneSummary, *, compares_loaders: bool) -> tuple[str, ...]:
-        notes = [note for note, _ in lane.approximations.most_common(_MOST_APPROXIMATIONS)]
-        if (
-            compares_loaders
-            and len(self.summary) > self.coverage.compared
-            and tokenizer_mismatch.name not in self.ignored
-        ):
-            notes.append(
-                f"Loaders were compared ({tokenizer_mismatch.name}) on the first "
-                f"{count(self.coverage.compared, 'row')} only."
-            )
-        return tuple(notes)
+    def _for_longest_row(
+        self, findings: list[GroupedFinding], planned: PlannedLane, lane: LaneSummary, limit: int | None
+    ) -> list[GroupedFinding]:
+        """A limit that suits a finding's first row would leave the longer ones cut."""
+
+        def raises_limit(fix: CheckedFix | None) -> bool:
+            return fix is not None and raises_only_limit(planned.lane, fix.case.lanes[0], limit)
+
+        if lane.longest is None or not any(raises_limit(finding.fix) for finding in findings):
+            return findings
+        result = run_on(planned.tokenizer(self.plan.access), self.plan.example(lane.longest[1]), self.plan.ignored)
+        if (highest := next(filter(raises_limit, map(result.fix_for, result.findings)), None)) is None:
+            return findings
+        return [
+            replace(found, fix=replace(highest, case=Case(found.fix.case.example, highest.case.lanes)))
+            if found.fix and raises_limit(found.fix)
+            else found
+            for found in findings
+        ]

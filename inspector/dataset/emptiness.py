@@ -1,6 +1,6 @@
 """`dataset-empty`: what the trainer does when no row is left, and which other setting would keep the rows."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 
@@ -11,19 +11,19 @@ from inspector.core.example import Example
 from inspector.core.finding import Drop
 from inspector.core.fix import Fix
 from inspector.core.printable import count
-from inspector.dataset.judging import judge_chunk
 from inspector.dataset.mapping import Unreadable
 from inspector.dataset.plan import Plan, PlannedLane
 from inspector.dataset.records import Record
 from inspector.dataset.results import Coverage, GroupedFinding, column_of
 from inspector.dataset.stepwise import run_row
 from inspector.dataset.summary import DROPPED
+from inspector.dataset.trials import Trial
 from inspector.pipeline.results import CheckedFix
 from inspector.rules.lengths import dataset_empty
 
 
 def empty_finding(
-    plan: Plan, planned: PlannedLane, commonest: GroupedFinding, head: Sequence[Record], coverage: Coverage
+    plan: Plan, planned: PlannedLane, commonest: GroupedFinding, coverage: Coverage, trial: Trial
 ) -> GroupedFinding:
     recipe, rows = recipes.find(planned.lane.recipe or ""), len(coverage.numbers)
     cause, stops_trainer = commonest.drop or Drop(commonest.cause)
@@ -35,10 +35,8 @@ def empty_finding(
     message, fix = f"{headline}. {ending}", None
     with suppress(Unreadable):
         example = plan.example(Record(commonest.shown))
-        for candidate, other, kept in () if coverage.was_interrupted else _rescues(plan, planned, example, head):
-            tried = f"the first {len(head):,} rows" if rows > len(head) else count(len(head), "row")
-            amount = f"all of {tried}" if rows > len(head) else f"all {tried}"
-            amount = amount if kept == len(head) else f"{kept:,} of {tried}"
+        for candidate, other, kept in () if coverage.was_interrupted else _rescues(plan, planned, example, trial):
+            amount = f"all {count(rows, 'row')}" if kept == rows else f"{kept:,} of {count(rows, 'row')}"
             is_release = other.lane.recipe != planned.lane.recipe
             name = recipes.find(other.lane.recipe or "").pinned
             is_current = name == recipes.find(recipe.name).pinned
@@ -54,19 +52,20 @@ def empty_finding(
         rows=rows,
         fix=fix,
         drop=None,
+        holds_for_all=fix is not None,
     )
 
 
 def _rescues(
-    plan: Plan, planned: PlannedLane, example: Example, head: Sequence[Record]
+    plan: Plan, planned: PlannedLane, example: Example, trial: Trial
 ) -> Iterator[tuple[Fix, PlannedLane, int]]:
-    """Each change of the lane that keeps the example, with how many of the first rows it keeps."""
+    """Each change of the lane that keeps the example, with how many of all the rows it keeps."""
     for candidate in _candidates(plan, planned, example):
         with suppress(InspectorError):
             other = planned.edited(candidate.lane)
             if run_row(plan, other, example).sequences:
-                tried = judge_chunk(replace(plan, planned_lanes=(other,)), head).lanes[0]
-                yield candidate, other, int((column_of(tried, "fate") != DROPPED).sum())
+                for tried in trial([other], None) or ():
+                    yield candidate, other, int((column_of(tried, "fate") != DROPPED).sum())
 
 
 def _candidates(plan: Plan, planned: PlannedLane, example: Example) -> Iterator[Fix]:

@@ -1,16 +1,23 @@
 """The map step: a chunk of records goes through the same pipeline as one example, and comes out as a summary."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from typing import Literal
 
+from inspector.core.errors import LoadError
 from inspector.core.example import Example
 from inspector.core.fields import strings
 from inspector.core.finding import Drop, Finding
 from inspector.core.printable import shorten
-from inspector.dataset.mapping import Unreadable
+from inspector.dataset.baseline import Entry, fingerprint
+from inspector.dataset.columns import format_of
+from inspector.dataset.loader.findings import misreading
+from inspector.dataset.mapping import Unreadable, value_in
 from inspector.dataset.plan import Plan
 from inspector.dataset.records import Record
 from inspector.dataset.stepwise import dropped, run_rows
-from inspector.dataset.summary import DROPPED, FATES, Cause, Figures, Group, LaneSummary, Summary, empty_summary
+from inspector.dataset.summary import DROPPED, FATES, Cause, Figures, Format, Group, LaneSummary, Summary, empty_summary
+from inspector.dataset.text_cost import group_name, own_texts, text_cost
 from inspector.dataset.thresholds import is_idle, lowest_useful_limit
 from inspector.pipeline.results import LaneResult
 
@@ -31,24 +38,57 @@ def chunks(records: Iterable[Record]) -> Iterator[list[Record]]:
         yield chunk
 
 
-def judge_chunk(plan: Plan, records: Sequence[Record], *, compares_loaders: bool = False) -> Summary:
+def judge_chunk(plan: Plan, records: Sequence[Record]) -> Summary:
     summary, readings = empty_summary(len(plan.planned_lanes)), [_read(plan, record) for record in records]
     examples = [reading for reading in readings if isinstance(reading, Example)]
-    by_lane = [run_rows(plan, planned, examples, compares_loaders=compares_loaders) for planned in plan.planned_lanes]
-    by_row = zip(*by_lane, strict=True)
+    by_row = zip(*(run_rows(plan, planned, examples) for planned in plan.planned_lanes), strict=True)
     for record, reading in zip(records, readings, strict=True):
         if isinstance(reading, Example):
             results = next(by_row)
+            summary.add_format(format_of(reading), Format(1, record))
         else:
             results = tuple(dropped(planned, Drop(reading.cause), str(reading)) for planned in plan.planned_lanes)
-        for lane, result in zip(summary.lanes, results, strict=True):
-            _add(lane, record, result, differs=result is not results[0] and _content(result) != _content(results[0]))
+        for lane, planned, result in zip(summary.lanes, plan.planned_lanes, results, strict=True):
+            misread = misreading(plan, planned, record, result.batch)
+            causes = _causes(plan, record, (misread[1], *result.findings) if misread else result.findings, summary)
+            differs = result is not results[0] and _content(result) != _content(results[0])
+            _add(lane, record, result, causes, differs=differs)
+        if plan.compares_text and isinstance(reading, Example):
+            _add_costs(plan, summary, record, reading)
         summary.lines.append(record.line or 0)
         summary.files.append(record.file)
         summary.done = record.done
+        if plan.id_column:
+            summary.ids.append(value_in(record, plan.id_column))
         if plan.keeps_previews:
             summary.previews.append(_preview(reading, record))
     return summary
+
+
+def left_out(plan: Plan, finding: Finding, record: Record) -> Literal["ignored", "accepted"] | None:
+    if finding.rule in plan.ignored:
+        return "ignored"
+    if finding.severity == "note" or not (plan.baseline or plan.accepts_all):
+        return None
+    return "accepted" if plan.accepts_all or Entry(finding.rule, fingerprint(record)) in (plan.baseline or ()) else None
+
+
+def _causes(plan: Plan, record: Record, findings: Sequence[Finding], summary: Summary) -> dict[Cause, Finding]:
+    causes: dict[Cause, Finding] = {}
+    for finding in findings:
+        cause = Cause(finding.rule, finding.headline, finding.drop, left_out(plan, finding, record))
+        causes.setdefault(cause, finding)
+        if cause.left_out == "accepted":
+            summary.entries.add(Entry(cause.rule, fingerprint(record)))
+    return causes
+
+
+def _add_costs(plan: Plan, summary: Summary, record: Record, example: Example) -> None:
+    group, texts = group_name(plan.group_by and value_in(record, plan.group_by)), own_texts(example)
+    with suppress(LoadError):  # A row counts in every lane or in none.
+        costs = [text_cost(texts, planned.tokenizer(plan.access).engine) for planned in plan.planned_lanes if texts]
+        for lane, cost in zip(summary.lanes, costs, strict=False):
+            lane.add_cost(group, cost)
 
 
 def _read(plan: Plan, record: Record) -> Example | Unreadable:
@@ -58,13 +98,12 @@ def _read(plan: Plan, record: Record) -> Example | Unreadable:
         return problem
 
 
-def _add(lane: LaneSummary, record: Record, result: LaneResult, *, differs: bool) -> None:
-    causes: dict[Cause, Finding] = {}
-    for finding in result.findings:
-        causes.setdefault(Cause(finding.rule, finding.headline, finding.drop), finding)
+def _add(lane: LaneSummary, record: Record, result: LaneResult, causes: dict[Cause, Finding], *, differs: bool) -> None:
     for cause, finding in causes.items():
-        lane.add_group(cause, Group(finding.severity, finding.message, record, [len(lane.causes)]))
-    lane.add_row(_figures(result, differs), tuple(causes))
+        lane.add_group(cause, Group(finding.severity, finding.message, record, [len(lane.causes)], finding.advice))
+    figures = _figures(result, differs)
+    lane.add_row(figures, tuple(causes))
+    lane.add_length(figures.length, record)
     lane.approximations.update(result.approximations)
     lane.not_checked.update(result.not_checked.items())
     for sequence in result.sequences:

@@ -13,15 +13,14 @@ import traceback
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
-from typing import IO, cast
+from typing import IO, TypeVar, cast
 
 from inspector.core.errors import InspectorError
-from inspector.dataset.judging import judge_chunk
 from inspector.dataset.plan import Plan
 from inspector.dataset.records import Record
-from inspector.dataset.summary import Summary
-from inspector.dataset.transfer import judge_alone, packed, unpacked
+from inspector.dataset.transfer import Task, done_alone, packed, unpacked
 
+T = TypeVar("T")
 _START = "import sys; sys.path[:] = sys.argv[1:]; from inspector.dataset.processes import serve; serve()"
 
 
@@ -39,10 +38,10 @@ class Processes:
         self._workers: dict[int, subprocess.Popen[bytes]] = {}
         self._lock, self._is_closed = threading.Lock(), False
 
-    def submit(self, chunk: Sequence[Record]) -> Future[Summary | InspectorError]:
+    def submit(self, task: Task[T], chunk: Sequence[Record]) -> Future[T | InspectorError]:
         if self._packed is None:
-            return self._threads.submit(judge_chunk, self._plan, chunk)
-        return self._threads.submit(self._judged, chunk)
+            return self._threads.submit(task, self._plan, chunk)
+        return self._threads.submit(self._done, task, chunk)
 
     def close(self) -> None:
         with self._lock:
@@ -53,12 +52,12 @@ class Processes:
         for worker in self._workers.values():
             _end(worker)
 
-    def _judged(self, chunk: Sequence[Record]) -> Summary:
+    def _done(self, task: Task[T], chunk: Sequence[Record]) -> T:
         for is_careful in (False, True):
             try:
                 worker = self._workers.get(threading.get_ident()) or self._started()
-                _send(worker.stdin, (chunk, is_careful))
-                answer: Summary | Exception = pickle.load(cast(IO[bytes], worker.stdout))
+                _send(worker.stdin, (task, chunk, is_careful))
+                answer: T | Exception = pickle.load(cast(IO[bytes], worker.stdout))
             except (OSError, EOFError, pickle.UnpicklingError):
                 with self._lock:
                     if ended := self._workers.pop(threading.get_ident(), None):
@@ -103,9 +102,9 @@ def serve() -> None:
     with suppress(EOFError, BrokenPipeError, pickle.UnpicklingError):
         plan = pickle.load(sys.stdin.buffer)
         while True:
-            chunk, is_careful = pickle.load(sys.stdin.buffer)
+            task, chunk, is_careful = pickle.load(sys.stdin.buffer)
             try:
-                answer: Summary | Exception = judge_alone(unpacked(plan), chunk, is_careful=is_careful)
+                answer = done_alone(unpacked(plan), task, chunk, is_careful=is_careful)
             except InspectorError as error:
                 answer = error
             except Exception as error:  # A fault of the inspector's own, which the caller should see whole.

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from typing import Any, Literal, NamedTuple
 
@@ -78,6 +78,10 @@ class Reading:
     """A lane's trainer reads the file by itself, so that what it takes for a row is one."""
     notes: dict[str, None] = field(default_factory=dict)
     unpacked: int = 0
+
+    def anew(self) -> "Reading":
+        """For another pass over the data. The notes are shared."""
+        return replace(self, unpacked=0)
 
     def note(self, text: str) -> None:
         self.notes[text] = None

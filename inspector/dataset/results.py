@@ -10,6 +10,7 @@ import numpy as np
 
 from inspector.core.case import Lane
 from inspector.core.finding import Drop, Severity
+from inspector.dataset.comparison import Comparison
 from inspector.dataset.limit_curve import Column, LimitCurve
 from inspector.dataset.summary import DROPPED, TRUNCATED, Figures, LaneSummary, Summary
 from inspector.engines import Engine
@@ -37,6 +38,8 @@ class GroupedFinding:
     advice: str | None = None
     """To show where there is no checked fix."""
     drop: Drop | None = None
+    holds_for_all: bool = False
+    """The fix was checked on every row, and not only on the first example."""
 
     @property
     def changes_only_lane(self) -> bool:
@@ -62,6 +65,9 @@ class LaneAudit:
     findings: tuple[GroupedFinding, ...]
     approximations: tuple[str, ...]
     not_checked: Mapping[str, str]
+    ignored: Mapping[str, int]
+    accepted: Mapping[str, int]
+    """How many findings `findings` leaves out, by rule. Each row counts."""
 
     def column(self, name: str) -> Column:
         """One of the `Figures`, for every row."""
@@ -90,8 +96,6 @@ class Coverage:
     """A sentence, unless they are all of them."""
     sampled_from: int | None = None
     was_interrupted: bool = False
-    compared: int = 0
-    """On how many of them two loaders were compared."""
 
 
 def place_of(position: int, summary: Summary, coverage: Coverage) -> Place:
@@ -101,12 +105,22 @@ def place_of(position: int, summary: Summary, coverage: Coverage) -> Place:
 @dataclass(frozen=True)
 class Outcome:
     name: str | None
-    format: str
     lanes: tuple[LaneAudit, ...]
     summary: Summary
     coverage: Coverage
     has_shards: bool
-    ignored: frozenset[str]
+    id_column: str | None
+    comparison: Comparison | None
+    unused_entries: int
+    """Of the baseline: those that match no finding."""
+
+    @property
+    def format(self) -> str:
+        return self.summary.format
+
+    @cached_property
+    def has_whole_ids(self) -> bool:
+        return all(value is None or (type(value) is int and abs(value) < 2**63) for value in self.summary.ids)
 
     def differing(self, lane: LaneAudit, most: int) -> list[Place]:
         """Rows whose fate differs from the first lane's come first, then those whose token count differs most."""

@@ -14,8 +14,9 @@ from inspector.core.errors import InspectorError
 from inspector.core.files import parse_json, read_bytes
 from inspector.core.printable import listing, quote, shorten
 from inspector.dataset.readers import SUFFIXES, data_suffix, read_file
-from inspector.dataset.records import Reading, Record, record_of
+from inspector.dataset.records import Reading, Record
 from inspector.dataset.splits import TRAIN, splits_of
+from inspector.dataset.spool import SizedSpooled, Spooled, record_of_any
 
 # The wheel has a copy of assets/datasets here. A checkout, and so a Space, has only the original.
 _PACKAGED_SAMPLES = Path(__file__).with_name("samples")
@@ -39,6 +40,7 @@ class Data:
     rows: Iterable[Any] = ()
     folder: Path | None = None
     """Where the shards are all the data files of a folder, which may be of several splits."""
+    is_folder: bool = False
 
     def training_split(self) -> tuple["Data", str | None]:
         """With a sentence on what that leaves out."""
@@ -69,7 +71,9 @@ class Data:
     def records(self, reading: Reading) -> Iterator[Record]:
         total = len(self.rows) if isinstance(self.rows, Sized) else None
         for number, row in enumerate(self.rows, 1):
-            yield record_of({"text": row} if isinstance(row, str) else row)._replace(done=total and number / total)
+            yield (row if isinstance(row, Record) else record_of_any(row))._replace(
+                done=number / total if total else None
+            )
         for shard, before, share in self.shares():
             for record in shard.records(reading):
                 yield record._replace(done=record.done and before + share * record.done)
@@ -95,10 +99,15 @@ def open_data(data: object, access: Access) -> Data:
     if hasattr(data, "to_batches"):
         from inspector.dataset.readers.arrow_rows import plain_rows
 
-        return Data(None, rows=(row for batch in data.to_batches(256) for row in plain_rows(batch)))
+        return Data(
+            None, rows=_Restarting(lambda: (row for batch in data.to_batches(256) for row in plain_rows(batch)))
+        )
     if isinstance(data, Mapping | bytes) or not isinstance(data, Iterable):
         raise InspectorError(f"The data must be a path or an iterable of rows, and this is a {type(data).__name__}.")
-    return Data(None, rows=data)
+    # Only these are known to give the same rows a second time. `datasets` objects have features.
+    if isinstance(data, Sequence) or hasattr(data, "features"):
+        return Data(None, rows=data)
+    return Data(None, rows=SizedSpooled(data) if isinstance(data, Sized) else Spooled(data))
 
 
 def open_files(paths: Sequence[Path]) -> Data:
@@ -124,7 +133,7 @@ def _named(typed: str, access: Access) -> Data:
     if os.path.isdir(text):  # noqa: PTH112
         saved = _saved_shards(path)
         data = files_as_data(path.resolve().name, saved or _in_folder(path))
-        return data if saved else replace(data, folder=path.absolute())
+        return replace(data, folder=None if saved else path.absolute(), is_folder=True)
     if os.path.isfile(text):  # noqa: PTH113
         return files_as_data(path.name, [path])
     if os.path.exists(text):  # noqa: PTH110

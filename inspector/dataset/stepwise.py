@@ -4,6 +4,7 @@ Each step's code and tables then stay in the processor's caches, which saves abo
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from inspector.core.batch import Batch
 from inspector.core.errors import InspectorError, LoadError
@@ -14,27 +15,20 @@ from inspector.dataset.plan import Plan, PlannedLane
 from inspector.pipeline.lanes import built, judged
 from inspector.pipeline.results import LaneResult
 from inspector.rules.lengths import dropped_finding
-from inspector.rules.loaders import tokenizer_mismatch
 from inspector.templates.lane_tokenizer import LaneTokenizer
 
 _MOST_RUNAWAYS = 3
 
 
-def run_rows(
-    plan: Plan, planned: PlannedLane, examples: Sequence[Example], *, compares_loaders: bool = False
-) -> list[LaneResult]:
+def run_rows(plan: Plan, planned: PlannedLane, examples: Sequence[Example]) -> list[LaneResult]:
     work = [(planned.tokenizer(plan.access), example) for example in examples]
-    skipped = () if compares_loaders else (tokenizer_mismatch,)  # It costs a second encoding.
     try:
-        return judged(work[0][0], _built(work), skipped=skipped) if work else []
+        return judged(work[0][0], _built(work)) if work else []
     except LoadError as error:
         if len(examples) == 1:
-            return [
-                dropped(
-                    planned, Drop("the tokenizer fails on it", True), f"{error} A trainer would stop with an error."
-                )
-            ]
-    return [run_rows(plan, planned, [example], compares_loaders=compares_loaders)[0] for example in examples]
+            message = f"{error} A trainer would stop with an error."
+            return [dropped(planned, Drop("the tokenizer fails on it", stops_trainer=True), message)]
+    return [run_row(plan, planned, example) for example in examples]
 
 
 def run_row(plan: Plan, planned: PlannedLane, example: Example) -> LaneResult:
@@ -42,7 +36,8 @@ def run_row(plan: Plan, planned: PlannedLane, example: Example) -> LaneResult:
 
 
 def dropped(planned: PlannedLane, drop: Drop, message: str) -> LaneResult:
-    return LaneResult(planned.lane, "", findings=(dropped_finding(drop, message),))
+    finding = replace(dropped_finding(drop, message), advice="Mend the row in its file, or remove it.")
+    return LaneResult(planned.lane, "", findings=(finding,))
 
 
 def _built(work: Sequence[tuple[LaneTokenizer, Example]]) -> list[Batch]:

@@ -1,5 +1,6 @@
 """Every row's fate, as a pandas table and as a file."""
 
+import json
 import re
 from collections.abc import Iterator
 from functools import cache
@@ -28,7 +29,20 @@ def rows_table(outcome: Outcome, part: slice = slice(None)) -> pd.DataFrame:
         columns |= {name + suffix: values for name, values in _lane_columns(outcome, lane, part).items()}
         if number:
             columns[f"differs{suffix}"] = lane.column("differs")[part].astype(bool)
+    if outcome.id_column:
+        name = outcome.id_column + "_own" * (outcome.id_column in (*columns, "text"))
+        columns = {
+            "row": columns["row"],
+            _encodable(name): _ids(summary.ids[part], whole=outcome.has_whole_ids),
+        } | columns
     return pd.DataFrame(columns)
+
+
+def _ids(values: list[Any], *, whole: bool) -> Any:
+    if whole:
+        return pd.array(values, dtype="Int64")
+    texts = [value if isinstance(value, str | None) else json.dumps(value) for value in values]
+    return pd.array([text and _encodable(text) for text in texts], dtype="string")
 
 
 def write_rows(outcome: Outcome, path: Path, kind: str) -> None:
@@ -49,7 +63,7 @@ def write_rows(outcome: Outcome, path: Path, kind: str) -> None:
                 continue
             for name in [name for name in part.columns if part[name].dtype == "string"]:
                 part[name] = part[name].map(lambda text: _FORMULA.sub("'", text), na_action="ignore")
-            part.to_csv(file, index=False, header=not at)
+            part.to_csv(file, index=False, header=not at and [_FORMULA.sub("'", name) for name in part.columns])
 
 
 def _parts(outcome: Outcome) -> Iterator[pd.DataFrame]:
@@ -60,7 +74,7 @@ def _parts(outcome: Outcome) -> Iterator[pd.DataFrame]:
 def _lane_columns(outcome: Outcome, lane: LaneAudit, part: slice) -> dict[str, Any]:
     @cache
     def described(causes: tuple[Cause, ...]) -> tuple[str, str]:
-        shown = [cause for cause in causes if cause.rule not in outcome.ignored or cause.drop]
+        shown = [cause for cause in causes if not cause.left_out or cause.drop]
         gravest = (shown[0].drop.cause if shown[0].drop else shown[0].headline) if shown else ""
         return gravest, " ".join(dict.fromkeys(cause.rule for cause in shown))
 

@@ -1,20 +1,23 @@
-"""Takes a plan to another process, on this machine or on a cluster, and judges chunks there."""
+"""Takes a plan to another process, on this machine or on a cluster, and works on chunks there."""
 
 import gc
 import pickle
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import lru_cache
+from typing import TypeVar
 
 from inspector.core.case import parse_lane
-from inspector.dataset.judging import judge_chunk
 from inspector.dataset.plan import Plan, PlannedLane
 from inspector.dataset.records import Record
-from inspector.dataset.summary import Summary
-from inspector.engines import load
+from inspector.engines import Engine, load
 from inspector.engines.tokenizers_backend import TokenizersCodec
 from inspector.templates.in_process import rendering_in_process
+
+T = TypeVar("T")
+Task = Callable[[Plan, Sequence[Record]], T]
+"""What a worker does with a chunk. It travels by its name."""
 
 
 def packed(plan: Plan) -> bytes | None:
@@ -25,33 +28,38 @@ def packed(plan: Plan) -> bytes | None:
     planned_lanes = []
     for planned in plan.planned_lanes:
         engine, source = planned.loaded or load(planned.lane, plan.access)
-        travels = isinstance(engine.codec, TokenizersCodec)
+        travels = _travels(engine)
         # One rule loads the tokenizer again without its add_bos_token override.
         if source is None and not (travels and planned.lane.overrides.add_bos_token is None):
             return None
         lane = parse_lane(planned.lane.to_dict() | ({"tokenizer": source.pinned} if source else {}))
-        planned_lanes.append(PlannedLane(lane, (engine, source) if travels else None))
-    return pickle.dumps(replace(plan, planned_lanes=tuple(planned_lanes)))
+        other = planned.other if planned.other and all(one is None or _travels(one) for one in planned.other) else None
+        planned_lanes.append(PlannedLane(lane, (engine, source) if travels else None, other))
+    return pickle.dumps(replace(plan, planned_lanes=tuple(planned_lanes), asked_lanes=()))
+
+
+def _travels(engine: Engine) -> bool:
+    return isinstance(engine.codec, TokenizersCodec)
 
 
 @lru_cache(maxsize=1)
 def unpacked(data: bytes) -> Plan:
     plan: Plan = pickle.loads(data)
     planned_lanes = tuple(
-        PlannedLane(planned.lane, planned.loaded or load(planned.lane, plan.access)) for planned in plan.planned_lanes
+        replace(planned, loaded=planned.loaded or load(planned.lane, plan.access)) for planned in plan.planned_lanes
     )
     # The collector would otherwise walk the libraries and the vocabulary again after each chunk.
     gc.freeze()
     return replace(plan, planned_lanes=planned_lanes)
 
 
-def judge_alone(plan: Plan, chunk: Sequence[Record], *, is_careful: bool) -> Summary:
+def done_alone(plan: Plan, task: Task[T], chunk: Sequence[Record], *, is_careful: bool) -> T:
     """A runaway template ends this process. The caller then asks again with `is_careful`, which costs only its row."""
     # All of a chunk is in use until its end, so collecting any earlier would find nothing.
     gc.disable()
     try:
         with nullcontext() if is_careful else rendering_in_process(plan.access.limits):
-            return judge_chunk(plan, chunk)
+            return task(plan, chunk)
     finally:
         gc.collect()
         gc.enable()

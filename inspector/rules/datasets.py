@@ -2,6 +2,15 @@
 
 from inspector.rules.rule import Explanation, Rule
 
+# A healthy row can have these. A repair drops no row for them, and edits one only where that is their best fix.
+OF_THE_SET_UP = frozenset(
+    {"input-unread", "marker-split", "added-token-inside-word", "boundary-split", "phantom-space", "stray-special"}
+    | {"assistant-mask-empty", "mask-leak", "mask-offset", "labels-shifted", "pad-trained", "missing-bos"}
+    | {"missing-eos", "eos-masked", "pad-masks-eos", "stop-token-mismatch", "template-mismatch", "history-rewritten"}
+    | {"generation-prompt-mismatch", "per-turn-mismatch", "retokenization-drift", "tokenizer-mismatch"}
+    | {"added-token-renumbered", "untrained-token"}
+)
+
 loader_misreads = Rule(
     "loader-misreads",
     lambda *_: (),

@@ -17,9 +17,10 @@ class LaneTokenizer:
         access: Access,
         loaded: tuple[Engine, Source | None] | None = None,
         changes: tuple[Overrides, ...] = (),
+        other: tuple[Engine | None] | None = None,
     ) -> None:
-        """`loaded` is what `engines.load` gave for this lane, for a caller with many examples."""
-        self.lane, self.access, self._changes = lane, access, changes
+        """For a caller with many examples: `loaded` and `other` are what `load` and `other_reading` gave the lane."""
+        self.lane, self.access, self._changes, self._other = lane, access, changes, other
         self.engine, self.source = loaded or load(lane, access)
         self._clock = time.time()
         self._encoded: dict[str, Encoded] = {}
@@ -33,10 +34,10 @@ class LaneTokenizer:
     def changed(self, overrides: Overrides) -> "LaneTokenizer":
         """As a trainer has it that edits the tokenizer before it starts."""
         loaded = derive(self.engine, overrides), self.source
-        return LaneTokenizer(self.lane, self.access, loaded, (*self._changes, overrides))
+        return LaneTokenizer(self.lane, self.access, loaded, (*self._changes, overrides), self._other)
 
     def other_reading(self) -> Engine | None:
-        other = other_reading(self.lane, self.access)
+        other = self._other[0] if self._other else other_reading(self.lane, self.access)
         for overrides in self._changes:
             other = other and derive(other, overrides)
         return other

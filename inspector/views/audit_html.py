@@ -8,12 +8,15 @@ from typing import Literal
 
 from inspector.core.printable import count, harmless, shorten
 from inspector.dataset.limit_curve import LimitCurve
+from inspector.dataset.repair.results import Repair
 from inspector.dataset.results import GroupedFinding, LaneAudit, Outcome, Place
 from inspector.dataset.summary import MOST_EXAMPLES
 from inspector.pipeline.report_json import versions
 from inspector.rules.lengths import dataset_empty
 from inspector.views import audit_wording as words
-from inspector.views.plots import length_chart, trained_chart
+from inspector.views.audit_comparison import comparison_html
+from inspector.views.audit_repair import repair_html
+from inspector.views.plots import chart_html, length_chart, trained_chart
 from inspector.views.report_html import badge_html, embedded, explanation_html, fix_html, prose, standalone
 from inspector.views.wording import letter
 
@@ -28,21 +31,21 @@ def audit_stylesheet() -> str:
     return (AUDIT_FILES / "audit.css").read_text(encoding="utf-8")
 
 
-def audit_file(outcome: Outcome) -> str:
+def audit_file(outcome: Outcome, repair: Repair | None = None) -> str:
     """It holds Plotly's script, and so loads nothing."""
     plotly, own = (path.read_text(encoding="utf-8") for path in (PLOTLY_SCRIPT, AUDIT_FILES / "charts.js"))
     scripts = f'<script>{plotly}</script><script type="module">{own}\ndrawCharts(document, Plotly);</script>'
-    body = f"<style>{audit_stylesheet()}</style>{audit_html(outcome, 'file')}{scripts}"
+    body = f"<style>{audit_stylesheet()}</style>{audit_html(outcome, 'file', repair)}{scripts}"
     return standalone(body, harmless(f"Audit of {outcome.name or 'a dataset'}"))
 
 
-def audit_in_notebook(outcome: Outcome) -> str:
-    return embedded(f"<style>{audit_stylesheet()}</style>{audit_html(outcome, 'notebook')}")
+def audit_in_notebook(outcome: Outcome, repair: Repair | None = None) -> str:
+    return embedded(f"<style>{audit_stylesheet()}</style>{audit_html(outcome, 'notebook', repair)}")
 
 
-def audit_html(outcome: Outcome, medium: Medium) -> str:
+def audit_html(outcome: Outcome, medium: Medium, repair: Repair | None = None) -> str:
     tone, badge, sentence = words.verdict(outcome)
-    notes = _notes(*filter(None, [outcome.coverage.partial, *outcome.summary.notes]))
+    notes = _notes(*words.notes(outcome))
     funnels = "".join(_funnel(outcome, number, lane) for number, lane in enumerate(outcome.lanes))
     differences = "".join(
         f'<p class="ti-difference">{prose(words.difference(outcome, number))}</p>'
@@ -55,6 +58,8 @@ def audit_html(outcome: Outcome, medium: Medium) -> str:
         f'<section class="ti-card"><p class="ti-verdict">{badge_html(tone, badge)} <span>{prose(sentence)}</span></p>'
         f'<p class="ti-quiet">{_text(words.subject(outcome))}</p>{notes}'
         f'<div class="ti-funnels">{funnels}</div>{differences}</section>'
+        f"{repair_html(repair, outcome) if repair else ''}"
+        f"{comparison_html(outcome.comparison, has_chart=medium != 'notebook') if outcome.comparison else ''}"
         f'<section class="ti-card">{findings}{_footer(outcome)}</section>{lengths}'
     )
 
@@ -107,12 +112,13 @@ def _finding(outcome: Outcome, number: int, finding: GroupedFinding, medium: Med
     cause = "" if is_about_all else f"<span>{prose(finding.cause)}</span>"
     # A change of the row would mend that row only, so it is applied in Inspect.
     fix = fix_html(finding.fix, is_live=medium == "page" and finding.changes_only_lane, advice=finding.advice)
+    fix += f'<p class="ti-quiet">{words.fix_scope(finding)}</p>' * bool(finding.fix)
     index = outcome.lanes[number].findings.index(finding)
     return (
         f'<article class="ti-finding" data-rule="{finding.rule}" data-lane="{number}" data-finding="{index}">'
         f'<p class="ti-finding-title">{badge_html(finding.severity, finding.severity)}{_letter(number)}'
         f'<strong>{finding.rule}</strong>{cause}<b class="ti-count">{count(finding.rows, "row")}</b></p>'
-        f"<p>{f'In {first}: ' * (not is_about_all)}{prose(finding.message)}</p>"
+        f"<p>{prose(words.placed_message(outcome, finding))}</p>"
         f"{_places(outcome, [*finding.examples], medium)}{fix}{row * bool(finding.shown)}"
         f"{explanation_html(finding.rule)}</article>"
     )
@@ -120,11 +126,7 @@ def _finding(outcome: Outcome, number: int, finding: GroupedFinding, medium: Med
 
 def _lengths(number: int, lane: LaneAudit, medium: Medium) -> str:
     figures = {"Row lengths": length_chart(lane), "Trained share": trained_chart(lane)} if medium != "notebook" else {}
-    charts = "".join(
-        f'<div class="ti-chart" role="img" aria-label="{name}" data-figure="{escape(json.dumps(figure))}"></div>'
-        for name, figure in figures.items()
-        if figure
-    )
+    charts = "".join(chart_html(name, figure) for name, figure in figures.items() if figure)
     limits = "" if lane.curve is None else f"<p>{words.suggestion(lane)}</p>{_slider(lane, lane.curve, medium)}"
     return (
         f'<section class="ti-card ti-lengths" data-lane="{number}"><p>{_letter(number)} <strong>Lengths</strong></p>'
@@ -154,6 +156,5 @@ def _footer(outcome: Outcome) -> str:
     libraries = versions(lane.engine for lane in outcome.lanes)
     return (
         f'<div class="ti-footer">{f"<p>Not checked: {prose(skipped)}.</p>" * bool(skipped)}'
-        "<p>Rows count from 0, lines from 1. A fix is checked on its finding's first row.</p>"
         f"<p>{escape(' · '.join(f'{name} {version}' for name, version in libraries.items()))}</p></div>"
     )

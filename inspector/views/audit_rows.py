@@ -41,7 +41,7 @@ def rows_html(table: "pd.DataFrame", query: RowsQuery, outcome: Outcome, found: 
         for name, title in _HEADINGS.items()
     )
     lines = "".join(
-        f'<tr><td><button type="button" class="ti-link" data-row="{row["row"]}">{row["row"]:,}</button></td>'
+        f'<tr><td><button type="button" class="ti-link" data-row="{row["row"]}">{row["row"] + 1:,}</button></td>'
         f'<td class="ti-fate-{row["fate"]}">{row["fate"]}</td><td>{prose(row["cause"])}</td>'
         f"<td>{format(row['length'], ',') if row['length'] else '–'}</td><td>{row['tokens']:,}</td>"
         f"<td>{row['trained']:,}</td><td><bdi>{escape(harmless(row['text']))}</bdi></td></tr>"

@@ -2,26 +2,30 @@
 
 from rich.console import Console
 from rich.padding import Padding
+from rich.table import Table
 from rich.text import Text
 
 from inspector.core.finding import Finding
 from inspector.core.printable import count, harmless, shorten
+from inspector.dataset.comparison import Comparison
+from inspector.dataset.repair.results import Repair
 from inspector.dataset.results import GroupedFinding, LaneAudit, Outcome
 from inspector.dataset.summary import MOST_EXAMPLES
 from inspector.pipeline.report_json import versions
 from inspector.rules.lengths import dataset_empty
+from inspector.views import audit_comparison, audit_repair
 from inspector.views import audit_wording as words
 from inspector.views.terminal import TONES, print_finding, print_not_checked, print_versions, prose
 from inspector.views.wording import letter
 
-_SHOWN_CHARACTERS = 400
+_SHOWN_CHARACTERS, _MOST_GROUPS = 400, 30
 
 
-def print_audit(outcome: Outcome, console: Console) -> None:
+def print_audit(outcome: Outcome, console: Console, repair: Repair | None = None) -> None:
     tone, badge, sentence = words.verdict(outcome)
     console.print(Text.assemble((f"{badge}  ", TONES[tone]), prose(sentence, "bold")))
     console.print(prose(words.subject(outcome), "dim"))
-    for note in filter(None, [outcome.coverage.partial, *outcome.summary.notes]):
+    for note in words.notes(outcome):
         console.print(prose(f"≈ {note}", "yellow"))
     for number, lane in enumerate(outcome.lanes):
         _print_lane(console, outcome, number, lane)
@@ -29,8 +33,12 @@ def print_audit(outcome: Outcome, console: Console) -> None:
         console.print(prose(f"\n{words.difference(outcome, number)}"))
         if places := outcome.differing(lane, MOST_EXAMPLES):
             _say(console, "Most of all: " + ", ".join(words.place(outcome, place) for place in places), "dim")
+    if outcome.comparison:
+        _print_comparison(console, outcome.comparison)
     for number, finding in words.ranked(outcome):
         _print_grouped(console, outcome, number, finding)
+    if repair:
+        _print_repair(console, outcome, repair)
     console.print()
     print_not_checked(console, words.unchecked(outcome))
     print_versions(console, versions(lane.engine for lane in outcome.lanes))
@@ -58,7 +66,7 @@ def _print_grouped(console: Console, outcome: Outcome, number: int, finding: Gro
     where = f"{letter(number)}, " * (len(outcome.lanes) > 1) + count(finding.rows, "row")
     first, *others = [words.place(outcome, place) for place in finding.examples]
     is_about_all = finding.rule == dataset_empty.name
-    message = finding.message if is_about_all else f"In {first}: {finding.message}"
+    message = words.placed_message(outcome, finding)
     print_finding(
         console,
         Finding(finding.severity, finding.cause, message, rule=finding.rule),
@@ -66,7 +74,42 @@ def _print_grouped(console: Console, outcome: Outcome, number: int, finding: Gro
         where,
         finding.advice,
     )
+    if finding.fix:
+        _say(console, words.fix_scope(finding), "dim")
     if is_about_all:
         _say(console, f"This is {first}: {shorten(finding.shown, _SHOWN_CHARACTERS)}", "dim")
     elif others:
         _say(console, f"Also in {', '.join(others)}{', …' * (finding.rows > len(finding.examples))}", "dim")
+
+
+def _print_comparison(console: Console, comparison: Comparison) -> None:
+    console.print(Text("\nTokenizers", "bold"))
+    if summary := audit_comparison.summary(comparison):
+        _say(console, summary)
+    grid = Table(box=None, header_style="dim", padding=(0, 0, 0, 2))
+    grid.add_column(Text(harmless(comparison.column or "")), overflow="fold")
+    for heading in ("Rows", "Lane", *audit_comparison.HEADINGS):
+        grid.add_column(heading, justify="right")
+    for line in audit_comparison.lines(comparison, _MOST_GROUPS):
+        group = ["", ""] if line.lane else [harmless(shorten(line.group, 40)), f"{line.rows:,}"]
+        style = "red" if line.loses_text else "green" if line.is_cheapest else ""
+        grid.add_row(*map(Text, group), *(Text(cell, style) for cell in (letter(line.lane), *line.figures)))
+    console.print(grid)
+    _say(console, audit_comparison.LEGEND + audit_comparison.left_out(comparison, _MOST_GROUPS), "dim")
+
+
+def _print_repair(console: Console, outcome: Outcome, repair: Repair) -> None:
+    console.print(Text(f"\nRepair  {audit_repair.headline(repair)}", "bold"))
+    width = len(f"{repair.read:,}")
+    for step, rows in repair.ranked_steps():
+        _say(console, f"{rows:>{width},}  {step.summary} ({step.rule})", "green")
+        for edit in repair.examples[step].edits[:1]:
+            before, after = ("".join(side) or "∅" for side in audit_repair.sides(edit))
+            place = words.place(outcome, repair.examples[step].place._replace(line=None))
+            shown = Text(harmless(f"{place}, {edit.field}: {before}  →  {after}"), "dim")
+            console.print(Padding(shown, (0, 0, 0, width + 4), expand=False))
+    for fault, rows in repair.left.most_common():
+        fate = "rejected" if repair.rejected_file else "not repaired"
+        _say(console, f"{rows:>{width},}  {fate}: {fault.cause} ({fault.rule})", "red")
+    for remark in audit_repair.remarks(repair, outcome):
+        _say(console, remark, "dim")

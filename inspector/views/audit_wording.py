@@ -1,14 +1,14 @@
 """The sentences that every view of an audit shares."""
 
+from collections import Counter
 from typing import NamedTuple
 
 from inspector.core.finding import SEVERITIES
-from inspector.core.printable import count
+from inspector.core.printable import count, listing
 from inspector.dataset.limit_curve import WHOLE_SHARE, Stop
 from inspector.dataset.results import GroupedFinding, LaneAudit, Outcome, Place
 from inspector.pipeline.results import LaneResult
 from inspector.rules.lengths import dataset_empty
-from inspector.rules.loaders import tokenizer_mismatch
 from inspector.views import wording
 from inspector.views.wording import Verdict
 
@@ -25,15 +25,37 @@ def ranked(outcome: Outcome) -> list[tuple[int, GroupedFinding]]:
 
 
 def verdict(outcome: Outcome) -> Verdict:
+    ignored = sum((Counter(lane.ignored) for lane in outcome.lanes), Counter[str]())
+    accepted = sum(sum(lane.accepted.values()) for lane in outcome.lanes)
+    return wording.with_left_out(_verdict(outcome, bool(ignored or accepted)), ignored, accepted)
+
+
+def notes(outcome: Outcome) -> list[str]:
+    unused = f"{count(outcome.unused_entries, 'entry', 'entries')} of the baseline matched no finding."
+    stale = outcome.unused_entries and f"{unused} --update-baseline removes such entries."
+    return [note for note in (outcome.coverage.partial, *outcome.summary.notes, stale) if note]
+
+
+def fix_scope(finding: GroupedFinding) -> str:
+    """How far a fix was checked."""
+    if finding.fix is None or finding.holds_for_all:
+        return "It was checked on every row." * bool(finding.fix)
+    mends = finding.fix.repairs and not finding.changes_only_lane and finding.severity != "note"
+    return "It was checked on this row." + " A repair applies each row's own fix." * mends
+
+
+def _verdict(outcome: Outcome, has_left_out: bool) -> Verdict:
     findings, first = ranked(outcome), outcome.lanes[0]
     faults = [pair for pair in findings if pair[1].severity != "note"]
     rows = count(first.rows["read"], "row")
     if not first.rows["read"]:
         return Verdict("note", "stopped", "No row was checked.")
     if not faults:
-        sentence = f"No fault found in {'the ' * bool(outcome.coverage.partial)}{rows}"
+        sentence = f"{wording.no_fault(has_left_out)} in {'the ' * bool(outcome.coverage.partial)}{rows}"
         sentence += " checked." if outcome.coverage.partial else "."
         sentence += "" if any(lane.summary.trains for lane in outcome.lanes) else " Nothing is trained here."
+        if names := [*dict.fromkeys(rule for lane in outcome.lanes for rule in lane.not_checked)]:
+            sentence += f" {count(len(names), 'rule')} could not be checked: {listing(names, 4)}."
         return Verdict("ok", count(len(findings), "note") if findings else "clean", sentence)
     number, gravest = faults[0]
     badge = count(sum(finding.severity == gravest.severity for _, finding in faults), gravest.severity)
@@ -45,8 +67,6 @@ def verdict(outcome: Outcome) -> Verdict:
         sentence = f"{dropped:,} of {rows} {'is' if dropped == 1 else 'are'} dropped"
         sentence += f", for {causes} causes. In {gravest.rows:,} of them" * (causes > 1)
         sentence += f": {gravest.drop.cause}"
-    elif gravest.rule == tokenizer_mismatch.name:
-        sentence = f"in {gravest.rows:,} of the {count(outcome.coverage.compared, 'row')} compared, {gravest.cause}"
     else:
         sentence = f"in {gravest.rows:,} of {rows}, {gravest.cause}"
     sentence = f"Lane {wording.letter(number)}: {sentence}" if len(outcome.lanes) > 1 else sentence
@@ -102,7 +122,12 @@ def suggestion(lane: LaneAudit) -> str:
 def place(outcome: Outcome, found: Place) -> str:
     """place(...) == "row 7 (part-2.jsonl, line 3)" """
     within = [found.file if outcome.has_shards else None, f"line {found.line:,}" if found.line else None]
-    return f"row {found.row:,}" + f" ({', '.join(filter(None, within))})" * any(within)
+    return f"row {found.row + 1:,}" + f" ({', '.join(filter(None, within))})" * any(within)
+
+
+def placed_message(outcome: Outcome, finding: GroupedFinding) -> str:
+    is_about_all = finding.rule == dataset_empty.name
+    return finding.message if is_about_all else f"In {place(outcome, finding.examples[0])}: {finding.message}"
 
 
 def difference(outcome: Outcome, number: int) -> str:

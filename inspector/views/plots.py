@@ -1,13 +1,21 @@
 """An audit's Plotly charts. Rows are counted into bars here, so a chart's size does not grow with the data."""
 
+import json
+from html import escape
 from typing import Any
 
 import numpy as np
 import plotly.graph_objects as go
 
+from inspector.core.printable import harmless, shorten
+from inspector.dataset.comparison import Comparison
 from inspector.dataset.results import LaneAudit
+from inspector.dataset.text_cost import MOST_LOST
+from inspector.views.wording import letter
 
 _BARS = 40
+# Okabe and Ito's colours, which stay apart for colour-blind readers.
+LANE_COLOURS = ["#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#f0e442", "#888888"]
 _WITHIN, _OVER, _TRAINED = "#4d7fe8", "#e6960f", "#2f9e58"
 
 
@@ -50,6 +58,45 @@ def trained_chart(lane: LaneAudit) -> dict[str, Any] | None:
     names = [f"{5 * at}–{5 * at + 5}%" for at in range(20)]
     _add_bars(figure, np.bincount(bars, minlength=20).tolist(), 5, names, "trained", _TRAINED)
     return dict(figure.to_plotly_json())
+
+
+def comparison_chart(comparison: Comparison, most_groups: int) -> dict[str, Any]:
+    """A hatched bar is too low, because its lane loses text."""
+    groups = dict([*comparison.groups.items()][:most_groups]) or {"all rows": comparison.totals}
+    figure = _figure(_label(comparison.column or ""))
+    for at, name in enumerate(comparison.names):
+        costs = [costs[at] for costs in groups.values()]
+        figure.add_bar(
+            name=f"{letter(at)} {_label(name, 48)}",
+            x=[*range(len(groups))],
+            y=[round(cost.per_character, 3) for cost in costs],
+            marker_color=LANE_COLOURS[at % len(LANE_COLOURS)],
+            marker_pattern_shape=["/" if cost.lost_share > MOST_LOST else "" for cost in costs],
+            text=[f"{cost.lost_share:.0%} lost" if cost.lost_share > MOST_LOST else "" for cost in costs],
+            textposition="outside",
+            cliponaxis=False,
+            customdata=[[cost.lost_share, cost.byte_share] for cost in costs],
+            hovertemplate="%{y} tokens per character, %{customdata[0]:.1%} lost, %{customdata[1]:.1%} in bytes",
+        )
+    figure.update_layout(
+        barmode="group",
+        height=300,
+        showlegend=True,
+        legend={"orientation": "h", "y": 1.06, "yanchor": "bottom"},
+        xaxis={"tickvals": [*range(len(groups))], "ticktext": [*map(_label, groups)], "automargin": True},
+        yaxis={"title": {"text": "tokens per character"}},
+    )
+    figure.update_xaxes(rangemode="normal", zeroline=False, showgrid=False)
+    return dict(figure.to_plotly_json())
+
+
+def chart_html(name: str, figure: dict[str, Any]) -> str:
+    return f'<div class="ti-chart" role="img" aria-label="{name}" data-figure="{escape(json.dumps(figure))}"></div>'
+
+
+def _label(text: str, limit: int = 24) -> str:
+    """Plotly reads some HTML in its labels."""
+    return escape(harmless(shorten(text, limit)), quote=False)
 
 
 def _add_bars(figure: Any, rows: list[int], width: int, names: list[str], unit: str, colour: str) -> None:

@@ -103,10 +103,12 @@ def list_rows(data: Mapping[str, Any], access: Access) -> dict[str, Any]:
 def read_row(data: Mapping[str, Any], access: Access) -> dict[str, Any]:
     run, outcome = _finished(data, access)
     number = data.get("row")
+    if type(number) is not int or number not in outcome.coverage.numbers:
+        raise InspectorError("The audit has no such row.")
     try:
-        row = run.row(number) if type(number) is int and number in outcome.coverage.numbers else None
+        row = run.row(number)
     except Unreadable as problem:
-        raise InspectorError(f"Row {number:,} cannot be opened. {problem}") from None
+        raise InspectorError(f"Row {number + 1:,} cannot be opened. {problem}") from None
     if row is None:
         raise InspectorError("The data no longer has that row. Audit it again.")
     return {"example": example_text(row), "usual_recipe": _usual_recipe(row, access)}

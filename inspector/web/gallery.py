@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 from inspector.core.case import BUILTIN
 from inspector.rules import RULES, samples
+from inspector.rules.datasets import loader_misreads
 from inspector.views.explanations import example_case
 
 
@@ -33,6 +34,7 @@ DATASETS = [
     EMPTIED,
     Entry("Chats with a few bad rows", _case({}, {"max_length": 96}), "chats.jsonl"),
     Entry("Reviews, under two recipes", _case({}, {"recipe": "joint"}, {"recipe": "separate"}), "reviews.csv"),
+    Entry("Dates that the loader changes", example_case(loader_misreads), loader_misreads.explanation.sample_file),
 ]
 
 STORIES = [
@@ -55,7 +57,11 @@ STORIES = [
 
 def groups() -> dict[str, list[Entry]]:
     rules = [
-        Entry(name, example_case(rule), EMPTIED.dataset if rule.explanation.needs_dataset else None)
+        Entry(
+            name,
+            example_case(rule),
+            rule.explanation.sample_file or (EMPTIED.dataset if rule.explanation.needs_dataset else None),
+        )
         for name, rule in sorted(RULES.items())
     ]
     return {"Faults that people met": STORIES, "One for each rule": rules}

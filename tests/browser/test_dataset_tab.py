@@ -133,13 +133,13 @@ def test_the_slider_foretells_the_next_audit_and_the_table_filters_sorts_and_dow
     expect(tab.locator(".ti-step-left")).to_contain_text(f"({cut} of the kept rows are cut)")
 
     choose(tab, "Which rows", "Dropped")
-    expect(column(tab, 1)).to_have_text(["3", "6", "9"])
+    expect(column(tab, 1)).to_have_text(["4", "7", "10"])
     tab.locator("[data-sort=row]").click()
-    expect(column(tab, 1)).to_have_text(["9", "6", "3"])
+    expect(column(tab, 1)).to_have_text(["10", "7", "4"])
     tab.get_by_label("Search the rows").fill("json")
     expect(column(tab, 1)).to_have_text(["6"])
     column(tab, 1).get_by_role("button").click()
-    expect(toast(tab)).to_contain_text("Row 6 cannot be opened. The row is not valid JSON")
+    expect(toast(tab)).to_contain_text("Row 7 cannot be opened. The row is not valid JSON")
     press(tab, "Close this message")
 
     fates = [row["fate"] for row in csv.DictReader(downloaded(tab, "Rows (CSV)").decode().splitlines())]
@@ -174,7 +174,7 @@ def test_two_roles_can_both_be_the_assistants_and_a_word_deep_in_a_row_is_found(
         choose(tab, f"Role {role}", "read as assistant")
     expect(verdict(tab)).to_contain_text("No fault found in 2 rows")
     tab.get_by_label("Search the rows").fill("Zebra")
-    expect(column(tab, 1)).to_have_text(["1"])
+    expect(column(tab, 1)).to_have_text(["2"])
 
 
 def test_deleting_the_upload_takes_its_result_and_its_downloads_along(tab):

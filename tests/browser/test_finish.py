@@ -165,7 +165,7 @@ def test_the_keyboard_alone_applies_a_fix_and_follows_a_story_to_a_row(page):
     tab_to(page, page.locator("#ti-audit-rows [data-row]").first)
     page.keyboard.press("Enter")
     expect(page.get_by_role("tab", name="Inspect")).to_be_focused()
-    expect(page.locator(".ti-visit")).to_contain_text("Row 0")
+    expect(page.locator(".ti-visit")).to_contain_text("Row 1")
 
 
 def test_a_pager_keeps_the_focus_from_page_to_page(page):

@@ -69,19 +69,20 @@ class Column:
     fields: dict[str, "Column"] = field(default_factory=dict)
     items: "Column | None" = None
     keys_vary: bool = False
+    first_line: int | None = None
 
-    def add(self, value: Any) -> None:
+    def add(self, value: Any, line: int | None) -> None:
         if (kind := kind_in_json(value)) is None:
             return
         if kind is Kind.LIST:
-            self.items = self.items or Column()
+            self.items = self.items or Column(first_line=line)
             for item in value:
-                self.items.add(item)
+                self.items.add(item, line)
         elif kind is Kind.OBJECT:
             self.keys_vary |= not value or (kind in self.kinds and value.keys() != self.fields.keys())
             for key, inner in value.items():
                 if key in self.fields or not self.is_full:
-                    (self.fields.get(key) or self.fields.setdefault(key, Column())).add(inner)
+                    (self.fields.get(key) or self.fields.setdefault(key, Column(first_line=line))).add(inner, line)
         self.kinds[kind] += 1
 
     @property
@@ -113,7 +114,7 @@ def column_types(records: Iterator[Record]) -> ColumnTypes | None:
         types.has_plain_lines &= first.form != "lines" or record.line == number
         with suppress(ValueError, RecursionError):
             if not record.problem and isinstance(row := json.loads(record.text), dict):
-                _add_cells(types.rows, row) if isinstance(first.form, Header) else types.rows.add(row)
+                _add_cells(types.rows, row) if isinstance(first.form, Header) else types.rows.add(row, record.line)
     return types
 
 

@@ -1,16 +1,15 @@
 // Draws an audit's charts and wires its limit sliders, on the page and in a saved file.
 
 export function drawCharts(root, plotly) {
+  for (const chart of root.querySelectorAll(".ti-chart[data-figure]")) {
+    const { data, layout } = JSON.parse(chart.dataset.figure);
+    const { color, fontFamily } = getComputedStyle(chart);
+    const font = { color, family: fontFamily, size: 11 };
+    plotly.newPlot(chart, data, { ...layout, font }, { displayModeBar: false, responsive: true });
+  }
   for (const section of root.querySelectorAll(".ti-lengths")) {
-    const charts = [...section.querySelectorAll(".ti-chart")];
-    for (const chart of charts) {
-      const { data, layout } = JSON.parse(chart.dataset.figure);
-      const { color, fontFamily } = getComputedStyle(chart);
-      const font = { color, family: fontFamily, size: 11 };
-      plotly.newPlot(chart, data, { ...layout, font }, { displayModeBar: false, responsive: true });
-    }
     const slider = section.querySelector("[data-stops]");
-    if (slider) wireSlider(section, slider, charts[0], plotly);
+    if (slider) wireSlider(section, slider, section.querySelector(".ti-chart"), plotly);
   }
 }
 

@@ -121,8 +121,8 @@ async function openRow({ key, asked, answer }, row) {
     const changes = slot.lane.recipe || recipe === usual ? settled : { ...settled, recipe };
     return withDecision(withDecision(all, slot, decisionsFor(slot, data.decided)), slot, changes);
   }, {});
-  const visit = { title: `Row ${row} of ${data.name}`, subject: newExample(example, { decided }), slots: guest?.slots ?? [], usesSetup: !guest };
-  arrive(`Opened row ${row}`, withVisit(state, "inspect", { ...visit, kind: guest?.kind ?? "row" }), "inspect");
+  const visit = { title: `Row ${row + 1} of ${data.name}`, subject: newExample(example, { decided }), slots: guest?.slots ?? [], usesSetup: !guest };
+  arrive(`Opened row ${row + 1}`, withVisit(state, "inspect", { ...visit, kind: guest?.kind ?? "row" }), "inspect");
   focusSoon("[role=tab][aria-selected=true]");
 }
 

@@ -1,0 +1,73 @@
+"""`inspector.check` and `inspector.diff`, and what they return."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from inspector.api.results import Finding, Judged, Result
+from inspector.core.access import own_access
+from inspector.core.case import parse_lane
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+    from inspector.tokenizer import check as checking
+    from inspector.tokenizer import diff as diffing
+
+
+@dataclass(frozen=True, repr=False)
+class Check(Judged):
+    _result: "checking.Check"
+
+    @property
+    def findings(self) -> list[Finding]:
+        return [Finding(found.rule, found.severity, found.message) for found in self._result.findings]
+
+    def to_dict(self) -> dict[str, Any]:
+        return self._result.to_dict()
+
+    def _print(self, console: "Console") -> None:
+        from inspector.views.tokenizer_terminal import print_check
+
+        print_check(self._result, console)
+
+    def __repr__(self) -> str:
+        from inspector.views.tokenizer_wording import check_verdict
+
+        return f"<Check: {check_verdict(self._result).sentence}>"
+
+
+@dataclass(frozen=True, repr=False)
+class Diff(Result):
+    _result: "diffing.Diff"
+
+    @property
+    def changes_ids(self) -> bool:
+        """Whether some text reaches the model as other ids."""
+        return self._result.changes_ids
+
+    def to_dict(self) -> dict[str, Any]:
+        return self._result.to_dict()
+
+    def _print(self, console: "Console") -> None:
+        from inspector.views.tokenizer_terminal import print_diff
+
+        print_diff(self._result, console)
+
+    def __repr__(self) -> str:
+        from inspector.views.tokenizer_wording import diff_verdict
+
+        return f"<Diff: {diff_verdict(self._result).sentence}>"
+
+
+def check(source: Any, *, trust_remote_code: bool = False) -> Check:
+    """Checks a tokenizer and its template, with no example. `source` is a lane, as for `inspect`."""
+    from inspector.tokenizer import check as checking
+
+    return Check(checking.check(parse_lane(source), own_access(trust_remote_code=trust_remote_code)))
+
+
+def diff(a: Any, b: Any, *, trust_remote_code: bool = False) -> Diff:
+    """Shows what changed from one tokenizer to another. Each is a lane, as for `inspect`."""
+    from inspector.tokenizer import diff as diffing
+
+    return Diff(diffing.diff(parse_lane(a), parse_lane(b), own_access(trust_remote_code=trust_remote_code)))

@@ -1,0 +1,64 @@
+"""An audit with the files that go with it, for the command and the Python API: its baseline and its repair."""
+
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from inspector.core.access import Access
+from inspector.core.errors import InspectorError
+from inspector.core.writing import check_target, whole_or_absent
+from inspector.dataset.baseline import baseline_text, read_baseline
+from inspector.dataset.repair.results import Repair
+from inspector.dataset.repair.targets import Targets
+from inspector.dataset.repair.writing import Stopped, repair
+from inspector.dataset.request import OnProgress, Request
+from inspector.dataset.results import Outcome
+from inspector.dataset.run import Run
+
+
+@dataclass(frozen=True)
+class Outputs:
+    repair: Path | None = None
+    drops_unrepaired: bool = False
+    baseline: Path | None = None
+    updates_baseline: bool = False
+
+    def __post_init__(self) -> None:
+        if self.drops_unrepaired and not self.repair:
+            raise InspectorError("--drop-unrepaired needs --repair FILE.")
+        if self.updates_baseline and not self.baseline:
+            raise InspectorError("--update-baseline needs --baseline FILE.")
+
+    @property
+    def targets(self) -> Targets | None:
+        return Targets(self.repair, self.drops_unrepaired) if self.repair else None
+
+    @property
+    def paths(self) -> list[Path]:
+        """Of all that is written."""
+        baseline = [self.baseline] if self.baseline and self.updates_baseline else []
+        return [*(self.targets.paths if self.targets else ()), *baseline]
+
+
+class Job:
+    def __init__(self, data: object, request: Request, outputs: Outputs, access: Access) -> None:
+        path, updates = outputs.baseline, outputs.updates_baseline
+        # An old one is read even if it is to be replaced, so that no other kind of file is.
+        known = read_baseline(path) if path and (not updates or (path.is_file() and path.stat().st_size)) else None
+        request = replace(request, baseline=None if updates else known, accepts_all=updates)
+        self.run, self._outputs = Run(data, request, access), outputs
+        for written in outputs.paths:
+            check_target(written, [None if updates else path])
+        if outputs.targets:
+            outputs.targets.check(self.run)
+
+    def finish(self, on_progress: OnProgress = lambda progress: None) -> tuple[Outcome, Repair | None]:
+        """Writes nothing once `run.stop` is set."""
+        outcome, outputs = self.run.finish(on_progress), self._outputs
+        if outputs.baseline and outputs.updates_baseline and not self.run.stop.is_set():
+            with whole_or_absent(outputs.baseline) as draft:
+                draft.write_text(baseline_text(outcome.summary.entries), encoding="utf-8", newline="")
+        if outputs.targets and not self.run.stop.is_set():
+            with suppress(Stopped):
+                return outcome, repair(self.run, outcome, outputs.targets, on_progress)
+        return outcome, None
