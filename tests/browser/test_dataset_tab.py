@@ -137,7 +137,7 @@ def test_the_slider_foretells_the_next_audit_and_the_table_filters_sorts_and_dow
     tab.locator("[data-sort=row]").click()
     expect(column(tab, 1)).to_have_text(["10", "7", "4"])
     tab.get_by_label("Search the rows").fill("json")
-    expect(column(tab, 1)).to_have_text(["6"])
+    expect(column(tab, 1)).to_have_text(["7"])
     column(tab, 1).get_by_role("button").click()
     expect(toast(tab)).to_contain_text("Row 7 cannot be opened. The row is not valid JSON")
     press(tab, "Close this message")
