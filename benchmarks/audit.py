@@ -39,6 +39,16 @@ for line in open(sys.argv[1], encoding="utf-8"):
     tokens += len(tokenizer.apply_chat_template(json.loads(line)["messages"], tokenize=True)["input_ids"])
 print(time.perf_counter() - start, tokens)
 """
+_COMMAND = """
+import json, sys
+from contextlib import redirect_stdout
+from io import StringIO
+from inspector.cli import main
+with redirect_stdout(output := StringIO()):
+    main(["audit", sys.argv[1], "-t", sys.argv[2], "--jobs", "2", "--json", "--no-project"])
+print(0, json.loads(output.getvalue())["tokens"]["total"])
+"""
+_SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
 class Cost(NamedTuple):
@@ -53,18 +63,31 @@ def measure(rows: int = ROWS) -> Iterator[Line]:
     tokenizer, peer = data / "tokenizers" / "qwen2", "a one-core loop of `apply_chat_template(tokenize=True)`"
     with TemporaryDirectory() as folder:
         path = Path(folder, "rows.jsonl")
+        _save(path, _instructions(data), rows)
+        yield _with_start_up(path, rows, peer)
         for kind, chats, most in (("short instructions", _instructions(data), None), ("chats", _chats(data), 1)):
             _save(path, chats, rows)
-            turns = [(_cost(_AUDIT, path, tokenizer), _cost(_LOOP, path, tokenizer)) for _ in range(ROUNDS)]
-            ours, theirs = map(median_low, zip(*turns, strict=True))
-            if ours.tokens != theirs.tokens:
-                sys.exit(f"The audit counts {ours.tokens:,} tokens and the loop {theirs.tokens:,}.")
+            ours, theirs = _in_turns(_AUDIT, path, tokenizer)
             work = f"`audit` on two cores, {rows:,} {kind} of {ours.tokens / rows:.0f} tokens on average, all rules"
             yield Line(work, peer, ours.seconds, theirs.seconds, most)
         _save(path, chats, 10 * rows)
         large = _cost(_AUDIT, path, tokenizer)
     yield Line("`audit` with 10× the chats", "itself", large.seconds, ours.seconds, 11)
     yield Line("Its peak memory, with its workers", "itself", large.peak_bytes / 1e6, ours.peak_bytes / 1e6, 1.3, "MB")
+
+
+def _with_start_up(path: Path, rows: int, peer: str) -> Line:
+    ours, theirs = _in_turns(_COMMAND, path, _SMOL, is_whole=True)
+    work = f"`inspector audit` on two cores, {rows:,} one-turn Alpaca chats, SmolLM2, all rules, whole process"
+    return Line(work, f"{peer}, whole process", ours.seconds, theirs.seconds, 1 / 1.25)
+
+
+def _in_turns(script: str, path: Path, tokenizer: Path | str, *, is_whole: bool = False) -> tuple[Cost, Cost]:
+    turns = [[_cost(side, path, tokenizer, is_whole=is_whole) for side in (script, _LOOP)] for _ in range(ROUNDS)]
+    ours, theirs = map(median_low, zip(*turns, strict=True))
+    if ours.tokens != theirs.tokens:
+        sys.exit(f"The audit counts {ours.tokens:,} tokens and the loop {theirs.tokens:,}.")
+    return ours, theirs
 
 
 def _demo(data: Path, *names: str) -> list[dict[str, Any]]:
@@ -97,15 +120,17 @@ def _save(path: Path, chats: list[Chat], rows: int) -> None:
         file.writelines(islice(cycle(lines), rows))
 
 
-def _cost(script: str, data: Path, tokenizer: Path) -> Cost:
+def _cost(script: str, data: Path, tokenizer: Path | str, *, is_whole: bool = False) -> Cost:
     quiet, peak = {**os.environ, "TRANSFORMERS_VERBOSITY": "error"}, 0
+    started = time.perf_counter()
     with psutil.Popen([sys.executable, "-c", script, data, tokenizer], stdout=subprocess.PIPE, env=quiet) as process:
         while process.poll() is None:
             with suppress(psutil.Error):
                 peak = max(peak, sum(one.memory_info().rss for one in (process, *process.children(recursive=True))))
-            time.sleep(0.25)
+            with suppress(psutil.TimeoutExpired):
+                process.wait(0.25)
         seconds, tokens = process.stdout.read().split()
-    return Cost(float(seconds), int(tokens), peak)
+    return Cost(time.perf_counter() - started if is_whole else float(seconds), int(tokens), peak)
 
 
 if __name__ == "__main__":

@@ -14,6 +14,7 @@ from inspector.dataset.loader.column_types import ColumnTypes
 from inspector.dataset.mapping import Renaming, Unreadable
 from inspector.dataset.records import Record
 from inspector.engines import Engine, Source
+from inspector.engines.agreement import Agreement
 from inspector.inputs.rows import UnknownShape, read_example
 from inspector.recipes import Recipe
 from inspector.templates.lane_tokenizer import LaneTokenizer
@@ -28,6 +29,8 @@ class PlannedLane:
     """None where each process has to load the engine itself."""
     other: tuple[Engine | None] | None = None
     """The engine's reading under the other loader, if it has one. None where each process has to find out."""
+    agreement: Agreement = Agreement.UNKNOWN
+    """Of those two readings."""
 
     def tokenizer(self, access: Access) -> LaneTokenizer:
         return LaneTokenizer(self.lane, access, self.loaded, other=self.other)

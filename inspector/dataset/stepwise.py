@@ -5,6 +5,7 @@ Each step's code and tables then stay in the processor's caches, which saves abo
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import compress, pairwise
 
 from inspector.core.batch import Batch
 from inspector.core.errors import InspectorError, LoadError
@@ -12,9 +13,11 @@ from inspector.core.example import Example
 from inspector.core.finding import Drop
 from inspector.core.rendering import RenderError
 from inspector.dataset.plan import Plan, PlannedLane
+from inspector.engines.agreement import Agreement, surely_agree
 from inspector.pipeline.lanes import built, judged
 from inspector.pipeline.results import LaneResult
 from inspector.rules.lengths import dropped_finding
+from inspector.rules.loaders import tokenizer_mismatch
 from inspector.templates.lane_tokenizer import LaneTokenizer
 
 _MOST_RUNAWAYS = 3
@@ -23,7 +26,7 @@ _MOST_RUNAWAYS = 3
 def run_rows(plan: Plan, planned: PlannedLane, examples: Sequence[Example]) -> list[LaneResult]:
     work = [(planned.tokenizer(plan.access), example) for example in examples]
     try:
-        return judged(work[0][0], _built(work)) if work else []
+        return _judged(planned, work[0][0], _built(work)) if work else []
     except LoadError as error:
         if len(examples) == 1:
             message = f"{error} A trainer would stop with an error."
@@ -38,6 +41,26 @@ def run_row(plan: Plan, planned: PlannedLane, example: Example) -> LaneResult:
 def dropped(planned: PlannedLane, drop: Drop, message: str) -> LaneResult:
     finding = replace(dropped_finding(drop, message), advice="Mend the row in its file, or remove it.")
     return LaneResult(planned.lane, "", findings=(finding,))
+
+
+def _judged(planned: PlannedLane, tokenizer: LaneTokenizer, batches: Sequence[Batch]) -> list[LaneResult]:
+    """A row on which the two loaders surely agree is spared its second encoding."""
+    agree = [_loaders_agree(planned, batch) for batch in batches]
+    in_full = iter(judged(tokenizer, [batch for batch, sure in zip(batches, agree, strict=True) if not sure]))
+    spared = iter(judged(tokenizer, [*compress(batches, agree)], skipped=(tokenizer_mismatch,)))
+    return [next(spared if sure else in_full) for sure in agree]
+
+
+def _loaders_agree(planned: PlannedLane, batch: Batch) -> bool:
+    if planned.agreement is Agreement.UNKNOWN or not (planned.loaded and planned.other and planned.other[0]):
+        return False
+    if batch.engine is not planned.loaded[0]:  # The trainer has changed the tokenizer.
+        return False
+    return all(
+        surely_agree(batch.engine, planned.other[0], planned.agreement, sequence.text[start:end])
+        for sequence in batch.sequences
+        for start, end in pairwise([0, *sequence.joins, len(sequence.text)])
+    )
 
 
 def _built(work: Sequence[tuple[LaneTokenizer, Example]]) -> list[Batch]:

@@ -12,6 +12,7 @@ from inspector.core.case import parse_lane
 from inspector.dataset.plan import Plan, PlannedLane
 from inspector.dataset.records import Record
 from inspector.engines import Engine, load
+from inspector.engines.agreement import Agreement, agreement
 from inspector.engines.tokenizers_backend import TokenizersCodec
 from inspector.templates.in_process import rendering_in_process
 
@@ -34,7 +35,8 @@ def packed(plan: Plan) -> bytes | None:
             return None
         lane = parse_lane(planned.lane.to_dict() | ({"tokenizer": source.pinned} if source else {}))
         other = planned.other if planned.other and all(one is None or _travels(one) for one in planned.other) else None
-        planned_lanes.append(PlannedLane(lane, (engine, source) if travels else None, other))
+        known = agreement(engine, other[0]) if other and other[0] else Agreement.UNKNOWN
+        planned_lanes.append(PlannedLane(lane, (engine, source) if travels else None, other, known))
     return pickle.dumps(replace(plan, planned_lanes=tuple(planned_lanes), asked_lanes=()))
 
 

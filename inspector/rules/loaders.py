@@ -1,7 +1,7 @@
 """Whether the library that loads a tokenizer reads it as its files say."""
 
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import compress, count, pairwise
 
 from inspector.core.batch import Batch
 from inspector.core.case import BUILTIN
@@ -78,13 +78,9 @@ def differences(
 
 def _runs(engine: Engine, ids: list[int]) -> list[tuple[str | None, int, list[int]]]:
     """Cuts at added tokens, which are compared by spelling: a changed number is another rule's matter."""
-    runs: list[tuple[str | None, int, list[int]]] = [(None, 0, [])]
-    for at, token in enumerate(ids):
-        if token in engine.marker_ids:
-            runs.append((engine.text(token), at + 1, []))
-        else:
-            runs[-1][2].append(token)
-    return runs
+    marks = [*compress(count(), map(engine.marker_ids.__contains__, ids))]
+    bounds = pairwise([-1, *marks, len(ids)])
+    return [(None if at < 0 else engine.text(ids[at]), at + 1, ids[at + 1 : stop]) for at, stop in bounds]
 
 
 @document_rule(

@@ -18,11 +18,13 @@ import jinja2
 from jinja2 import nodes
 from jinja2.ext import Extension, loopcontrols
 from jinja2.parser import Parser
+from jinja2.runtime import LoopContext
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 from jinja2.utils import Namespace
 
 REASONING_KEYS = ("reasoning_content", "thinking", "reasoning")
 _DICT_ATTRIBUTES = frozenset(dir(dict))
+_LOOP_POSITIONS = frozenset(("first", "last", "index", "index0"))
 # Room for any real template's own text, and for content that it escapes or repeats.
 _BASE_LENGTH, _GROWTH = 1_000_000, 8
 
@@ -71,9 +73,11 @@ class _Sandbox(ImmutableSandboxedEnvironment):
         return {**self.globals, **(d or {})}
 
     def getattr(self, obj: Any, attribute: str) -> Any:
-        """`message.role` without the exception that finding no such attribute costs."""
+        """`message.role` without the exception that finding no such attribute costs, and `loop.first` unchecked."""
         if type(obj) is dict and attribute in obj and attribute not in _DICT_ATTRIBUTES:
             return obj[attribute]
+        if type(obj) is LoopContext and attribute in _LOOP_POSITIONS:
+            return getattr(obj, attribute)
         return super().getattr(obj, attribute)
 
 

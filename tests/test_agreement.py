@@ -1,0 +1,89 @@
+"""The audit's short cut for comparing two loaders, held to the full comparison."""
+
+import sys
+import unicodedata
+from dataclasses import replace
+from functools import cache
+
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from inspector.core.access import LOCAL
+from inspector.core.case import Lane, parse_lane
+from inspector.dataset.judging import judge_chunk
+from inspector.dataset.records import record_of
+from inspector.dataset.run import Request, Run
+from inspector.dataset.transfer import packed, unpacked
+from inspector.engines import load, other_reading
+from inspector.engines.agreement import _MAYBE_NUMBER, Agreement, agreement, surely_agree
+from tests.support import GPT2, SMOL, chat
+
+PARTS = [
+    "a",
+    "It",
+    "'s",
+    "'",
+    " ",
+    "  ",
+    "\n",
+    "\n\n",
+    "\t",
+    "1",
+    "20",
+    "²",
+    "½",
+    "٣",
+    "１",
+    ".",
+    "，",
+    "。",
+    "早",
+    "é",
+    "🦜",
+]
+TEXTS = st.lists(st.sampled_from([*PARTS, "<|im_end|>", "\xa0", "\x85", "\u3000"]), max_size=14).map("".join)
+QUICK = settings(derandomize=True, deadline=None, suppress_health_check=[HealthCheck.function_scoped_fixture])
+
+
+@cache
+def readings(source):
+    return load(Lane(tokenizer=source), LOCAL)[0], other_reading(Lane(tokenizer=source), LOCAL)
+
+
+def test_only_pipelines_that_are_alike_are_said_to_agree(hub):
+    assert (agreement(*readings(GPT2)), agreement(*readings(SMOL))) == (Agreement.ALWAYS, Agreement.BUT_FOR_NUMBERS)
+    for overrides in ({"added_tokens": ["knot"]}, {"split_special_tokens": True}):
+        changed = load(parse_lane({"tokenizer": GPT2, "overrides": overrides}), LOCAL)[0]
+        assert agreement(changed, readings(GPT2)[1]) is Agreement.UNKNOWN
+    assert agreement(readings(GPT2)[0], readings(SMOL)[0]) is Agreement.UNKNOWN
+
+
+def test_no_number_is_taken_for_another_character():
+    numbers = [letter for letter in map(chr, range(sys.maxunicode + 1)) if unicodedata.category(letter)[0] == "N"]
+    assert all(map(_MAYBE_NUMBER.match, numbers))
+
+
+@settings(QUICK, max_examples=1500)
+@given(TEXTS)
+def test_the_words_with_numbers_tell_what_the_whole_text_does(hub, text):
+    one, other = readings(SMOL)
+    is_same = one.codec.encode(text).ids == other.codec.encode(text).ids
+    assert surely_agree(one, other, Agreement.BUT_FOR_NUMBERS, text) == is_same
+
+
+@cache
+def plans(recipe):
+    run = Run([chat("Hi", "Yo")], Request([Lane(tokenizer=SMOL, recipe=recipe)]))
+    fast = unpacked.__wrapped__(packed(run.plan))
+    assert fast.planned_lanes[0].agreement is Agreement.BUT_FOR_NUMBERS
+    return fast, replace(fast, planned_lanes=(replace(fast.planned_lanes[0], agreement=Agreement.UNKNOWN),))
+
+
+@pytest.mark.parametrize("recipe", ["offsets", "separate"])
+@settings(QUICK, max_examples=10)
+@given(st.lists(st.tuples(TEXTS, TEXTS), min_size=4, max_size=8))
+def test_an_audit_with_the_short_cut_equals_one_without(hub, recipe, pairs):
+    rows = [row for prompt, answer in pairs for row in (chat(prompt, answer), {"prompt": prompt, "completion": answer})]
+    fast, slow = (judge_chunk(plan, [*map(record_of, rows)]) for plan in plans(recipe))
+    assert fast == slow
