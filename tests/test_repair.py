@@ -138,6 +138,31 @@ def test_a_row_with_several_faults_gets_each_fix_also_in_a_worker(tmp_path):
     assert lines_of(tmp_path / "a.jsonl") == [chat("Hi", "Yo") | {"id": 7}] * (HEAD_ROWS + 3)
 
 
+RENDERED = "<|im_start|>user\nHi<|im_end|>\n<|im_start|>assistant\nYo<|im_end|>\n"
+FACTORY = {"recipe": "llama-factory", "options": {"template": "chatml"}}
+
+
+@pytest.mark.parametrize(
+    ("row", "lane", "meant"),
+    [
+        (chat(RENDERED, "Yo"), {}, chat("Hi", "Yo")),
+        (chat(RENDERED), {}, chat("Hi", "Yo")),
+        (chat("[INST] Hi [/INST]", "At the cafÃ©.<|eot_id|>"), TRL, chat("Hi", "At the café.")),
+        ({"prompt": "Six sevens:\n", "completion": 42}, TRL, {"prompt": "Six sevens:\n", "completion": "42"}),
+        (
+            {"messages": [{"role": "user", "content": "Hi"}, {"role": "Bot", "content": "Yo"}]},
+            FACTORY,
+            chat("Hi", "Yo"),
+        ),
+        (chat("Hi", "The token <|im_start|> opens a turn."), {}, chat("Hi", "The token <|im_start|> opens a turn.")),
+    ],
+    ids=range(6),
+)
+def test_a_row_becomes_what_was_meant_and_no_finding_is_only_hidden(tmp_path, row, lane, meant):
+    inspector.audit([row], lane, repair=tmp_path / "a.jsonl")
+    assert lines_of(tmp_path / "a.jsonl") == [meant]
+
+
 def test_a_repaired_row_keeps_its_own_column_and_role_names(tmp_path):
     def row(answer):
         return {"talk": [{"who": "me", "content": "Hi"}, {"who": "bot", "content": answer}], "messages": 2}

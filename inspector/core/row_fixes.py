@@ -5,7 +5,10 @@ from typing import Any
 
 from inspector.core.example import SHAREGPT_ROLES, Chat, Example, Pieces
 from inspector.core.fix import Fix
+from inspector.core.prerendered import rendered_turns
 from inspector.core.printable import listing, quote
+
+_TEXT_COLUMNS = ("prompt", "instruction", "input", "question", "completion", "output", "response", "answer")
 
 
 def standard_roles(chat: Chat) -> Iterator[Fix]:
@@ -16,6 +19,21 @@ def standard_roles(chat: Chat) -> Iterator[Fix]:
         summary = "rename " + listing([f"{quote(old)} to {quote(new)}" for old, new in renamed.items()])
         code = f'for message in messages:\n    message["role"] = {renamed!r}.get(message["role"], message["role"])'
         yield Fix(summary, code, fields=edits)
+
+
+def towards_kept(example: Example) -> Iterator[Fix]:
+    """For a row that is dropped, under any recipe."""
+    row = example.row
+    for chat in example.chats:
+        yield from standard_roles(chat)
+    if numbers := {name: str(row[name]) for name in _TEXT_COLUMNS if type(row.get(name)) in (int, float)}:
+        code = "\n".join(f"row[{name!r}] = str(row[{name!r}])" for name in numbers)
+        yield Fix("write the number as text", code, fields={(name,): text for name, text in numbers.items()})
+    match row.get("messages"):
+        case [{"content": str(text)}] if len(turns := rendered_turns(text) or ()) > 1:
+            code = "# Store the messages themselves, and do not call apply_chat_template before the trainer does."
+            messages = [{"role": role, "content": content} for role, content in turns]
+            yield Fix("turn the rendered text back into messages", code, fields={("messages",): messages})
 
 
 def in_standard_shape(example: Example) -> Iterator[Fix]:

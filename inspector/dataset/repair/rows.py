@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import NamedTuple
 
 from inspector import recipes
@@ -11,6 +12,7 @@ from inspector.core.errors import InspectorError
 from inspector.core.fields import with_values
 from inspector.core.finding import Drop, Finding
 from inspector.core.fix import Fix, Goal
+from inspector.core.row_fixes import towards_kept
 from inspector.dataset.columns import KNOWN_COLUMNS
 from inspector.dataset.judging import left_out
 from inspector.dataset.loader.findings import misreading
@@ -131,10 +133,14 @@ class _Repair:
             # A row that was dropped may show its other faults only once it is kept.
             known = frozenset(fault.rule for fault in state.result.faults)
             tried.append(self._mended(after, known, may_chain=False) if may_chain else after)
-            return tried[-1].result
+            # The set-up's faults are no doing of a fix that lets the row in.
+            unrelated = self._plan.ignored | (frozenset() if state.result.sequences else self._scope.untried)
+            result = tried[-1].result
+            return replace(result, findings=tuple(found for found in result.findings if found.rule not in unrelated))
 
         def repairing() -> Iterator[Fix | Goal]:
-            return (fix for fix in finding.fixes() if not isinstance(fix, Fix) or (fix.repairs and not fix.lane))
+            fixes = chain(finding.fixes(), towards_kept(batch.example) if finding.drop else ())
+            return (fix for fix in fixes if not isinstance(fix, Fix) or (fix.repairs and not fix.lane))
 
         recipe = recipes.choose(self._planned.lane, batch.example)[0]
         fix = checked_fix(state.result, recipe, rerun, replace(finding, fixes=repairing))
