@@ -1,8 +1,9 @@
 """What other length limits would do, from each row's recorded lengths and without encoding again."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from itertools import islice
 from typing import NamedTuple
 
@@ -13,7 +14,8 @@ from inspector.core.errors import InspectorError
 from inspector.core.example import Example
 from inspector.dataset.plan import Plan, PlannedLane
 from inspector.dataset.stepwise import run_row
-from inspector.dataset.thresholds import lowest_useful_limit
+from inspector.dataset.thresholds import is_idle, lowest_useful_limit
+from inspector.pipeline.results import Fate
 
 Column = NDArray[np.int32]
 WHOLE_SHARE = 0.99
@@ -34,6 +36,8 @@ class Stop(NamedTuple):
 class LimitCurve:
     stops: tuple[Stop, ...]
     suggested: int
+    is_unsure: bool = False
+    """The recipe does not do what the lengths foretell. Only a stop's `cut` holds then, as the rows that are longer."""
 
     def at(self, limit: int) -> Stop:
         return next(stop for stop in self.stops if stop.limit == limit)
@@ -43,24 +47,49 @@ class Policy(NamedTuple):
     cuts: bool = False
     drops_long: bool = False
     drops_idle: bool = False
+    is_unsure: bool = False
+
+    def foretold(self, *, is_long: bool, has_nothing_left: bool) -> tuple[Fate, bool]:
+        if (is_long and self.drops_long) or (has_nothing_left and self.drops_idle):
+            return "dropped", False
+        return "truncated" if is_long and self.cuts else "kept", has_nothing_left
+
+
+class _Probe(NamedTuple):
+    example: Example
+    length: int
+    needs: int
 
 
 def probe_policy(plan: Plan, planned: PlannedLane, examples: Sequence[Example]) -> Policy:
-    """Asks the recipe itself what it does with a row that is too long, and with one that has nothing left to train."""
+    """Asks the recipe itself what it does with a row that is too long, and with one that has nothing left to train.
+    Then it holds that answer to the first rows and the longest, at each limit where their fate should turn."""
+
+    @cache
+    def outcome(number: int, limit: int) -> tuple[Fate, bool]:
+        result = run_row(plan, planned.edited({"max_length": limit}), probes[number].example)
+        return result.fate, bool(result.sequences) and all(map(is_idle, result.sequences))
+
+    def probed(rows: Iterable[Example], most: int) -> Iterator[_Probe]:
+        unlimited = ((e, run_row(plan, planned.edited({"max_length": _NO_LIMIT}), e).sequences) for e in rows)
+        for example, sequences in islice(filter(lambda pair: pair[1], unlimited), most):
+            yield _Probe(example, max(map(len, sequences)), lowest_useful_limit(sequences, planned.lane))
+
     policy = Policy()
-
-    def fate(example: Example, limit: int) -> str:
-        return run_row(plan, planned.edited({"max_length": limit}), example).fate
-
     with suppress(InspectorError):
-        unlimited = ((e, run_row(plan, planned.edited({"max_length": _NO_LIMIT}), e).sequences) for e in examples)
-        for example, sequences in islice(filter(lambda pair: pair[1], unlimited), _PROBED_ROWS):
-            length, needs = max(map(len, sequences)), lowest_useful_limit(sequences, planned.lane)
+        longest = sorted(examples, key=lambda example: len(str(example.row)), reverse=True)
+        probes = [*probed(examples, _PROBED_ROWS), *probed(longest, 1)]
+        for number, (_, length, needs) in enumerate(probes):
             if max(needs, 2) < length:
-                over = fate(example, length - 1)
+                over = outcome(number, length - 1)[0]
                 policy = Policy(over == "truncated", over == "dropped")
                 if needs > 2:
-                    return policy._replace(drops_idle=fate(example, needs - 1) == "dropped")
+                    policy = policy._replace(drops_idle=policy.cuts and outcome(number, needs - 1)[0] == "dropped")
+                    break
+        for number, (_, length, needs) in enumerate(probes) if any(policy) else ():
+            for limit in (at for at in (length, length - 1, needs, needs - 1) if 2 <= at <= length):
+                if outcome(number, limit) != policy.foretold(is_long=length > limit, has_nothing_left=needs > limit):
+                    return Policy(cuts=True, is_unsure=True)
     return policy
 
 
@@ -90,4 +119,4 @@ def limit_curve(lengths: Column, needs: Column, policy: Policy, current: int | N
             stops.append(Stop(limit, long - both, always_dropped + idle, 0))
         else:
             stops.append(Stop(limit, long, always_dropped, idle))
-    return LimitCurve(tuple(stops), suggested)
+    return LimitCurve(tuple(stops), suggested, policy.is_unsure)

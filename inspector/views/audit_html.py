@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Literal
 
 from inspector.core.printable import count, harmless, shorten
-from inspector.dataset.limit_curve import LimitCurve
+from inspector.dataset.limit_curve import LimitCurve, Stop
 from inspector.dataset.repair.results import Repair
 from inspector.dataset.results import GroupedFinding, LaneAudit, Outcome, Place
 from inspector.dataset.summary import MOST_EXAMPLES
@@ -136,9 +136,18 @@ def _lengths(number: int, lane: LaneAudit, medium: Medium) -> str:
 
 def _slider(lane: LaneAudit, curve: LimitCurve, medium: Medium) -> str:
     caveat = _notes("Worked out from each row's lengths, without encoding again. Audit at that limit to be sure.")
+
+    def at_limit(stop: Stop) -> str:
+        longer = f"{count(stop.cut, 'row is', 'rows are')} longer"
+        return (
+            f"{longer}; lengths cannot tell what this trainer leaves of them"
+            if curve.is_unsure
+            else words.at_limit(stop)
+        )
+
     if medium == "notebook":
-        return f"<p>At that limit: {words.at_limit(curve.at(curve.suggested))}.</p>{caveat}"
-    stops = [[stop.limit, f"{lane.limit_name} {stop.limit:,}: {words.at_limit(stop)}"] for stop in curve.stops]
+        return f"<p>At that limit: {at_limit(curve.at(curve.suggested))}.</p>{caveat}"
+    stops = [[stop.limit, f"{lane.limit_name} {stop.limit:,}: {at_limit(stop)}"] for stop in curve.stops]
     start = curve.stops.index(curve.at(lane.limit or curve.suggested))
     rerun = '<button type="button" data-action="limit">Audit at this limit</button>' * (medium == "page")
     return (
