@@ -255,7 +255,7 @@ def test_input_past_a_limit_is_refused_on_the_page_and_at_the_endpoint(ann, endp
 
 
 def test_a_request_too_deep_to_parse_or_of_undeclared_length_is_refused(ann):
-    deep = ann.body("show", lanes="DEEP").replace('"DEEP"', "[" * 100_000 + "]" * 100_000)
+    deep = ann.body("show", lanes="DEEP").replace('"DEEP"', "[" * 50_000 + "]" * 50_000)
     assert "nested more than 100" in ann.send(deep).text
     assert "larger than the limit" in ann.send(b" " * 1_000_000 for _ in range(7)).text
 

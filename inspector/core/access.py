@@ -16,6 +16,8 @@ MB = 1_000_000
 class Limits:
     example_bytes: int = 10 * MB
     lanes: int = 8
+    tokens: int | None = None
+    """Of one request, over all its lanes and sequences."""
     render_seconds: float = 5
     render_bytes: int = 1000 * MB
     visitor_renders: int = 8
@@ -49,6 +51,7 @@ class Limits:
 PUBLIC_LIMITS = Limits(
     example_bytes=MB,
     lanes=4,
+    tokens=131_072,
     render_seconds=2,
     render_bytes=512 * MB,
     visitor_renders=4,

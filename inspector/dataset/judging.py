@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import Literal
 
+from inspector.core.budget import TooManyTokens, new_budget
 from inspector.core.errors import LoadError
 from inspector.core.example import Example
 from inspector.core.fields import strings
@@ -14,7 +15,7 @@ from inspector.dataset.columns import format_of
 from inspector.dataset.loader.findings import misreading
 from inspector.dataset.mapping import Unreadable, value_in
 from inspector.dataset.plan import Plan
-from inspector.dataset.records import Record
+from inspector.dataset.records import TOO_LARGE, Record
 from inspector.dataset.stepwise import dropped, run_rows
 from inspector.dataset.summary import DROPPED, FATES, Cause, Figures, Format, Group, LaneSummary, Summary, empty_summary
 from inspector.dataset.text_cost import group_name, own_texts, text_cost
@@ -39,6 +40,20 @@ def chunks(records: Iterable[Record]) -> Iterator[list[Record]]:
 
 
 def judge_chunk(plan: Plan, records: Sequence[Record]) -> Summary:
+    """A chunk's results are all held at once, so one that passes a limit of tokens is judged in halves."""
+    try:
+        with new_budget(plan.access.limits):
+            return _judged(plan, records)
+    except TooManyTokens as refusal:
+        if len(records) == 1:
+            message = f"{refusal} A trainer may well keep the row."
+            return _judged(plan, [records[0]._replace(text=message, problem=TOO_LARGE)])
+    summary = judge_chunk(plan, records[: len(records) // 2])
+    summary.merge(judge_chunk(plan, records[len(records) // 2 :]))
+    return summary
+
+
+def _judged(plan: Plan, records: Sequence[Record]) -> Summary:
     summary, readings = empty_summary(len(plan.planned_lanes)), [_read(plan, record) for record in records]
     examples = [reading for reading in readings if isinstance(reading, Example)]
     by_row = zip(*(run_rows(plan, planned, examples) for planned in plan.planned_lanes), strict=True)

@@ -12,7 +12,7 @@ from inspector.core.example import Example
 from inspector.dataset.baseline import Entry
 from inspector.dataset.loader.column_types import ColumnTypes
 from inspector.dataset.mapping import Renaming, Unreadable
-from inspector.dataset.records import Record
+from inspector.dataset.records import TOO_LARGE, Record
 from inspector.engines import Engine, Source
 from inspector.engines.agreement import Agreement
 from inspector.inputs.rows import UnknownShape, read_example
@@ -76,5 +76,5 @@ class Plan:
         try:
             return read_example(row, self.access.limits, what="The row")
         except InspectorError as error:
-            cause = "it has no known column" if isinstance(error, UnknownShape) else "it is too large to inspect"
+            cause = "it has no known column" if isinstance(error, UnknownShape) else TOO_LARGE
             raise Unreadable(cause, str(error)) from None

@@ -11,6 +11,7 @@ from inspector.core.errors import InspectorError
 from inspector.inputs.rows import as_json
 
 NOT_DECODED = "it is not in the file's encoding"
+TOO_LARGE = "it is too large to inspect"
 LOADER_STOPS = "A trainer's loader would stop with an error here."
 
 
@@ -100,7 +101,7 @@ class Reading:
 
     def too_large(self, line: int | None) -> Record:
         message = f"The row is larger than the inspector's limit of {self.limits.example_bytes / 1e6:g} MB."
-        return Record(f"{message} A trainer may well keep it.", line, "it is too large to inspect")
+        return Record(f"{message} A trainer may well keep it.", line, TOO_LARGE)
 
 
 def record_of(row: Any, line: int | None = None, *, has_cells: bool = False) -> Record:

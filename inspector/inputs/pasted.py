@@ -8,11 +8,13 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
+from inspector.core.budget import current_limit
 from inspector.core.errors import InspectorError
 from inspector.core.files import parse_json
 from inspector.core.sequence import IGNORED
 from inspector.inputs import id_keys
 from inspector.inputs.columns import Columns
+from inspector.inputs.parsing_cost import check_json, check_printed, is_too_long_for_python
 from inspector.inputs.printouts import ELIDED, from_unnamed, numbers, read_printout, without_log_marks
 from inspector.inputs.token_ids import has_token_ids
 
@@ -28,8 +30,10 @@ def read_pasted(text: str) -> dict[str, Any]:
     source = text.removeprefix("\ufeff").strip()
     if not source:
         raise InspectorError("Nothing was given. Paste a dataset row, a list of ids, or what your trainer printed.")
+    check_json(source, current_limit())
     with suppress(ValueError, RecursionError):
         return as_row(json.loads(source))
+    check_printed(source)
     source = re.sub(r"(?m)^[ \t]*#+ ?", "", source) if source.startswith("#") else source
     # A row that is printed as Python keeps its text exactly, so log marks are taken off only where that fails.
     if not isinstance(tree := _python_tree(source.removesuffix(",")), ast.Dict | ast.List):
@@ -92,6 +96,10 @@ def as_row(value: Any) -> dict[str, Any]:
 
 
 def _python_tree(source: str) -> ast.expr | None:
+    if is_too_long_for_python(source):
+        if re.match(r"\[?\{'|\w+\(", source):
+            raise InspectorError("This is past this server's limit of what it reads as Python. Print it as JSON.")
+        return None
     with suppress(SyntaxError, ValueError, RecursionError, MemoryError), warnings.catch_warnings(action="ignore"):
         return ast.parse(f"({_UNPARSABLE.sub('', source)}\n)", mode="eval").body
     return None

@@ -22,10 +22,13 @@ _FILE_MARK = '"_type": "gradio.FileData"'
 
 
 def build(hosting: Hosting) -> None:
+    def report(data: Mapping[str, Any], access: Access) -> Mapping[str, Any]:
+        return hosting.reports.ticket_for(_report(data, access)) if access.public else _report(data, access)
+
     async def inspect(case: dict[str, Any] | str, request: gr.Request) -> dict[str, Any]:
         """Takes a case or a bare example, as an object or as JSON text. Returns what `inspector show --json` prints."""
         data = {"case": case, "visit": secrets.token_hex(), "trusts_code": True}
-        answer = await answer_in_turn(_report, data, hosting, request)
+        answer = await answer_in_turn(report, data, hosting, request)
         if "error" in answer:
             raise gr.Error(answer["error"], print_exception=False)
         return dict(answer)

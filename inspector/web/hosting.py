@@ -15,6 +15,7 @@ from tempfile import TemporaryDirectory
 from inspector.core.access import PUBLIC_LIMITS, Access, Limits, configured
 from inspector.core.disk import trim
 from inspector.core.errors import InspectorError
+from inspector.web.held_reports import HeldReports
 from inspector.web.visitors import Shares
 
 _SWEEP_SECONDS = 30
@@ -47,6 +48,10 @@ class Hosting:
     @cached_property
     def shares(self) -> Shares:
         return Shares(self.limits)
+
+    @cached_property
+    def reports(self) -> HeldReports:
+        return HeldReports()
 
     def access(
         self, visit: str, hub_token: str | None = None, *, visitor: str = "", withholds_code: bool = False

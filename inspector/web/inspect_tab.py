@@ -8,6 +8,7 @@ from typing import Any
 from pydantic import Field
 
 from inspector.core.access import Access
+from inspector.core.budget import TooManyTokens
 from inspector.core.case import BUILTIN, Case, Lane, Settings, parse_lane, validate_known
 from inspector.core.errors import InspectorError
 from inspector.core.example import Example
@@ -54,6 +55,8 @@ def show(data: Mapping[str, Any], access: Access) -> dict[str, Any]:
         if holds_case(document := read_pasted(page.example)):
             return {"belongs": "case"}
         example, lanes = run_page(page, document, access)
+    except TooManyTokens:
+        raise
     except InspectorError as error:
         kind = kind_of_text(page.example, access)
         return {"error": str(error), "belongs": None if kind == "example" else kind}
@@ -105,6 +108,8 @@ def run_page(page: PageCase, row: Mapping[str, Any], access: Access) -> tuple[Ex
             return LaneResult(Lane(), name, error=page.waiting[str(number)])
         try:
             return run_lane(example, parse_lane(fields), access)
+        except TooManyTokens:
+            raise
         except InspectorError as error:
             return LaneResult(Lane(), name, error=str(error))
 

@@ -10,6 +10,7 @@ import gradio as gr
 from starlette.concurrency import run_in_threadpool
 
 from inspector.core.access import Access
+from inspector.core.budget import new_budget
 from inspector.core.errors import InspectorError
 from inspector.core.files import check_depth
 from inspector.web.hosting import Hosting
@@ -19,7 +20,7 @@ STATIC = Path(__file__).with_name("static")
 STATIC_ROUTE = "inspector-static"
 # A request wraps an example or a lane in a few levels of its own.
 _WRAPPING_LEVELS = 4
-_ONLY_WAITING = ("load_lane", "follow_audit")
+_ONLY_WAITING = ("load_lane", "follow_audit", "follow_repair")
 
 Handler = Callable[[Mapping[str, Any], Access], Mapping[str, Any]]
 """Takes what the script sent. An `InspectorError` reaches the script as `{"error": message}`."""
@@ -61,7 +62,8 @@ def answer_of(handler: Handler, data: Any, hosting: Hosting, visitor: str = "") 
         check_depth(data, hosting.limits.json_depth, "The request", wrapping=_WRAPPING_LEVELS)
         token, withholds_code = str(data.get("hub_token") or ""), data.get("trusts_code") is not True
         access = hosting.access(str(data.get("visit")), token, visitor=visitor, withholds_code=withholds_code)
-        answer = handler(data, access)
+        with new_budget(access.limits):
+            answer = handler(data, access)
     except InspectorError as error:
         answer = {"error": str(error)}
     except BaseException as error:  # A panic in a Rust library is no Exception.

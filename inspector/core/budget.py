@@ -1,0 +1,76 @@
+"""Bounds the tokens that one request builds, over all its lanes: memory and time follow those, and not its bytes."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+
+from inspector.core.access import Limits
+from inspector.core.engine import Codec
+from inspector.core.errors import InspectorError
+
+_PART_CHARACTERS = 4096
+# Recipes and rules also encode texts that reach no sequence: each prompt alone, or the chat as a server would write it.
+_ENCODED_FOR_EACH_BUILT = 6
+
+
+class TooManyTokens(InspectorError):
+    pass
+
+
+@dataclass
+class Budget:
+    limit: int
+    built: int = 0
+    encoded: int = 0
+
+    def spend(self, *, built: int = 0, encoded: int = 0) -> None:
+        self.built += built
+        self.encoded += encoded
+        if self.built > self.limit:
+            raise self._refusal("Over all lanes, this has")
+        if self.encoded > self.limit * _ENCODED_FOR_EACH_BUILT:
+            raise self._refusal("Encoded again for each of its turns, this takes several times")
+
+    def check_text(self, codec: Codec, text: str) -> None:
+        """Before it is encoded whole, which would cost the very memory that the limit is to save."""
+        total = 0
+        for tokens in counted_in_parts(codec, [text]) if len(text) > 3 * _PART_CHARACTERS else ():
+            if (total := total + tokens) > self.limit:
+                raise self._refusal("The text, as the template writes it, has")
+
+    def _refusal(self, subject: str) -> TooManyTokens:
+        return TooManyTokens(
+            f"{subject} more than this server's limit of {self.limit:,} tokens. "
+            "Shorten the example, remove a lane, or run the inspector on your own machine."
+        )
+
+
+_shared = ContextVar[Budget | None]("budget", default=None)
+
+
+@contextmanager
+def new_budget(limits: Limits) -> Iterator[None]:
+    """For work whose results are all held at once."""
+    earlier = _shared.set(Budget(limits.tokens) if limits.tokens else None)
+    try:
+        yield
+    finally:
+        _shared.reset(earlier)
+
+
+def budget_under(limits: Limits) -> Budget | None:
+    """Outside `new_budget`, each piece of work has one of its own."""
+    return (_shared.get() or Budget(limits.tokens)) if limits.tokens else None
+
+
+def current_limit() -> int | None:
+    """For a reader, which knows of no request."""
+    return budget.limit if (budget := _shared.get()) else None
+
+
+def counted_in_parts(codec: Codec, texts: Iterable[str]) -> Iterator[int]:
+    """A cut through a word adds a token or two to a thousand."""
+    for text in texts:
+        for at in range(0, len(text), _PART_CHARACTERS):
+            yield len(codec.encode(text[at : at + _PART_CHARACTERS]).ids)
