@@ -8,20 +8,21 @@ import threading
 
 import gradio as gr
 from starlette.middleware import Middleware
-from starlette.routing import Mount
+from starlette.routing import BaseRoute, Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from inspector.core.errors import InspectorError
 from inspector.views.audit_html import AUDIT_FILES, audit_stylesheet
 from inspector.views.report_html import stylesheet
-from inspector.web import api, page
+from inspector.web import api, page, repairs
 from inspector.web.gate import Gate
 from inspector.web.hosting import Hosting, hosted
 from inspector.web.panel import STATIC, STATIC_ROUTE
 
 TITLE = "Tokenization Inspector"
-# Calls to the endpoint. Gradio keeps each client's last case in memory.
 _MOST_QUEUED = 100
+# Gradio keeps the last case of each client of the endpoint, and we need none of them.
+_MOST_SESSIONS = 4
 
 
 def build(hosting: Hosting) -> gr.Blocks:
@@ -60,7 +61,7 @@ def launch(
             ssr_mode=False,
             run_history=False,
             enable_monitoring=False,
-            state_session_capacity=_MOST_QUEUED,
+            state_session_capacity=_MOST_SESSIONS,
             footer_links=[],
             theme=gr.themes.Base(font=["system-ui", "sans-serif"], font_mono=["ui-monospace", "monospace"]),
             head=f"<style>{''.join(styles)}</style>",
@@ -91,8 +92,9 @@ def _check_address(host: str, port: int | None) -> None:
         ) from error
 
 
-def _routes() -> list[Mount]:
+def _routes() -> list[BaseRoute]:
     return [
+        Route(f"/{repairs.ROUTE}/{{secret}}/{{name}}", repairs.download),
         Mount(f"/{STATIC_ROUTE}", StaticFiles(directory=STATIC)),
         Mount("/inspector-audit", StaticFiles(directory=AUDIT_FILES)),
         Mount("/inspector-plotly", StaticFiles(packages=[("plotly", "package_data")])),

@@ -1,11 +1,14 @@
 """The audits that the server holds for each visit, until it is left alone: one of its own data, and one of a sample."""
 
+import math
+import secrets
 import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from functools import cached_property, lru_cache
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
+from weakref import WeakSet
 
 from inspector.core.access import Access
 from inspector.core.errors import InspectorError
@@ -14,6 +17,8 @@ from inspector.dataset.run import Progress, Run
 
 if TYPE_CHECKING:
     import pandas as pd
+
+T = TypeVar("T")
 
 _PUBLIC_RUN_SECONDS, _IDLE_SECONDS = 15 * 60, 12 * 3600
 _MOST_HELD = 32
@@ -25,21 +30,55 @@ class Place(NamedTuple):
     is_sample: bool
 
 
-class Job:
-    """An audit in a thread of its own, so that the page can ask how far it is."""
+class Work(Generic[T]):
+    """Runs in a thread of its own, so that the page can ask how far it is."""
 
-    def __init__(self, key: str, place: Place, prepare: Callable[[], Run], access: Access) -> None:
-        self.key, self.place, self.visitor = key, place, access.visitor
-        self.stop, self.finished = threading.Event(), Future[tuple[Run, Outcome]]()
+    def __init__(self, place: Place, do: "Callable[[Work[T]], T]", access: Access) -> None:
+        self.place, self.visitor, self.secret = place, access.visitor, secrets.token_hex(16)
+        self.stop, self.finished = threading.Event(), Future[T]()
         self.progress: Progress | None = None
-        self.expires = 0.0
-        self.rows_holding = lru_cache(maxsize=1)(self._rows_holding)
-        self._deadline = _PUBLIC_RUN_SECONDS if access.public else None
-        threading.Thread(target=self._work, args=[prepare], daemon=True).start()
+        self._deadline = time.monotonic() + _PUBLIC_RUN_SECONDS if access.public else math.inf
+        threading.Thread(target=self._run, args=[do], daemon=True).start()
 
     @property
     def has_failed(self) -> bool:
         return self.finished.done() and self.finished.exception() is not None
+
+    def result(self) -> T:
+        if not self.finished.done():
+            raise InspectorError("It is still running. Wait for its result.")
+        return self.finished.result()
+
+    def note(self, progress: Progress) -> None:
+        self.progress = progress
+        if time.monotonic() > self._deadline:
+            self.stop.set()
+
+    def _run(self, do: "Callable[[Work[T]], T]") -> None:
+        try:
+            self.finished.set_result(do(self))
+        except BaseException as error:  # The request that asks for the result reports it.
+            self.finished.set_exception(error)
+
+
+class Job(Work[tuple[Run, Outcome]]):
+    """An audit."""
+
+    def __init__(self, key: str, place: Place, prepare: Callable[[], Run], access: Access) -> None:
+        def audit(work: Work[tuple[Run, Outcome]]) -> tuple[Run, Outcome]:
+            run = prepare()
+            run.stop = work.stop
+            return run, run.finish(work.note)
+
+        super().__init__(place, audit, access)
+        self.key, self.expires = key, 0.0
+        self.repair: Work[Any] | None = None
+        self.rows_holding = lru_cache(maxsize=1)(self._rows_holding)
+
+    def end_repair(self) -> None:
+        if self.repair:
+            self.repair.stop.set()
+        self.repair = None
 
     @cached_property
     def table(self) -> "pd.DataFrame":
@@ -53,24 +92,11 @@ class Job:
         run, outcome = self.finished.result()
         return run.rows_holding(text, max(outcome.coverage.numbers, default=-1) + 1) if text else []
 
-    def _work(self, prepare: Callable[[], Run]) -> None:
-        try:
-            run = prepare()
-            run.stop = self.stop
-            self.finished.set_result((run, run.finish(self._note)))
-        except BaseException as error:  # The request that asks for the result reports it.
-            self.finished.set_exception(error)
-
-    def _note(self, progress: Progress) -> None:
-        self.progress = progress
-        if self._deadline and progress.seconds > self._deadline:
-            self.stop.set()
-
 
 class Audits:
     def __init__(self) -> None:
         self._held: dict[Place, Job] = {}
-        self._running: list[Job] = []
+        self._running: WeakSet[Work[Any]] = WeakSet()
         self._lock = threading.Lock()
         self._sweeper: threading.Thread | None = None
 
@@ -79,18 +105,37 @@ class Audits:
         with self._lock:
             held = self._held.get(place)
             if held is None or held.key != key or held.has_failed:
-                self._running = [job for job in self._running if not job.finished.done()]
-                if access.public:
-                    self._check_room(place, held, access)
+                self._check_room(place, access)
                 self._drop(place)
                 held = self._held[place] = Job(key, place, prepare, access)
-                self._running.append(held)
+                self._running.add(held)
             held.expires = _expiry(access)
             if len(self._held) > _MOST_HELD:
                 self._drop(min(self._held.values(), key=_worth).place)
             if self._sweeper is None:
                 self._sweeper = threading.Thread(target=self._keep_sweeping, daemon=True)
                 self._sweeper.start()
+
+    def begin_repair(self, job: Job, do: Callable[[Work[Any]], Any], access: Access) -> None:
+        with self._lock:
+            self._check_room(job.place, access)
+            earlier = job.repair
+            job.end_repair()
+
+            def after_earlier(work: Work[Any]) -> Any:
+                """They share the audit's run."""
+                wait([earlier.finished] if earlier else [])
+                return do(work)
+
+            job.repair = Work(job.place, after_earlier, access)
+            self._running.add(job.repair)
+
+    def repair_named(self, secret: str) -> Work[Any] | None:
+        """If it has written its files."""
+        with self._lock:
+            repairs = [job.repair for job in self._held.values() if job.repair]
+        named = (work for work in repairs if secrets.compare_digest(work.secret.encode(), secret.encode()))
+        return next((work for work in named if work.finished.done() and not work.has_failed), None)
 
     def find(self, visit: str, key: str, access: Access) -> Job:
         with self._lock:
@@ -109,8 +154,12 @@ class Audits:
             for place in [place for place, job in self._held.items() if job.expires < now]:
                 self._drop(place)
 
-    def _check_room(self, place: Place, replaced: Job | None, access: Access) -> None:
-        others = [job for job in self._running if job is not replaced and job.place.is_sample == place.is_sample]
+    def _check_room(self, place: Place, access: Access) -> None:
+        """What runs in this place is about to be stopped."""
+        running = [work for work in self._running if access.public and not work.finished.done()]
+        held = self._held.get(place)
+        own = (held, held and held.repair)
+        others = [work for work in running if work not in own and work.place.is_sample == place.is_sample]
         if len(others) >= (_MOST_PUBLIC_SAMPLES if place.is_sample else _MOST_PUBLIC_RUNS):
             raise InspectorError("This server is busy with other audits. Try again in a minute.")
         if not place.is_sample and any(job.visitor == access.visitor and not job.stop.is_set() for job in others):
@@ -119,11 +168,15 @@ class Audits:
     def _drop(self, place: Place) -> None:
         if job := self._held.pop(place, None):
             job.stop.set()
+            job.end_repair()
 
     def _keep_sweeping(self) -> None:
         while True:
             time.sleep(60)
             self.sweep(time.monotonic())
+
+
+AUDITS = Audits()
 
 
 def _expiry(access: Access) -> float:

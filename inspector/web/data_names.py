@@ -26,6 +26,7 @@ def names_in(data: Data, columns: Mapping[str, str], encoding: str | None, acces
     role_keys = ("role", "from", columns.get("role"), columns.get("from"))
     found = {
         "columns": (name for row in rows for name in row),
+        "fields": (f"{name}.{key}" for row in rows for name in row if isinstance(row[name], dict) for key in row[name]),
         "message_keys": (name for message in messages for name in message),
         "roles": (role for message in messages for role in map(message.get, role_keys) if isinstance(role, str)),
     }

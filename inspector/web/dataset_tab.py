@@ -11,27 +11,24 @@ from typing import Any
 
 from pydantic import Field
 
-from inspector import recipes
 from inspector.core.access import Access
 from inspector.core.case import Lane, Settings, parse_lane, validate_known
 from inspector.core.errors import InspectorError
 from inspector.core.files import parse_json
 from inspector.dataset.audit_json import audit_json
 from inspector.dataset.mapping import Unreadable
-from inspector.dataset.results import LaneAudit, Outcome
+from inspector.dataset.results import LaneAudit
 from inspector.dataset.run import Request, Run
 from inspector.dataset.sources import SAMPLES, Data, open_data, open_files
-from inspector.inputs.rows import read_example
 from inspector.views.audit_html import audit_file, audit_html
 from inspector.views.audit_rows import RowsQuery, rows_html
 from inspector.web import gallery
-from inspector.web.audit_states import Audits, Job, Place
+from inspector.web.audit_states import AUDITS, Job, Place, Work
 from inspector.web.data_names import names_in
 from inspector.web.inspect_tab import example_text
 from inspector.web.lane_changes import changes, split_changes
 from inspector.web.uploads import kept
 
-AUDITS = Audits()
 _POLL_SECONDS = 0.3
 
 
@@ -50,6 +47,7 @@ class PageAudit(PageData):
     lanes: list[dict[str, Any]]
     sample: int | None = None
     dataset_info: str | None = None
+    group_by: str | None = None
     attempt: str = ""
     """Sets this audit apart from an earlier one with the same settings."""
 
@@ -71,6 +69,7 @@ def begin_audit(data: Mapping[str, Any], access: Access) -> dict[str, Any]:
         page.sample,
         jobs=1 if access.public else None,
         keeps_previews=True,
+        group_by=page.group_by,
     )
     source = _source(page, access)
     key = hashlib.sha256(json.dumps([page.model_dump(), access.runs_repo_code]).encode()).hexdigest()
@@ -79,29 +78,31 @@ def begin_audit(data: Mapping[str, Any], access: Access) -> dict[str, Any]:
 
 
 def follow_audit(data: Mapping[str, Any], access: Access) -> dict[str, Any]:
-    job = _job(data, access)
-    if data.get("cancel"):
-        job.stop.set()
-    if not wait([job.finished], _POLL_SECONDS).done:
-        return {"progress": str(job.progress or "Reading…"), "done": job.progress and job.progress.done}
-    run, outcome = job.finished.result()
+    job = job_of(data, access)
+    if progress := waited(job, data):
+        return progress
+    run, outcome = job.result()
+    asked, planned = run.request.lanes or [Lane()], [each.lane for each in run.plan.planned_lanes]
     return {
         "html": audit_html(outcome, "page"),
         "rows": len(outcome.summary),
-        "is_stopped": outcome.coverage.was_interrupted,
-        "lanes": [*map(_for_page, run.request.lanes or [Lane()], outcome.lanes)],
+        "is_stopped": job.stop.is_set(),
+        "lanes": [*map(_for_page, asked, planned, outcome.lanes)],
+        "has_faults": any(finding.severity != "note" for finding in outcome.lanes[0].findings),
+        "keeps_none": not outcome.lanes[0].rows["kept"],
+        "is_partial": bool(outcome.coverage.partial),
         "rules": sorted({cause.rule for lane in outcome.lanes for cause in lane.summary.groups}),
     }
 
 
 def list_rows(data: Mapping[str, Any], access: Access) -> dict[str, Any]:
-    query, job = validate_known(RowsQuery, data, "field"), _job(data, access)
-    _, outcome = _finished(data, access)
+    query, job = validate_known(RowsQuery, data, "field"), job_of(data, access)
+    _, outcome = job.result()
     return {"html": rows_html(job.table, query, outcome, job.rows_holding(query.search))}
 
 
 def read_row(data: Mapping[str, Any], access: Access) -> dict[str, Any]:
-    run, outcome = _finished(data, access)
+    run, outcome = job_of(data, access).result()
     number = data.get("row")
     if type(number) is not int or number not in outcome.coverage.numbers:
         raise InspectorError("The audit has no such row.")
@@ -111,11 +112,11 @@ def read_row(data: Mapping[str, Any], access: Access) -> dict[str, Any]:
         raise InspectorError(f"Row {number + 1:,} cannot be opened. {problem}") from None
     if row is None:
         raise InspectorError("The data no longer has that row. Audit it again.")
-    return {"example": example_text(row), "usual_recipe": _usual_recipe(row, access)}
+    return {"example": example_text(row)}
 
 
 def export_audit(data: Mapping[str, Any], access: Access) -> dict[str, Any]:
-    _, outcome = _finished(data, access)
+    _, outcome = job_of(data, access).result()
     if data.get("kind") != "csv":
         return {"text": audit_file(outcome) if data.get("kind") == "html" else json.dumps(audit_json(outcome))}
     from inspector.dataset.table import write_rows
@@ -140,31 +141,29 @@ def forget_datasets(data: Mapping[str, Any], access: Access) -> dict[str, Any]:
 HANDLERS = (describe_data, begin_audit, follow_audit, list_rows, read_row, export_audit, forget_datasets)
 
 
-def _for_page(asked: Lane, audit: LaneAudit) -> dict[str, Any]:
+def _for_page(asked: Lane, planned: Lane, audit: LaneAudit) -> dict[str, Any]:
     """`decided` is what the audit settled for this data, and what one of its rows needs to give the same result."""
     return {
-        "decided": changes(asked, audit.lane),
-        "fixes": [found.fix and split_changes(audit.lane, found.fix.case.lanes[0]) for found in audit.findings],
+        "decided": changes(asked, planned),
+        "fixes": [found.fix and split_changes(planned, found.fix.case.lanes[0]) for found in audit.findings],
     }
-
-
-def _usual_recipe(row: Mapping[str, Any], access: Access) -> str:
-    """The one that this row would get by itself, where the dataset's first row chose for all."""
-    return recipes.choose(Lane(), read_example(row, access.limits, any_keys=True))[0].pinned
 
 
 def _visit(data: Mapping[str, Any]) -> str:
     return str(data.get("visit"))
 
 
-def _job(data: Mapping[str, Any], access: Access) -> Job:
+def job_of(data: Mapping[str, Any], access: Access) -> Job:
     return AUDITS.find(_visit(data), str(data.get("audit")), access)
 
 
-def _finished(data: Mapping[str, Any], access: Access) -> tuple[Run, Outcome]:
-    if not (job := _job(data, access)).finished.done():
-        raise InspectorError("The audit is still running.")
-    return job.finished.result()
+def waited(work: Work[Any], data: Mapping[str, Any]) -> dict[str, Any] | None:
+    """Its progress, unless it ends within a moment."""
+    if data.get("cancel") and not work.finished.done():
+        work.stop.set()
+    if wait([work.finished], _POLL_SECONDS).done:
+        return None
+    return {"progress": str(work.progress or "Reading…"), "done": work.progress and work.progress.done}
 
 
 def _source(page: PageData, access: Access) -> Data | str:

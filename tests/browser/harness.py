@@ -150,7 +150,7 @@ def open_panel(within, name):
 
 
 def use_config(within, text):
-    panel = open_panel(within, "From a config")
+    panel = open_panel(within, "Config")
     panel.get_by_label("Config or command").fill(text)
     with within.page.expect_response(lambda response: "fill_lane" in (response.request.post_data or "")):
         press(panel, "Use this config")

@@ -1,5 +1,6 @@
 import csv
 import json
+import re
 
 import pytest
 from playwright.sync_api import expect
@@ -144,6 +145,53 @@ def test_the_slider_foretells_the_next_audit_and_the_table_filters_sorts_and_dow
 
     fates = [row["fate"] for row in csv.DictReader(downloaded(tab, "Rows (CSV)").decode().splitlines())]
     assert (len(fates), fates.count("dropped"), fates.count("truncated")) == (18, 3, cut)
+
+
+def test_where_lengths_cannot_foretell_the_audit_the_slider_says_so(tab):
+    """TRL 0.19.1 keeps the end of a long pair, so a prompt that fills the limit leaves its answer trained."""
+    pairs = [{"prompt": "word " * (100 + 10 * n), "chosen": " Yes.", "rejected": " No."} for n in range(9)]
+    set_trainer(setup(tab), "trl@0.19.1")
+    upload(tab, UPLOAD, as_file("pairs.jsonl", pairs))
+    expect(tab.locator(".ti-chart .main-svg").first).to_be_visible()
+    limits = [limit for limit, _ in json.loads(tab.locator("[data-stops]").get_attribute("data-stops"))]
+    tab.locator("[data-stops]").fill(str(limits.index(128)))
+    expect(tab.locator("output")).to_contain_text("128: 6 rows are longer; lengths cannot tell")
+    press(tab, "Audit at this limit")
+    expect(tab.locator(".ti-step-left")).to_have_text("9 train (6 of the kept rows are cut)")
+
+
+def test_a_repair_shows_before_and_after_and_its_copy_downloads_and_audits_clean(tab):
+    sound = {"Frage": "The pier is:", "completion": " north."}
+    rows = [sound, {"Frage": "The sentiment is: ", "completion": "negative."}, {"Frage": "Empty:", "completion": ""}]
+    set_trainer(setup(tab), "joint")
+    upload(tab, UPLOAD, as_file("mine ä.jsonl", rows))
+    choose(tab, "Column Frage", "read as prompt")
+    expect(finding(tab, "boundary-merge")).to_be_visible()
+    tab.get_by_label("Leave out rows that cannot be repaired").check()
+    press(tab, "Repair")
+    expect(tab.locator(".ti-repair .ti-verdict")).to_have_text("1 row of 3 repaired, 1 rejected and 2 written.")
+    expect(tab.locator(".ti-repair dd").last).to_have_text("·negative.")
+    with tab.expect_download() as download:
+        (link := tab.get_by_role("link", name="mine ä.repaired.jsonl")).click()
+    written = [*map(json.loads, download.value.path().read_text().splitlines())]
+    assert written == [sound, {"Frage": "The sentiment is:", "completion": " negative."}]
+    address = link.get_attribute("href")
+    assert tab.request.get(re.sub("[0-9a-f]{32}", "0" * 32, address)).status == 404
+    press(tab, "Audit the copy")
+    expect(verdict(tab)).to_contain_text("No fault found in 2 rows")
+    assert tab.request.get(address).status == 404
+
+
+def test_tokenizers_are_compared_by_a_column_with_the_lpe_lane_one_click_away(tab, shared):
+    rows = [{"text": "Unfriendliness", "meta": {"lang": "en"}}, {"text": "早上好，世界", "meta": {"lang": "zh"}}]
+    enter(setup(tab), "Tokenizer", shared / "data/tokenizers/llama2")
+    upload(tab, UPLOAD, as_file("texts.jsonl", rows))
+    press(tab, "+ LPE lane")
+    choose(tab, "Count tokens by", "meta.lang")
+    comparison = tab.locator(".ti-comparison")
+    expect(comparison.locator("table")).to_contain_text("zh")
+    expect(comparison).to_contain_text("lpe:llama2")
+    expect(comparison.locator(".point").first).to_be_visible()
 
 
 def test_the_saved_report_draws_its_charts_and_moves_its_slider_with_no_server(tab):

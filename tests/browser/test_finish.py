@@ -46,7 +46,7 @@ def states(page):
     finding(page, "boundary-merge").get_by_role("button", name="Apply").first.wait_for()
     press(page, "Edit these lanes")
     open_panel(edit_lane(page, "A"), "Chat template")
-    open_panel(setup(page), "More settings")
+    open_panel(setup(page), "Settings")
     unfold(page.locator("#ti-inspect"))
     press(page, "Compare trainers")
     page.wait_for_selector("#ti-trainers li")
@@ -60,7 +60,7 @@ def states(page):
     page.get_by_text("More", exact=True).click()
     yield "a chat, side by side"
     press(page, "Save case")
-    open_panel(setup(page), "From a config")
+    open_panel(setup(page), "Config")
     paste_example(page, json.dumps(EVERY_CHIP))
     page.wait_for_selector("[data-at].ti-byte")
     yield "every kind of chip"

@@ -63,7 +63,7 @@ RESULT = """(html) => {
   const copy = shown.cloneNode(true);
   if (html !== null) copy.innerHTML = html;
   copy.querySelectorAll(".ti-para:empty").forEach((later) => (later.innerHTML = later.firstChild.data));
-  copy.querySelectorAll(".ti-remedy, .ti-lengths").forEach((part) => part.remove());
+  copy.querySelectorAll(".ti-remedy, .ti-lengths, .ti-chart, #ti-repair").forEach((part) => part.remove());
   copy.querySelectorAll("[data-at]").forEach((chip) => chip.append(` ${chip.title}, `));
   return copy.textContent;
 }"""
@@ -201,7 +201,7 @@ def enter_lane(form, lane):
     if "template" in lane:
         open_panel(form, "Chat template").get_by_label("Jinja template").fill(lane["template"])
     for name, value in {**lane.get("options", {}), **lane.get("overrides", {}), **lane.get("model", {})}.items():
-        control = open_panel(form, "More settings").get_by_label(name, exact=True)
+        control = open_panel(form, "Settings").get_by_label(name, exact=True)
         match control.evaluate("(control) => control.localName"):
             case "select":
                 control.select_option(value if isinstance(value, str) else json.dumps(value))

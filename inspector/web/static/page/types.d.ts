@@ -49,6 +49,8 @@ interface Data {
   roles: Record<string, string>;
   encoding: string;
   sample?: number;
+  /** The column by whose values tokenizers are compared. */
+  groupBy?: string;
   datasetInfo?: string;
   decided: Decided;
 }

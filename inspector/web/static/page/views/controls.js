@@ -1,5 +1,5 @@
 // The controls that every view shares.
-import { el } from "../drawing.js";
+import { el, redraw } from "../drawing.js";
 
 /** @param {Child} text @param {() => unknown} onclick @param {Record<string, unknown>} properties */
 export const button = (text, onclick, properties = {}) => el("button", { type: "button", onclick: () => onclick(), ...properties }, text);
@@ -100,3 +100,19 @@ function closeMenus({ type, target }) {
   }
 }
 for (const type of ["click", "focusin"]) document.addEventListener(type, closeMenus);
+
+/** Of work on the server, which hears of `isCancelled` when it is next asked. @param {{ answer: Answer, isCancelled: boolean }} work */
+export function progress(work) {
+  const { error, progress: text = "Reading…", done } = work.answer;
+  function cancel() {
+    work.isCancelled = true;
+    redraw();
+  }
+  return el(
+    "div.ti-card.ti-progress",
+    {},
+    el("progress", { key: Boolean(done), "aria-label": "Progress", value: done || undefined }),
+    el("span", {}, error ?? (work.isCancelled ? "Stopping…" : text)),
+    button("Cancel", cancel, { disabled: work.isCancelled }),
+  );
+}

@@ -42,7 +42,7 @@ function usePath(typed) {
   if (path) arrive("Chose the dataset", withDataset(state, path, { path }), "dataset");
 }
 
-/** @param {boolean} hasFailed The audit may have failed for lack of a mapping, so the controls for one are opened. */
+/** @param {boolean} hasFailed The audit may have failed, or kept no row, for lack of a mapping, so the controls for one are opened. */
 export function dataCard(hasFailed) {
   const data = subjectOf(state, "dataset");
   const samples = catalogue.datasets.map((sample) => link(sample.title, () => openSample(sample)));
@@ -66,11 +66,11 @@ export function dataCard(hasFailed) {
   );
 }
 
-/** The names that the data's first rows use. @param {Data} data @returns {Record<"columns" | "keys" | "roles" | "usual", string[]>} */
+/** The names that the data's first rows use. @param {Data} data @returns {Record<"columns" | "fields" | "keys" | "roles" | "usual", string[]>} */
 function namesIn(data) {
   const { answer, request } = described({ ...dataRequest(data), id: data.id, stamp: dataStamp(data) });
   const names = /** @type {{ id?: string } | null} */ (request)?.id === data.id ? answer : {};
-  return { columns: names.columns ?? [], keys: names.message_keys ?? [], roles: names.roles ?? [], usual: names.usual_columns ?? [] };
+  return { columns: names.columns ?? [], fields: names.fields ?? [], keys: names.message_keys ?? [], roles: names.roles ?? [], usual: names.usual_columns ?? [] };
 }
 
 /** What to do on the page, where the server's message would name the command's flags. @param {Data} data */
@@ -82,7 +82,7 @@ export function unknownColumns(data) {
 
 /** @param {Data} data @param {boolean} hasFailed */
 function settings(data, hasFailed) {
-  const { columns, keys, roles, usual } = namesIn(data);
+  const { columns, fields, keys, roles, usual } = namesIn(data);
   const hasOwnNames = Boolean(unknownColumns(data)) || roles.some((name) => !ROLES.includes(name));
   const otherRole = entry("", (typed) => typed.trim() && set("a role", { roles: { ...data.roles, [typed.trim()]: "assistant" } }), { key: Object.keys(data.roles).join(), placeholder: "As the data spells it" });
   const mappings = fold(
@@ -103,9 +103,14 @@ function settings(data, hasFailed) {
     labelled("Check only this many random rows", entry(String(data.sample ?? ""), (typed) => set("the number of rows", { sample: typed ? Number(typed) : undefined }), { key: "sample", type: "number", min: 1, placeholder: "all" })),
     el("div.ti-row", {}, info),
   );
-  mappings.properties.open = hasOwnNames || Object.keys({ ...data.columns, ...data.roles }).length > 0;
+  mappings.properties.open = hasOwnNames || (hasFailed && columns.length > 0) || Object.keys({ ...data.columns, ...data.roles }).length > 0;
   reading.properties.open = (hasFailed && !columns.length) || Boolean(data.encoding || data.sample || data.datasetInfo);
-  return el("div", { key: data.id }, mappings, reading);
+  const others = [...columns.filter((name) => !usual.includes(data.columns[name] ?? name.toLowerCase()) || name === "label"), ...fields];
+  /** @type {[string | undefined, string][]} */
+  const groups = [undefined, ...new Set([...others, ...(data.groupBy ? [data.groupBy] : [])])].map((name) => [name, name ?? "all rows together"]);
+  const grouping = select(groups, data.groupBy, (groupBy) => set("the grouping", { groupBy }), { key: "group", "aria-label": "Count tokens by" });
+  const hint = "Such as a language or a source. Add a lane to compare tokenizers.";
+  return el("div", { key: data.id }, mappings, reading, groups.length > 1 && labelled("Count tokens by", grouping, hint));
 }
 
 /** One dropdown for each of the data's own names. @param {string} noun @param {string[]} own @param {string[]} usual @param {Data} data @param {"columns" | "roles"} key */

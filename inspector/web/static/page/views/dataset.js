@@ -2,16 +2,17 @@
 import { drawCharts } from "../../../inspector-audit/charts.js";
 import { loadPlotly } from "../../plot.js";
 import { arrive } from "../arrivals.js";
-import { afterDrawing, el, focusSoon, redraw } from "../drawing.js";
+import { afterDrawing, el, focusSoon } from "../drawing.js";
 import { auditOf } from "../server/audits.js";
 import { act } from "../server/calls.js";
 import { decisionsFor, edited, letter, stillWanted, trainerOf, withDecision } from "../state/lanes.js";
 import { complain } from "../state/notice.js";
 import { guestOf, newExample, slotById, slotsOf, subjectOf, withFix, withSlot, withVisit } from "../state/state.js";
 import { change, state } from "../state/store.js";
-import { button, problem } from "./controls.js";
+import { button, problem, progress } from "./controls.js";
 import { auditNow, dataCard, unknownColumns } from "./data.js";
 import { lanesCard } from "./lanes.js";
+import { repairCard } from "./repair.js";
 import { resultIsDrawn } from "./reveal.js";
 import { rowsCard } from "./rows.js";
 import { standInNote, visitLine } from "./setup.js";
@@ -22,8 +23,9 @@ const EMPTY = "Choose a dataset or a sample. Each row goes through your set-up a
 
 /** @typedef {import("../server/audits.js").Audit} Audit */
 
-const report = Object.assign(document.createElement("div"), { id: "ti-audit", className: "ti-report" });
-/** The audit that `report` holds. @type {Audit | undefined} */
+// The verdict's card, and all the others. The repair stands between them.
+const [head, rest] = [0, 1].map(() => Object.assign(document.createElement("div"), { className: "ti-report" }));
+/** The audit that those hold. @type {Audit | undefined} */
 let painted;
 
 export function datasetTab() {
@@ -36,7 +38,7 @@ export function datasetTab() {
   // While it runs again, the last result for this data keeps the page from jumping.
   const shown = data.source && !error && painted?.asked.data === data.id ? painted : undefined;
   const isCurrent = shown === audit && !isOutdated;
-  report.classList.toggle("ti-stale", !isCurrent);
+  const report = shown && el("div", { id: "ti-audit", class: `ti-report${isCurrent ? "" : " ti-stale"}` }, head, isCurrent && repairCard(shown), rest);
   const exports = shown && isCurrent && el("div.ti-row", {}, "Download:", EXPORTS.map(([kind, text, name]) => button(text, () => save(shown, kind, name))));
   const result = el(
     "div.ti-result",
@@ -46,39 +48,24 @@ export function datasetTab() {
     waits && el("p.ti-remark.ti-outdated", {}, "The settings or the files have changed since this audit began. ", button("Audit again", auditNow)),
     audit && !isDone && progress(audit),
     problem(error && (unknownColumns(data) ?? error)),
-    shown ? report : !data.source && el("p.ti-card.ti-empty", {}, EMPTY),
+    report || (!data.source && el("p.ti-card.ti-empty", {}, EMPTY)),
     shown && shown === audit && rowsCard(shown),
     exports,
   );
-  const inputs = el("div.ti-inputs", {}, dataCard(Boolean(error)), lanesCard());
+  const inputs = el("div.ti-inputs", {}, dataCard(Boolean(error || shown?.answer.keeps_none)), lanesCard());
   return el("div.ti-workspace", {}, inputs, result);
-}
-
-/** @param {Audit} audit */
-function progress(audit) {
-  const { error, progress: text = "Reading…", done } = audit.answer;
-  function cancel() {
-    audit.isCancelled = true;
-    redraw();
-  }
-  return el(
-    "div.ti-card.ti-progress",
-    {},
-    el("progress", { key: Boolean(done), "aria-label": "Progress of the audit", value: done || undefined }),
-    el("span", {}, error ?? (audit.isCancelled ? "Stopping…" : text)),
-    button("Cancel", cancel, { disabled: audit.isCancelled }),
-  );
 }
 
 /** @param {Audit} audit */
 function paint(audit) {
   painted = audit;
-  const earlier = [...report.querySelectorAll(".ti-chart")];
-  report.innerHTML = audit.answer.html;
+  const earlier = [...rest.querySelectorAll(".ti-chart")];
+  rest.innerHTML = audit.answer.html;
+  head.replaceChildren(rest.children[0]);
   afterDrawing(async () => {
     const plotly = await loadPlotly().catch(() => complain("The charts could not be drawn. Reload the page."));
     for (const chart of earlier) plotly?.purge(chart);
-    if (plotly && painted === audit) drawCharts(report, plotly);
+    if (plotly && painted === audit) drawCharts(rest, plotly);
   });
 }
 
@@ -114,11 +101,11 @@ function applyFix(then, now, { setup, data }) {
 /** It takes along what was decided for its dataset, which so never enters the set-up. @param {Audit} audit @param {number} row */
 async function openRow({ key, asked, answer }, row) {
   const [data, guest] = [subjectOf(state, "dataset"), guestOf(state, "dataset")];
-  const { example, usual_recipe: usual, error } = await act("read_row", { audit: key, row });
+  const { example, error } = await act("read_row", { audit: key, row });
   if (error) return complain(error);
   const decided = asked.slots.reduce((all, slot, number) => {
     const { recipe, ...settled } = answer.lanes[number].decided;
-    const changes = slot.lane.recipe || recipe === usual ? settled : { ...settled, recipe };
+    const changes = slot.lane.recipe || !recipe ? settled : { ...settled, recipe };
     return withDecision(withDecision(all, slot, decisionsFor(slot, data.decided)), slot, changes);
   }, {});
   const visit = { title: `Row ${row + 1} of ${data.name}`, subject: newExample(example, { decided }), slots: guest?.slots ?? [], usesSetup: !guest };

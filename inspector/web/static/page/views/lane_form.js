@@ -49,8 +49,8 @@ export function laneForm(slot, slots) {
       labelled("Length limit", limit),
       opener("template", "Chat template", lane.template === undefined ? "The tokenizer's" : "Your own"),
       opener("serving", "Serving", lane.model?.serving_template === undefined ? "Not given" : "Given"),
-      opener("config", "", "From a config"),
-      opener("more", "", "More settings"),
+      opener("config", "", "Config"),
+      opener("more", "", "Settings"),
     ),
     loadLine(load),
     slot.config?.missingModel && el("p.ti-remark", {}, `The config's model ${slot.config.missingModel} is not here. Give its Hub id under Tokenizer, or upload its files.`),
@@ -81,7 +81,7 @@ function sourceField(slot) {
   }
   const isEmpty = isAbsent || slot.lane.tokenizer === BUILTIN;
   const placeholder = isAbsent ? `Where is ${name}?` : `builtin, or a Hub id${catalogue.is_public ? "" : " or a path"}`;
-  const box = entry(isEmpty ? "" : slot.lane.tokenizer, (typed) => setTokenizer(slot, typed.trim() || BUILTIN), { list: `ti-${slot.id}`, placeholder });
+  const box = entry(isEmpty ? "" : slot.lane.tokenizer, (typed) => setTokenizer(slot, typed.trim() || BUILTIN), { list: `ti-${slot.id}`, placeholder, title: slot.lane.tokenizer });
   const suggestions = el("datalist", { id: `ti-${slot.id}` }, catalogue.suggestions.map((value) => el("option", { value })));
   return el("div.ti-source", {}, labelled("Tokenizer", box), uploader, suggestions);
 }
