@@ -230,7 +230,7 @@ def test_a_picture_of_a_local_tokenizer_reopens_once_that_is_named(tmp_path, cap
 
 def test_a_png_without_a_case_says_where_to_get_one(tmp_path, capsys):
     Image.new("RGB", (4, 4)).save(tmp_path / "screenshot.png")
-    assert "carries no case" in shown(capsys, tmp_path / "screenshot.png")["error"]
+    assert "no saved case inside" in shown(capsys, tmp_path / "screenshot.png")["error"]
 
 
 def test_without_the_extra_writing_a_png_says_what_to_install(tmp_path, capsys, monkeypatch):

@@ -123,10 +123,12 @@ class Engine:
     weights: Weights | None = None
     """None where there are none, or they may not be read."""
     approximations: tuple[str, ...] = ()
+    title: str | None = None
+    """For one of our own engines, whose library says nothing to a user."""
 
     @property
     def description(self) -> str:
-        return f"{self.library} ({self.algorithm})"
+        return self.title or f"{self.library} ({self.algorithm})"
 
     def noting(self, approximation: str) -> "Engine":
         return replace(self, approximations=(*self.approximations, approximation))

@@ -10,7 +10,7 @@ from inspector.core.errors import LoadError
 from inspector.engines.lpe import Lpe
 from inspector.engines.spelling import spans_by_alignment
 from inspector.engines.splitting import SplittingCodec
-from inspector.engines.vocabs_txt import LIBRARY
+from inspector.engines.vocabs_txt import LIBRARY, TITLE
 
 
 @dataclass(frozen=True)
@@ -87,6 +87,7 @@ def greedy_over(real: Engine) -> Engine:
         real,
         codec=GreedyCodec(codec, lpe, real.added, real.unk_id),
         library=LIBRARY,
-        algorithm=f"LPE, in place of {real.algorithm}",
+        algorithm=f"{TITLE}, in place of {real.algorithm}",
+        title=TITLE,
     )
     return engine.noting("Greedy longest-prefix matching over the model's vocabulary: not the ids it was trained on.")

@@ -10,7 +10,7 @@ from inspector.core.engine import MOST_IDS, Engine
 from inspector.core.errors import LoadError
 from inspector.core.files import read_text
 from inspector.engines.declared import Declared
-from inspector.engines.vocabs_txt import LIBRARY, LpeCodec
+from inspector.engines.vocabs_txt import LIBRARY, TITLE, LpeCodec
 
 # Only the escapes that `repr` writes: Python would warn of any other, and keep it.
 _ESCAPE = r"""\\[\\'"nrtxuU]"""
@@ -31,7 +31,8 @@ def read(path: Path, declared: Declared, overrides: Overrides) -> Engine:
                     "If the file was cut off, download it again."
                 ) from None
             listed[token] = piece
-    engine = Engine(LpeCodec([listed.get(token, b"") for token in range(max(listed) + 1)]), LIBRARY, "LPE, RWKV")
+    codec = LpeCodec([listed.get(token, b"") for token in range(max(listed) + 1)])
+    engine = Engine(codec, LIBRARY, f"{TITLE}, as RWKV does", title=TITLE)
     if 0 in declared.added:
         return engine
     return replace(engine, added={0: AddedToken(content=_END, special=True)}, special={"eos_token": _END}).noting(

@@ -18,6 +18,7 @@ from inspector.engines.spelling import spans_from_lengths
 from inspector.engines.splitting import SplittingCodec
 
 LIBRARY = "ahocorasick-rs"
+TITLE = "longest-prefix matching (LPE)"
 _USUAL_NAMES = {"bos_token": "<s>", "eos_token": "</s>", "pad_token": "<pad>"}
 _CONTROL_PIECE = re.compile(rb"</?s>|<pad>|<\|\w+\|>")
 
@@ -63,19 +64,20 @@ class LpeCodec(SplittingCodec):
 
 
 def read(path: Path, declared: Declared, overrides: Overrides) -> Engine:
-    pieces, reading = _pieces(quoted_lines(read_bytes(path)), overrides.unescape)
-    engine = Engine(LpeCodec(pieces), LIBRARY, f"LPE, {reading}", unk_id=0)
+    pieces, has_escapes = _pieces(quoted_lines(read_bytes(path)), overrides.unescape)
+    algorithm = f"{TITLE}, with escapes such as \\n {'read' if has_escapes else 'left as they are written'}"
+    engine = Engine(LpeCodec(pieces), LIBRARY, algorithm, unk_id=0, title=TITLE if has_escapes else algorithm)
     return engine if declared.added else _with_guessed_specials(engine, pieces)
 
 
-def _pieces(lines: list[bytes], unescape: bool | None) -> tuple[list[bytes], str]:
+def _pieces(lines: list[bytes], unescape: bool | None) -> tuple[list[bytes], bool]:
     if unescape is not False:
         try:
-            return unescaped(lines), "lines read as JSON strings"
+            return unescaped(lines), True
         except InspectorError:
             if unescape:
                 raise
-    return [line[1:-1] for line in lines], "lines read literally, outer quotes removed"
+    return [line[1:-1] for line in lines], False
 
 
 def _with_guessed_specials(engine: Engine, pieces: list[bytes]) -> Engine:

@@ -31,6 +31,6 @@ def case_in_png(image: bytes) -> bytes:
             return image[at + 4 + len(_OPENING) : end]
         at = end + 4
     raise InspectorError(
-        "This PNG carries no case: a screenshot has none, and clipboards and image editors remove it. "
+        "This PNG has no saved case inside: a screenshot has none, and clipboards and image editors remove it. "
         "Ask for the file that Save PNG wrote."
     )

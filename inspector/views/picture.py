@@ -17,7 +17,7 @@ _CHIPS = 480
 _STYLE = "<style>[data-fold=why], .ti-finding ~ .ti-finding details { display: none; }</style>"
 _CAPTION = (
     '<p class="ti-footer"><strong>Tokenization Inspector</strong> · Each box is one token, with its id. '
-    "The saved file carries its case: <code>inspector show FILE.png</code> reopens it.</p>"
+    "To open this report again, drop the saved file on the page, or run <code>inspector show FILE.png</code>.</p>"
 )
 
 
