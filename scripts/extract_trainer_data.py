@@ -71,7 +71,15 @@ def trl_known_templates() -> dict[str, Any]:
     }
 
 
+def axolotl_known_templates() -> dict[str, Any]:
+    """The SHA-256 of each named template."""
+    files = sorted((unpacked("axolotl") / "utils/chat_templates/templates").glob("*.jinja"))
+    known = {file.stem: digest(file.read_text(encoding="utf-8").removesuffix("\n")) for file in files}
+    return {"source": f"Axolotl {version_of('axolotl')}", "templates": known}
+
+
 EXTRACTED = {
+    RECIPES / "axolotl" / "known_templates.json": axolotl_known_templates,
     RECIPES / "llama_factory" / "formats.json": llama_factory_formats,
     RECIPES / "trl" / "known_templates.json": trl_known_templates,
 }

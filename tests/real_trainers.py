@@ -239,6 +239,10 @@ def axolotl(tokenizer, row, limit, options):
     return {"main": (ids[:limit], labels[:limit])}
 
 
+def axolotl_template(name):
+    return (unpacked("axolotl") / f"utils/chat_templates/templates/{name}.jinja").read_text(encoding="utf-8")
+
+
 def _axolotl_pair(tokenizer, row, limit):
     module = _axolotl("prompt_strategies.dpo.chat_template")
     transform, _ = (module.default if "messages" in row else module.argilla_chat)({"datasets": [{}]})

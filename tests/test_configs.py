@@ -99,7 +99,10 @@ def test_an_axolotl_key_at_a_level_where_it_is_not_read_is_named_and_not_used():
     config = read_config(
         "base_model: a/b\ntrain_on_eos: none\ndatasets: [{type: chat_template, eot_tokens: [x]}]", LOCAL
     )
-    assert config.lane["options"] == {"type": "chat_template"}
+    assert config.lane["options"] == {
+        "type": "chat_template",
+        "misplaced": {"train_on_eos": "none", "eot_tokens": ["x"]},
+    }
     assert "ignores train_on_eos here" in config.summary
     assert "ignores eot_tokens here" in config.summary
 
@@ -125,11 +128,73 @@ def test_a_named_axolotl_template_comes_from_an_installed_axolotl_which_is_not_i
         ("template: chatml\ntokenized_path: saved", "tokenized_path"),
         ("sequence_len: 99\nprocessor_type: AutoProcessor", "processor_type"),
         ("max_length: 99\nchat_template_path: org/model", "chat_template_path"),
+        ("template: chatml\nmask_histroy: true", "mask_histroy"),
+        ("sequence_len: 99\nmax_seq_length: 9", "max_seq_length"),
+        ("sequence_len: 99\nchat_template: llama4", "llama4"),
+        ("sequence_len: 99\ntokenizer_type: LlamaTokenizer", "tokenizer_type"),
+        ("trl sft --response_template '### A:'", "response_template"),
     ],
 )
-def test_a_key_that_is_not_modelled_is_stated_on_the_lane(text, key):
+def test_a_key_that_is_not_modelled_is_a_finding(text, key):
     lane = inspector.inspect(chat("Hi", "Yo"), read_config(text, LOCAL).lane).to_dict()["lanes"][0]
-    assert f"The config's {key} can change the ids, and is not modelled." in lane["approximations"]
+    assert [key in finding["message"] for finding in lane["findings"] if finding["rule"] == "input-unread"] == [True]
+
+
+@pytest.mark.parametrize(
+    ("text", "name", "command"),
+    [
+        ("swift sft --model a/b \\\n  --template qwen", "ms-swift", "swift sft --model a/b --template qwen"),
+        ("pip install peft trl\nswift rlhf --model a/b", "ms-swift", "bash mine"),
+        ("model: a/b\ntemplate: qwen\ntuner_type: lora", "ms-swift", "swift sft mine"),
+        ("GPUS=2 tune run lora --config llama3/8B", "torchtune", "env GPUS=2 tune run lora --config llama3/8B"),
+        ("tokenizer: {_component_: a}\npacking: true", "torchtune", "tune run RECIPE --config mine"),
+        ("python3 -m verl.trainer.main_ppo data.max_length=9", "verl", "python3 -m verl.trainer.main_ppo"),
+        ("deepspeed --module openrlhf.cli.train_sft --dataset a", "OpenRLHF", "deepspeed --module openrlhf"),
+        ("xtuner train qlora.py", "XTuner", "xtuner train qlora.py"),
+        ("from xtuner.model import SupervisedFinetune\nmax_length = 9", "XTuner", "YOUR"),
+        ("checkpoint_dir: a\ntrain: {max_seq_length: 9}", "LitGPT", "litgpt finetune --config mine"),
+        ("exp_manager: {}\nmodel: {data: {}}", "NeMo", "YOUR"),
+        ("model: {model_name: a}\ntraining: {trainer_type: TRL_SFT}", "Oumi", "oumi train -c mine"),
+        ("task: llm-sft\nbase_model: a/b\nparams: {}", "AutoTrain", "autotrain --config mine"),
+        ("python run_clm.py --model_name_or_path a/b", "transformers", "python run_clm.py"),
+        ("python train.py --model_name_or_path a/b --max_length 9", "which trainer", "python train.py"),
+        ("python tune_it.py --base_model a/b --cutoff_len 9 --train_on_inputs", "which trainer", "python tune_it.py"),
+        ("model_name: a/b\nmax_length: 9", "which trainer", "YOUR"),
+        ("trl kto --model_name_or_path a/b", "kto", "trl kto --model_name_or_path a/b"),
+        ("trl rloo --num_generations 2", "rloo", "trl rloo"),
+        ("python examples/scripts/orpo.py --beta 0.1", "orpo", "python examples/scripts/orpo.py"),
+        ("model_name_or_path: a/b\nbeta: 0.1\ndesirable_weight: 1", "KTO", "python YOUR_SCRIPT.py --config mine"),
+        ("model_name_or_path: a/b\nbeta: 2\nloss_type: simpo", "SimPO", "python"),
+        ("base_model: a/b\nrl: orpo", "orpo", "axolotl train mine"),
+    ],
+)
+def test_a_trainer_or_method_with_no_recipe_is_named_with_the_run_that_would_tell(text, name, command):
+    with pytest.raises(InspectorError) as refusal:
+        read_config(text, LOCAL, file="mine")
+    assert name in str(refusal.value)
+    assert f"inspector run --no-weights -- {command}" in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    "text", ["mlx_lm.lora --model a/b --train", "model: a/b\nmax_seq_length: 9\nmask_prompt: true"]
+)
+def test_a_trainer_without_pytorch_is_not_promised_a_measurement(text):
+    with pytest.raises(InspectorError, match=r"mlx-lm.*only PyTorch"):
+        read_config(text, LOCAL)
+
+
+@pytest.mark.parametrize(
+    ("keys", "recipe", "stage", "note"),
+    [
+        ("beta: 0.04\nmax_completion_length: 9\nnum_generations: 4", "trl", "grpo", "RLOO"),
+        ("use_vllm: true\nmax_prompt_length: 9", "trl@0.19.1", "grpo", "RLOO"),
+        ("beta: 0.1", "trl", "dpo", "DPO is a guess"),
+    ],
+)
+def test_a_trl_config_that_names_no_method_says_what_it_was_taken_for(keys, recipe, stage, note):
+    config = read_config(f"model_name_or_path: a/b\n{keys}", LOCAL)
+    assert (config.lane["recipe"], config.lane["options"]["stage"]) == (recipe, stage)
+    assert note in config.summary
 
 
 def test_a_recipe_of_the_alignment_handbook_brings_its_template_and_an_old_trl():

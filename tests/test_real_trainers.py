@@ -20,6 +20,7 @@ from inspector.core.fields import value_at
 from inspector.core.markers import MARKER_SHAPE
 from inspector.inputs.rows import read_example
 from inspector.pipeline.lanes import built
+from inspector.recipes.axolotl.templates import WRITTEN_OUT
 from inspector.recipes.llama_factory.entries import OPENAI_TAGS
 from inspector.recipes.llama_factory.formats import formats
 from inspector.recipes.llama_factory.tools import TOOL_FORMATS
@@ -266,7 +267,7 @@ def llama_factory_draw(dice, source, name):
     row, entry = llama_factory_row(dice, dice.choice(["alpaca", "sharegpt", "sharegpt", "openai"]), stage == "dpo")
     options = {"stage": stage, "dataset_info": entry, **({"template": name} if name else {})}
     options |= dice.options(**{dice.choice(["mask_history", "mask_history", "train_on_prompt"]): [True]})
-    options |= dice.options(enable_thinking=[False], preserve_thinking=[True], default_system=["", "Be brief."])
+    options |= dice.options(enable_thinking=[False, None], preserve_thinking=[True], default_system=["", "Be brief."])
     options |= dice.options(tool_format=[*TOOL_FORMATS])
     lane = {"tokenizer": source, "recipe": "llama-factory", "max_length": dice.limit(), "options": options}
     return row, lane
@@ -353,6 +354,36 @@ def test_axolotl_builds_what_the_real_trainer_builds():
         return row, {**lane, "options": options}, lambda *a: real_trainers.axolotl(with_template(source, template), *a)
 
     compare(200, draw)
+
+
+@pytest.mark.parametrize("name", WRITTEN_OUT)
+def test_a_named_axolotl_template_builds_what_its_own_file_builds(name):
+    def draw(dice):
+        messages, template = dice.messages(), real_trainers.axolotl_template(name)
+        pair = {"messages": messages[:-1], "chosen": dice.reply(), "rejected": dice.reply()}
+        if dice.sometimes(0.15):
+            messages.insert(dice.randrange(len(messages)), {"role": dice.choice(["tool", "system"]), "content": "4"})
+        lane = {"tokenizer": LLAMA, "recipe": "axolotl", "max_length": 1000, "options": {"chat_template": name}}
+        row = pair if dice.sometimes() else {"messages": messages}
+        return row, lane, lambda *a: real_trainers.axolotl(with_template(LLAMA, template), *a)
+
+    compare(15, draw)
+
+
+@pytest.mark.parametrize(("source", "template"), [(SMOL, None), (LLAMA, None), (MISTRAL, None), (QWEN, "qwen3")])
+def test_control_tokens_in_messages_are_sanitized_as_transformers_does_it(source, template):
+    tokenizer, added = real_tokenizer(source, "thinking"), ["<think>", "</think>"] if template else []
+    tokenizer.add_tokens(added)
+    tokenizer.chat_template = shared_template(template) if template else tokenizer.chat_template
+
+    def draw(dice):
+        row = dice.choice([{"messages": dice.messages()}, {"prompt": dice.prompt(), "completion": [dice.reply()]}])
+        row["chat_template_kwargs"] = {"sanitize_control_tokens": True}
+        lane = {"tokenizer": source, "template": tokenizer.chat_template, "overrides": {"added_tokens": added}}
+        lane |= {"recipe": "trl", "max_length": 1000, "options": {"stage": "sft"}}
+        return row, lane, lambda *a: real_trainers.trl(None, tokenizer, *a)
+
+    compare(25, draw, is_verbatim=not template)
 
 
 def test_unsloth_labels_what_the_real_function_labels():

@@ -113,8 +113,8 @@ def test_training_only_the_last_end_token_is_not_called_never_stopping(hub):
 
 
 def test_an_axolotl_template_that_nothing_stands_in_for_is_no_fault_of_the_row(hub):
-    with pytest.raises(InspectorError, match="own template chatml is not modelled"):
-        shown(chat("Hi", "Yo"), "axolotl", GPT2, chat_template="chatml")
+    with pytest.raises(InspectorError, match="template llama4 is not modelled"):
+        shown(chat("Hi", "Yo"), "axolotl", GPT2, chat_template="llama4")
 
 
 def test_axolotl_under_a_fast_tokenizer_approximates_nothing(hub):

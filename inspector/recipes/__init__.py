@@ -1,11 +1,13 @@
 """Example → ids and labels. This is the one place outside their folders that names the trainers."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from typing import Any
 
 from inspector.core.case import Lane, Settings, validate
+from inspector.core.engine import Engine
 from inspector.core.errors import InspectorError, unknown_name
 from inspector.core.example import Example
-from inspector.recipes import alpaca, axolotl, collie, generic, llama_factory, trl, unsloth
+from inspector.recipes import alpaca, axolotl, collie, generic, llama_factory, trl, unmodelled, unsloth
 from inspector.recipes.recipe import Recipe, RowDropped
 
 __all__ = ["RECIPES", "Recipe", "RowDropped"]
@@ -20,6 +22,7 @@ RECIPES = [
     *alpaca.RECIPES,
     *collie.RECIPES,
 ]
+UNMODELLED = [*unmodelled.TRAINERS, unsloth.COMMAND_LINE]
 
 
 def newest() -> list[Recipe]:
@@ -31,14 +34,14 @@ def reader_of_dataset_info() -> Recipe:
     return next(recipe for recipe in RECIPES if recipe.dataset_info)
 
 
-def usual(*, trains: bool) -> str:
+def usual(*, trains: bool, engine: Engine | None = None) -> str:
     """The recipe of a lane that names none."""
-    return "offsets" if trains else "plain"
+    return "plain" if not trains else "seq2seq" if engine and engine.is_encoder_decoder else "offsets"
 
 
-def choose(lane: Lane, example: Example) -> tuple[Recipe, Settings]:
-    """The lane's recipe and its validated options."""
-    recipe = find(lane.recipe or usual(trains=example.shape not in ("text", "tokens")))
+def choose(lane: Lane, example: Example, engine: Engine | None = None) -> tuple[Recipe, Settings]:
+    """The lane's recipe and its validated options. All generic recipes have the same options."""
+    recipe = find(lane.recipe or usual(trains=example.shape not in ("text", "tokens"), engine=engine))
     return recipe, validate(recipe.options, lane.options, f"{recipe.name} option")
 
 
@@ -50,8 +53,13 @@ def names_columns(options: Iterable[str]) -> bool:
 def without_data_options(lane: Lane) -> Lane:
     """For rows that are not the user's: the lane, less the options that say what its own dataset looks like."""
     data_options = ("stage", "type", "dataset", "formatting", "conversational", "roles", "message_property_mappings")
-    names = [key for key in lane.options if key in data_options or names_columns([key])]
+    names = [key for key in lane.options if key in (*data_options, "misplaced", "max_samples") or names_columns([key])]
     return lane.edited({"options": dict.fromkeys(names)})
+
+
+def with_nulls_spelt(options: Mapping[str, Any]) -> dict[str, Any]:
+    """A null unsets an option, except where a trainer gives it a meaning of its own."""
+    return {key: llama_factory.NULLS.get(key) if value is None else value for key, value in options.items()}
 
 
 def find(typed: str) -> Recipe:

@@ -9,9 +9,15 @@ from inspector.core.rendering import RenderError
 from inspector.recipes import parts
 from inspector.recipes.draft import Draft
 from inspector.recipes.generic.untrained import token_list
-from inspector.recipes.recipe import Prepared, Recipe, RowDropped
+from inspector.recipes.recipe import Limit, Prepared, Recipe, RowDropped
 from inspector.recipes.trainer_rows import SIDES
+from inspector.recipes.unread import unmodelled_keys, unread_columns
 from inspector.templates.lane_tokenizer import LaneTokenizer
+
+_JOINED = (
+    "This encoder-decoder takes prompt and answer as two sequences, and here they are joined into one. The recipe "
+    "seq2seq keeps them apart, for a row of plain text."
+)
 
 
 def modelled_batch(recipe: Recipe, options: Settings, example: Example, tokenizer: LaneTokenizer) -> Batch:
@@ -32,13 +38,19 @@ def modelled_batch(recipe: Recipe, options: Settings, example: Example, tokenize
         failure = error
     remarks = [*_left_out(recipe, options, example, tokenizer), *prepared.remarks]
     remarks += [remark for draft in drafts for remark in draft.remarks]
+    if tokenizer.engine.is_encoder_decoder and any(
+        draft.layout.replies and not draft.name.endswith(parts.DECODER_SUFFIX) for draft in drafts
+    ):
+        remarks.append(_JOINED)
+    if recipe.trainer and drafts and not failure:
+        remarks += unread_columns(recipe, example, tokenizer, drafts)
     sequences = () if failure else tuple(draft.finished() for draft in drafts)
     return Batch(
         "modelled",
         example,
         prepared.tokenizer,
         sequences,
-        (Link("pair", *SIDES),) * (tuple(sequence.name for sequence in sequences) == SIDES),
+        tuple(_links([sequence.name for sequence in sequences])),
         lane_facts(recipe, prepared),
         tuple(remark for at, remark in enumerate(remarks) if remark not in remarks[:at]),
         failure,
@@ -49,9 +61,10 @@ def lane_facts(recipe: Recipe, prepared: Prepared) -> Facts:
     lane, engine = prepared.tokenizer.lane, prepared.tokenizer.engine
     rows, stop_ids = lane.model.embedding_rows or engine.embedding_rows, lane.model.stop_token_ids
     saved_stop_ids = engine.stop_ids and tuple(dict.fromkeys((*engine.stop_ids, *prepared.adds_stop_ids)))
+    limit = prepared.limit or Limit(lane.max_length or recipe.default_max_length, recipe.limit_name, recipe.limit_line)
     return Facts(
-        lane.max_length or recipe.default_max_length,
-        recipe.limit_name,
+        limit.tokens,
+        limit.name,
         embedding_rows=max(rows, engine.codec.size) if rows and prepared.resizes_embeddings else rows,
         trains_embeddings=lane.model.train_embeddings,
         stop_ids=saved_stop_ids if stop_ids is None else tuple(stop_ids),
@@ -70,7 +83,14 @@ def _left_out(recipe: Recipe, options: Settings, example: Example, tokenizer: La
         return
     if example.has_media:
         yield "Images, video and audio are not modelled: a processor turns each placeholder into many tokens."
-    if tokenizer.engine.is_encoder_decoder and example.shape != "text":
-        yield "This encoder-decoder takes prompt and answer as two sequences. Recipes join them into one."
-    for key in getattr(options, "not_modelled", ()):
-        yield f"The config's {key} can change the ids, and is not modelled."
+    yield from unmodelled_keys(getattr(options, "not_modelled", ()))
+
+
+def _links(names: Sequence[str]) -> Iterator[Link]:
+    for suffix in (parts.DECODER_SUFFIX, ""):
+        if all(side + suffix in names for side in SIDES):
+            yield Link("pair", *(side + suffix for side in SIDES))
+            break
+    for name in names:
+        if name + parts.DECODER_SUFFIX in names:
+            yield Link("decoder", name, name + parts.DECODER_SUFFIX)

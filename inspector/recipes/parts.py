@@ -11,6 +11,9 @@ from inspector.recipes.draft import Draft
 from inspector.recipes.recipe import RowDropped
 from inspector.templates.lane_tokenizer import LaneTokenizer
 
+DECODER_SUFFIX = "-labels"
+"""A decoder's sequence has its encoder's name, and then this."""
+
 
 def well_formed(example: Example) -> tuple[Variant, ...]:
     if example.problem:

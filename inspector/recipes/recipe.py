@@ -39,6 +39,22 @@ class RowDropped(Exception):
         self.drop, self.fixes, self.sequences = Drop(cause, stops_trainer), tuple(fixes), tuple(sequences)
 
 
+class Limit(NamedTuple):
+    tokens: int | None
+    name: str
+    line: str
+    """The line of code or config that sets it, with {} for the number."""
+
+
+class Quota(NamedTuple):
+    """The trainer takes only so many of a dataset's rows."""
+
+    rows: int
+    setting: str
+    is_random: bool = False
+    """It draws them at random, and repeats some if there are too few. Otherwise it takes the first."""
+
+
 class Prepared(NamedTuple):
     """What holds before the row is built, and also if it is then dropped."""
 
@@ -49,7 +65,7 @@ class Prepared(NamedTuple):
     """The trainer gives every token of the tokenizer an embedding row."""
     adds_stop_ids: Sequence[int] = ()
     """Those that the trainer writes into the generation config that it saves."""
-    limit_line: str | None = None
+    limit: Limit | None = None
     """In place of the recipe's, where it depends on the stage."""
 
 
@@ -109,6 +125,12 @@ class Recipe:
     config: ConfigReader | None = None
     limit_line: str = "max_length = {}"
     """The line of code or config that sets the length limit, with {} for the number."""
+    column_advice: Callable[[str, Example, LaneTokenizer], tuple[str, Iterable[Fix]]] = lambda column, *_: (
+        f"Join the text of `{column}` into a column that is read.",
+        (),
+    )
+    """How to get a column that the trainer does not read to the model."""
+    quota: Callable[[Options], Quota | None] = lambda options: None
     is_whole: bool = True
     """False for a release of which only a part is modelled."""
 

@@ -12,7 +12,7 @@ from inspector.core.fix import Fix
 from inspector.core.printable import listing, quote
 from inspector.recipes.recipe import Row, RowDropped
 
-Stage = Literal["sft", "dpo", "reward", "rm"]
+Stage = Literal["sft", "dpo", "reward", "rm", "grpo"]
 NotModelled = Annotated[list[str], Field(description="Keys of the trainer's config that the lane says it leaves out")]
 SIDES = ("chosen", "rejected")
 

@@ -34,6 +34,8 @@ _EMPTY_REASONING = re.compile("|".join(re.escape(opening + closing) for opening,
     needs="training",
 )
 def generation_prompt_mismatch(document: Document) -> Finding | None:
+    if document.is_prompt:
+        return _prompt_alone(document)
     targets = {reply.reply.turn: reply for reply in document.targets}
     turns = [turn for turn in document.sequence.renderings if turn.number in targets and turn.number]
     known = [turn for turn in turns if turn.prompt is not None and turn.through is not None]
@@ -71,6 +73,31 @@ def generation_prompt_mismatch(document: Document) -> Finding | None:
         tokens,
         lambda: _prompt_fixes(document, turn, prompt[at:]),
         _REASONING_ADVICE if lacks_reasoning else None,
+    )
+
+
+def _prompt_alone(document: Document) -> Finding | None:
+    """The model writes the reply itself, so what is pre-filled cannot differ from it."""
+    sequence, chat = document.sequence, document.sequence.chat
+    last = one(len(sequence) - 1)
+    if chat and document.replies and document.replies[-1].reply.turn == len(chat.messages) - 1:
+        if document.replies[-1].closer is None:
+            return None  # The trainer lets the model go on from it.
+        message = (
+            f"The prompt ends with a reply, message {len(chat.messages)}. That turn is closed, and the model is asked "
+            "for a second one. It reads the answer before it writes its own."
+        )
+        advice = "End the prompt with the user's message, and keep the answer in a column of its own."
+        return Finding("warning", "the prompt ends with a reply", message, last, advice=advice)
+    turn = next((turn for turn in sequence.renderings if turn.missing_header), None)
+    if turn is None:
+        return None
+    message = (
+        f"The template has no generation prompt, so the prompt lacks the {quote(turn.missing_header)} that stands "
+        "before a reply. The model is not told that it is its turn."
+    )
+    return Finding(
+        "error", "the prompt has no generation prompt", message, last, lambda: _prompt_fixes(document, turn, "")
     )
 
 

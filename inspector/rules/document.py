@@ -76,6 +76,16 @@ class Document:
         return self.batch.origin == "modelled"
 
     @property
+    def is_prompt(self) -> bool:
+        """It is trained on, and holds no answer: the model writes that itself, or its decoder gets it."""
+        return (
+            self.is_modelled
+            and self.sequence.masking == _NO_MASKING
+            and not self.targets
+            and self.example.shape != "text"
+        )
+
+    @property
     def was_encoded_here(self) -> bool:
         """False for given ids and token lists, whose text is not what was encoded."""
         return self.is_modelled and self.example.shape != "tokens"

@@ -211,7 +211,7 @@ def truncated_prompt(document: Document) -> Finding | None:
     if not sequence.cut or not document.is_modelled:
         return None
     answers = {at for reply in document.targets for at in reply.with_closer}
-    last_kept = max(answers - sequence.cut, default=0)
+    last_kept = len(sequence) if document.is_prompt else max(answers - sequence.cut, default=0)
     lost = [at for at in sorted(sequence.cut - answers) if at < last_kept]
     if all(map(document.is_blank, lost)):
         return None

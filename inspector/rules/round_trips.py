@@ -118,7 +118,7 @@ def _matters(document: Document, character: int) -> bool:
         return True
     # T5's added tokens, like its words, stand apart without a space of their own.
     stands_apart = document.engine.marker_pattern.match(document.sequence.text, character + 1)
-    return not stands_apart and character not in (0, *document.sequence.joins)
+    return not stands_apart and character not in (0, len(document.sequence.text) - 1, *document.sequence.joins)
 
 
 def _folded(text: str) -> str:

@@ -3,10 +3,11 @@
 from inspector.core.case import AddedToken, Overrides, Settings
 from inspector.core.example import Example, Piece, Pieces
 from inspector.core.fields import kind_of
+from inspector.core.fix import Goal
 from inspector.core.printable import quote
 from inspector.core.sequence import Masking
-from inspector.core.sequence import TokenSequence as TokenSequence
 from inspector.recipes import parts
+from inspector.recipes.advice import IN_A_SCRIPT
 from inspector.recipes.common_fixes import as_instruction
 from inspector.recipes.draft import Draft
 from inspector.recipes.recipe import Prepared, Recipe
@@ -15,6 +16,18 @@ from inspector.templates.lane_tokenizer import LaneTokenizer
 
 _MAX_LENGTH = 512
 _STAND_INS = {"pad_token": "[PAD]", "eos_token": "</s>", "bos_token": "<s>", "unk_token": "<unk>"}
+_SEAM = "Begin each `output` with a space or a line break, so that it does not merge with the colon of `### Response:`."
+_ADVICE = {
+    **dict.fromkeys((Goal.CLEAN_SEAM, Goal.EXACT_MASK), _SEAM),
+    Goal.NO_EXTRA_TOKEN: "Take any end token out of `output`, and load the tokenizer with add_eos_token=False: the "
+    "script appends one itself.",
+    Goal.START_TOKEN: "Load the tokenizer with add_bos_token=True.",
+    Goal.PADDING_BY_POSITION: "Leave the tokenizer's pad_token unset, so that the script adds `[PAD]`.",
+    Goal.SERVED_FORMAT: "Serve the model with the Alpaca prompt, or write the model's own format into PROMPT_DICT.",
+    Goal.HIGHER_LIMIT: "Raise --model_max_length (512 by default).",
+    Goal.TRAINED_EMBEDDINGS: IN_A_SCRIPT[Goal.TRAINED_EMBEDDINGS],
+    Goal.KEPT_ROW: "Give every row `instruction` and `output`, and `input` if it has one.",
+}
 
 
 class AlpacaOptions(Settings):
@@ -90,5 +103,7 @@ RECIPES = [
         _MAX_LENGTH,
         "model_max_length",
         _prepare,
+        advice=_ADVICE,
+        limit_line="--model_max_length {}",
     )
 ]

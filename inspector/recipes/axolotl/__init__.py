@@ -1,25 +1,34 @@
 """Axolotl."""
 
-from collections.abc import Iterator
+from functools import partial
 
-from inspector.core.errors import InspectorError
+from inspector.core.batch import Remark
+from inspector.core.case import Lane, validate
 from inspector.core.example import Example
-from inspector.core.fix import Fix, Goal
+from inspector.core.fix import Goal
 from inspector.core.printable import count
-from inspector.core.sequence import TokenSequence, reply_tokens
+from inspector.core.rendering import RenderError
 from inspector.recipes import parts
-from inspector.recipes.axolotl import chats, config, pairs, texts
+from inspector.recipes.axolotl import chats, config, ignored, pairs, texts
+from inspector.recipes.axolotl.fixes import ADVICE, fixes
 from inspector.recipes.axolotl.options import DEFAULT_SEQUENCE_LEN, TRAINER, AxolotlOptions
-from inspector.recipes.common_fixes import option, without_automatic
+from inspector.recipes.axolotl.templates import with_named_template
 from inspector.recipes.draft import Draft
-from inspector.recipes.recipe import FileLoader, Prepared, Recipe, Row, RowDropped
+from inspector.recipes.recipe import FileLoader, Limit, Prepared, Recipe, Row, RowDropped
 from inspector.recipes.trainer_rows import row_of
+from inspector.recipes.trl.online import grpo
+from inspector.recipes.trl.options import TrlOptions
+from inspector.recipes.trl.rows import Run
 from inspector.templates.lane_tokenizer import LaneTokenizer
+
+_LIMIT_LINE = "sequence_len: {}"
 
 
 def _build(example: Example, tokenizer: LaneTokenizer, options: AxolotlOptions) -> list[Draft]:
     row, limit = row_of(example), tokenizer.lane.max_length or DEFAULT_SEQUENCE_LEN
     stage, kind = _stage_and_type(row, options)
+    if stage == "grpo":
+        return [_prompt(example, tokenizer)]
     if stage != "sft":
         return (
             pairs.dpo(example, tokenizer, options, limit) if stage == "dpo" else pairs.reward(example, tokenizer, limit)
@@ -39,41 +48,49 @@ def _build(example: Example, tokenizer: LaneTokenizer, options: AxolotlOptions) 
         parts.cut(sequence, limit)
     if len(sequence) < options.min_sample_len:
         message = f"The row has {count(len(sequence), 'token')}, and Axolotl drops rows under {options.min_sample_len}."
-        raise RowDropped("under the shortest length", message, sequences=[sequence])
+        raise RowDropped("under the shortest length", message, sequences=[sequence], advice="Lower min_sample_len.")
     if options.sample_packing and not sequence.trained_count:
         message = "No token of the row is trained, and with sample_packing Axolotl drops such a row."
-        raise RowDropped("no label", message, sequences=[sequence])
+        raise RowDropped("no label", message, sequences=[sequence], advice=ADVICE[Goal.EXACT_MASK])
     return [sequence]
 
 
+def _prompt(example: Example, tokenizer: LaneTokenizer) -> Draft:
+    """With no `type`, the rows go as they are to the TRL release that Axolotl pins."""
+    unlimited = LaneTokenizer(tokenizer.lane.edited({"max_length": None}), tokenizer.access, (tokenizer.engine, None))
+    return grpo(Run(example, unlimited, TrlOptions.model_validate({"stage": "grpo"}), (1, 14, 1)))
+
+
 def _prepare(example: Example, tokenizer: LaneTokenizer, options: AxolotlOptions) -> Prepared:
-    return Prepared(tokenizer, [*_left_out(example.row, tokenizer, options)], resizes_embeddings=True)
-
-
-def _left_out(row: Row, tokenizer: LaneTokenizer, options: AxolotlOptions) -> Iterator[str]:
-    stage, kind = _stage_and_type(row, options)
-    if options.sample_packing:
-        yield "Packing is not modelled: this is the row before it is joined with others."
-    if options.split_thinking:
-        yield "split_thinking is not modelled: reasoning stays inside each message's content."
+    stage, kind = _stage_and_type(example.row, options)
+    remarks: list[Remark] = [
+        *ignored.other_class(tokenizer, options),
+        *ignored.misplaced(tokenizer.lane, options, partial(_outcome, example, tokenizer)),
+    ]
     if stage != "sft" or kind == "chat_template":
-        yield from _named_template(tokenizer, options.chat_template)
-    if stage == "dpo":
-        yield "Axolotl's DPO is modelled for the types chat_template.default and .argilla_chat, with TRL 1.14.1."
+        tokenizer, unread = with_named_template(tokenizer, options.chat_template)
+        remarks += unread
     if (stage, kind) == ("sft", "chat_template"):
-        for name, column in (("field_system", "system"), ("field_tools", "tools")):
-            if getattr(options, name) != column:
-                yield f"{name} has no effect: the type chat_template always reads the column `{column}`."
+        remarks += ignored.in_chats(example, options)
+    if stage == "dpo":
+        remarks += ignored.in_dpo(example, options)
+        remarks.append(
+            "Axolotl's DPO is modelled for the types chat_template.default and .argilla_chat, with TRL 1.14.1."
+        )
+    if options.sample_packing:
+        remarks.append("Packing is not modelled: this is the row before it is joined with others.")
+    limit = Limit(None, "sequence_len", _LIMIT_LINE) if stage == "grpo" else None
+    return Prepared(tokenizer, remarks, resizes_embeddings=True, limit=limit)
 
 
-def _named_template(tokenizer: LaneTokenizer, name: str | None) -> Iterator[str]:
-    if tokenizer.lane.template is not None or name in (None, "tokenizer_default"):
-        return
-    advice = "Set the lane's template to its file in axolotl/utils/chat_templates/templates."
-    if tokenizer.shipped_template() is None:
-        raise InspectorError(f"Axolotl's own template {name} is not modelled, and the tokenizer has none. {advice}")
-    if not str(name).startswith("tokenizer_default"):
-        yield f"Axolotl's own template {name} is not modelled, and the tokenizer's is used. {advice}"
+def _outcome(example: Example, tokenizer: LaneTokenizer, lane: Lane) -> ignored.Outcome:
+    options = validate(AxolotlOptions, lane.options, "option")
+    tokenizer = LaneTokenizer(lane, tokenizer.access, (tokenizer.engine, tokenizer.source))
+    try:
+        drafts = _build(example, with_named_template(tokenizer, options.chat_template)[0], options)
+    except (RowDropped, RenderError):
+        return None
+    return [(draft.kept(draft.ids), draft.kept(draft.labels or [])) for draft in drafts]
 
 
 def _stage_and_type(row: Row, options: AxolotlOptions) -> tuple[str, str]:
@@ -99,17 +116,6 @@ def _decided_by(first_row: Row, options: Row) -> Row:
     return {"stage": _usual_stage(first_row, options.get("field_chosen", "chosen")), "type": _usual_type(first_row)}
 
 
-def _fixes(goal: Goal, tokenizer: LaneTokenizer, sequence: TokenSequence | None) -> Iterator[Fix]:
-    if goal is Goal.TRAINED_END_TOKEN and sequence:
-        yield option("train each turn's end token", "train_on_eos: turn", train_on_eos=None, train_on_eot=None)
-        closers = (reply_tokens(sequence, tokenizer.engine, reply).closer for reply in sequence.layout.replies)
-        if texts := [*dict.fromkeys(tokenizer.engine.text(sequence.ids[at]) for at in closers if at is not None)]:
-            code = "eot_tokens:" + "".join(f"\n  - {text!r}" for text in texts)
-            yield option("name the token that ends a turn", code, eot_tokens=[*texts])
-    if goal is Goal.NO_EXTRA_TOKEN:
-        yield without_automatic("add_bos_token")
-
-
 RECIPES = [
     Recipe(
         "axolotl",
@@ -121,7 +127,10 @@ RECIPES = [
         DEFAULT_SEQUENCE_LEN,
         "sequence_len",
         _prepare,
-        _fixes,
+        fixes,
+        ADVICE,
+        column_advice=ignored.column_advice,
+        limit_line=_LIMIT_LINE,
         decided_by=_decided_by,
         named_columns=_named_columns,
         file_loader=FileLoader(),

@@ -11,7 +11,7 @@ from inspector.core.overlap import shared_prefix, shared_suffix
 from inspector.core.printable import quote
 from inspector.core.rendering import whole
 from inspector.core.sequence import Masking
-from inspector.recipes import parts
+from inspector.recipes import parts, sanitizing
 from inspector.recipes.axolotl.options import TRAINER, AxolotlOptions
 from inspector.recipes.axolotl.turns import FlaggedMessage, Span, conversation, role_names, with_parsed, without_nulls
 from inspector.recipes.draft import Draft
@@ -34,7 +34,7 @@ def encoded_chat(
         raise crash(TRAINER, "the tools are no list", f"`tools` is {kind_of(tools)}, not a list.")
     tools = [with_parsed(tool, "parameters", path) for tool in tools] if tools else None
     chat = Chat("main", tuple(turn.message for turn in turns), tools)
-    return parts.encode_whole(tokenizer, parts.start(tokenizer, chat), automatic=False), turns
+    return sanitizing.encode_chat(tokenizer, parts.start(tokenizer, chat)), turns
 
 
 def label(tokenizer: LaneTokenizer, sequence: Draft, turns: list[FlaggedMessage], options: AxolotlOptions) -> None:

@@ -2,13 +2,16 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import Field, JsonValue
 
 from inspector.core.case import Settings, TokenText
 from inspector.recipes.trainer_rows import NotModelled, Stage
 
 TRAINER = "Axolotl"
 DEFAULT_SEQUENCE_LEN = 512
+# Axolotl reads most keys at one level only, and passes over them at the other without a word.
+TOP_LEVEL = {"sequence_len", "train_on_inputs", "eot_tokens", "sample_packing", "excess_length_strategy"}
+TOP_LEVEL |= {"min_sample_len", "chat_template_kwargs", "default_system_message", "tokenizer_type"}
 Closers = Literal["turn", "all", "last", "none"]
 
 
@@ -36,5 +39,8 @@ class AxolotlOptions(Settings):
     message_field_training_detail: str | None = Field(None, description="A message's key that lists trained spans")
     drop_system_message: bool = Field(False, description="Remove a first system message")
     split_thinking: bool = Field(False, description="Not modelled")
-    chat_template: str | None = Field(None, description="Its named templates are not modelled: set the lane's template")
+    default_system_message: str | None = Field(None, description="Axolotl accepts it, and it has no effect")
+    tokenizer_type: str | None = Field(None, description="The class that loads the tokenizer")
+    chat_template: str | None = Field(None, description="The name of one of Axolotl's own templates")
+    misplaced: dict[str, JsonValue] = Field({}, description="Keys that the config has where they are ignored")
     not_modelled: NotModelled = Field([])

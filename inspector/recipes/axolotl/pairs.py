@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from inspector.core.example import Chat, Example, Message, Piece
+from inspector.core.fields import field_name
 from inspector.core.layout import Layout, Reply, concatenated, layout_of
 from inspector.core.printable import count
 from inspector.core.rendering import Job, whole
@@ -18,6 +19,7 @@ from inspector.recipes.trainer_rows import SIDES, crash, its_keys, text_at
 from inspector.recipes.trl.pairs import put_prompt_first
 from inspector.templates.lane_tokenizer import LaneTokenizer
 
+_RENAME = "Give each message `role` and `content` in the data itself, with the roles user and assistant."
 _DUMMY = Message({"role": "user", "content": "[[dummy_message]]"})
 
 
@@ -54,7 +56,9 @@ def reward(example: Example, tokenizer: LaneTokenizer, limit: int) -> list[Draft
         evidence = (
             f"The type bradley_terry.chat_template needs `system`, `input`, `chosen` and `rejected`. {its_keys(row)}"
         )
-        raise crash(TRAINER, "a column of the reward format is missing", evidence)
+        raise crash(
+            TRAINER, "a column of the reward format is missing", evidence, advice="Give every row these four columns."
+        )
 
     def message(role: str, column: str) -> Message:
         return Message({"role": role, "content": text_at(TRAINER, row[column], (column,), role).text}, None, (column,))
@@ -78,24 +82,34 @@ def too_long(sequences: list[Draft], length: int, limit: int, *, stops: bool = F
     fate = "would stop with an error" if stops else "drops it"
     message = f"The row has {count(length, 'token')} and sequence_len is {limit:,}, so Axolotl {fate}."
     fixes = [higher_limit(sequences, "sequence_len: {}", at_least=length)]
-    return RowDropped("over the length limit", message, fixes=fixes, sequences=sequences, stops_trainer=stops)
+    advice = "Raise sequence_len, or shorten the row."
+    return RowDropped(
+        "over the length limit", message, fixes=fixes, sequences=sequences, stops_trainer=stops, advice=advice
+    )
 
 
 def _dpo_messages(example: Example, options: AxolotlOptions) -> tuple[list[Message], list[Message]]:
+    options = options.model_copy(update={"message_property_mappings": {}, "roles": None})  # See `ignored.in_dpo`.
     row, column, sides = example.row, options.field_messages, (options.field_chosen, options.field_rejected)
     if not all(row.get(side) for side in sides):
         evidence = f"DPO needs `{sides[0]}` and `{sides[1]}`. {its_keys(row)}"
-        raise crash(TRAINER, "a side of the pair is missing", evidence)
+        raise crash(
+            TRAINER,
+            "a side of the pair is missing",
+            evidence,
+            advice="Name the two with field_chosen and field_rejected.",
+        )
 
     def message(item: Any, role: str, *path: str | int) -> Message:
         if isinstance(item, str):
             return Message({"role": role, "content": item}, None, path)
+        if not isinstance(item, dict) or not isinstance(item.get("role"), str):
+            evidence = f"`{field_name(path)}` has no `role`."
+            raise crash(TRAINER, "a message has no role", evidence, as_exchange(example), _RENAME)
         found = turn_of(example, options, item, path, template="").message
-        written = item[options.message_property_mappings.get("role", "role")]
-        known = [name for names in (options.roles or {}).values() for name in names]
-        if written not in (known or ("user", "assistant", "system", "tool")):
-            evidence = f"The role {written!r:.40} is not among the dataset's `roles`."
-            raise crash(TRAINER, "an unmapped role", evidence, as_exchange(example))
+        if item["role"] not in ("user", "assistant", "system", "tool"):
+            evidence = f"The role {item['role']!r:.40} is none of system, user, assistant and tool."
+            raise crash(TRAINER, "an unmapped role", evidence, as_exchange(example), _RENAME)
         return replace(found, fields={key: found.fields.get(key) for key in ("role", "content")})
 
     if isinstance(row.get(column), str):

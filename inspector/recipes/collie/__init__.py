@@ -8,9 +8,24 @@ from inspector.core.example import Example, Pieces
 from inspector.core.fix import Fix, Goal
 from inspector.core.sequence import Masking, TokenSequence
 from inspector.recipes import parts
+from inspector.recipes.advice import IN_A_SCRIPT
 from inspector.recipes.draft import Draft
 from inspector.recipes.recipe import Prepared, Recipe, RowDropped
 from inspector.templates.lane_tokenizer import LaneTokenizer
+
+_ADVICE = {
+    **IN_A_SCRIPT,
+    Goal.EXACT_MASK: "Move any space at the end of `input` to the start of `output`, and drop rows with an empty "
+    "`output`.",
+    Goal.NO_EXTRA_TOKEN: "Pass add_special_tokens=False to the dataset if the text has its start and end tokens "
+    "already.",
+    Goal.START_TOKEN: "Leave the dataset's add_special_tokens on.",
+    Goal.END_TOKEN: "End each `output` with `tokenizer.eos_token`. CoLLiE appends none.",
+    Goal.SERVED_FORMAT: "Write `input` and `output` in the format that you will serve with. CoLLiE applies no "
+    "template.",
+    Goal.HIGHER_LIMIT: "Raise the dataset's max_length, or leave it at -1 for no limit.",
+    Goal.KEPT_ROW: "Give every row `text`, or `input` and `output` as text. Render a chat yourself first.",
+}
 
 
 class CollieOptions(Settings):
@@ -26,7 +41,7 @@ def _build(example: Example, tokenizer: LaneTokenizer, options: CollieOptions, *
     sequences = []
     for variant in parts.well_formed(example):
         if not isinstance(variant, Pieces) or example.shape == "preference" or variant.text_of("pair"):
-            message = "CoLLiE reads `text`, or `input` and `output`, and would raise on this row. Use another recipe."
+            message = "CoLLiE reads `text`, or `input` and `output`, and would raise on this row."
             raise RowDropped("a shape that CoLLiE does not read", message, stops_trainer=True)
         sequence = parts.start(tokenizer, variant)
         automatic = options.add_special_tokens
@@ -69,6 +84,8 @@ RECIPES = [
         "CoLLiE",
         prepare=_prepare,
         fixes=_fixes,
+        advice=_ADVICE,
+        limit_line="CollieDatasetForTraining(rows, tokenizer, max_length={})",
     )
     for version, apart, summary in [
         ("3826b3e", True, "CoLLiE: encodes input and output apart"),

@@ -10,9 +10,16 @@ from inspector.core.errors import InspectorError
 
 _OPENS_DOCUMENT = re.compile(r"""\s*(?:---|\{|["']?[\w.-]+["']?[ \t]*:(?:\s|$))""")
 _FILE = re.compile(r"(?:--config=)?([^=]+\.(?:ya?ml|json))", re.IGNORECASE)
-_STAGES = "sft|dpo|reward|kto|grpo|rloo|orpo|cpo|ppo"
+_STAGES = "sft|dpo|reward|kto|grpo|rloo|orpo|cpo|ppo|simpo|bco|gkd|gold|prm|xpo|nash_md|online_dpo|distillation"
 _STAGE_SCRIPT = re.compile(rf"(?:^|/)(?:run_|train_)?({_STAGES})(?:_modeling)?\.py$|^\w+\.scripts\.({_STAGES})$")
+_LAUNCH = re.compile(
+    r"[\s$!]*(?:\w+=\S* +)*(?:python[\d.]*|torchrun|deepspeed|accelerate|[\w.-]+ (?:train|run|sft|finetune\w*)) +\S"
+)
 _VARIABLE = re.compile(r"\$(\w+)|\$\{(\w+)(?::-([^${}]*))?\}")
+_SETTING_UP = re.compile(r"\b(?:pip3?|conda|apt(?:-get)?) install [^\n;&|]*")
+_CONTINUED = re.compile(r"[\\^`][ \t]*\n")
+# A program follows each of these, and no value.
+_LAUNCHER_SWITCHES = ("--module", "--", "--standalone", "--multi_gpu", "--use_deepspeed", "--use_fsdp", "--no_python")
 _WINDOWS_PATH = re.compile(r"""(?<!\S)((?:--\S+|train)\s+)([^\s'"\\]+\\\w[^\s'"]*)""")
 
 
@@ -22,45 +29,58 @@ class Command(NamedTuple):
     """If the command names it."""
     file: str | None
     """The config that `values` override."""
+    programs: list[str]
+    """The words that are no flag's value and no package to install."""
 
 
 def is_command(text: str, programs: Iterable[str]) -> bool:
     flag_or_program = re.compile(rf"(?<!\S)--[a-z]|\b(?:{'|'.join(programs)})(?:\s|\.cli|\.scripts)")
     lines = [line for line in text.splitlines() if line.strip() and not line.lstrip().startswith("#")]
-    return any(map(flag_or_program.search, lines)) and not _OPENS_DOCUMENT.match(lines[0])
+    is_started = any(flag_or_program.search(line) or _LAUNCH.match(line) for line in lines)
+    return is_started and not _OPENS_DOCUMENT.match(lines[0])
 
 
 def read_command(text: str, trainers: Mapping[str, str]) -> Command:
     """`trainers` names the trainer that each program starts."""
     words = _words(text)
     values: dict[str, Any] = {}
-    file = None
+    file, programs = None, []
     for before, word in pairwise(["", *words]):
         is_value = before.startswith("--") and "=" not in before and not word.startswith("--")
+        is_value = is_value and before not in _LAUNCHER_SWITCHES
         if (named := _FILE.fullmatch(word)) and (not is_value or before == "--config"):
             file = named[1]
         elif is_value:
             values[_key(before)] = _typed(word)
-        elif word.startswith("--") or re.match(r"[a-z_]+=", word):
+        elif word.startswith("--") or re.match(r"\+*[a-z_][a-z_.]*=", word):
             key, has_value, value = word.partition("=")
             values[_key(key)] = _typed(value) if has_value else True
         elif _program(before) in trainers and re.fullmatch(_STAGES, word):
             values.setdefault("stage", word)
         elif script := _STAGE_SCRIPT.search(word):
             values.setdefault("stage", script[1] or script[2])
+        if not is_value and before not in ("activate", "cd"):
+            programs.append(word)
     for key in [key for key, value in values.items() if key.startswith("no_") and value is True]:
         values[key.removeprefix("no_")] = not values.pop(key)
-    programs = (
-        trainers.get(_program(word))
-        for before, word in pairwise(["", *words])
-        if before not in ("activate", "install", "cd")
-    )
-    return Command(values, next(filter(None, programs), None), file)
+    trainer = next(filter(None, (trainers.get(_program(word)) for word in programs)), None)
+    return Command(values, trainer, file, programs)
+
+
+def as_one_line(text: str) -> str | None:
+    """The command as it could follow another. None for a script of several."""
+    lines = [line.strip() for line in _CONTINUED.sub(" ", text).splitlines()]
+    lines = [line for line in lines if line and not line.startswith("#")]
+    line = re.sub(r"\s+", " ", lines[0]).removeprefix("$ ").removeprefix("!") if len(lines) == 1 else ""
+    if not line or len(line) > 2000 or re.search(r"&&|[;|]", line):
+        return None
+    return f"env {line}" if re.match(r"\w+=", line) else line
 
 
 def _words(text: str) -> list[str]:
     """As a shell splits them, with the variables that the text itself sets filled in."""
-    joined = re.sub(r"[\\^`][ \t]*\n", " ", text)
+    joined = _CONTINUED.sub(" ", text)
+    joined = _SETTING_UP.sub("", joined)
     splitter = shlex.shlex(_WINDOWS_PATH.sub(r"\1'\2'", joined), posix=True)
     splitter.whitespace_split = True
     splitter.whitespace += "\N{NO-BREAK SPACE}"  # As copied from a web page.
@@ -87,7 +107,7 @@ def _program(word: str) -> str:
 
 
 def _key(flag: str) -> str:
-    return flag.removeprefix("--").replace("-", "_")
+    return flag.removeprefix("--").lstrip("+").replace("-", "_")
 
 
 def _typed(word: str) -> Any:

@@ -11,6 +11,30 @@ from inspector.core.errors import InspectorError
 from inspector.core.files import read_text
 
 _HUB_ID = re.compile(r"(?!(?:models?|saves|outputs?|checkpoints?|ckpts?|data|pretrained)/)\w[\w.-]*(?:/\w[\w.-]*)?")
+_ON_TOKENS = re.compile(
+    r"(?:^|_)(?:mask|template|prompt|pack|trunca|eos|bos|eot|token|system|role|field|column|format|response|completion"
+    r"|assistant|label|len(?:gth)?$|cutoff|thinking|loss_scale|train_on|block_size)",
+    re.IGNORECASE,
+)
+# The names that `TrainingArguments` and its kin have for other things.
+_NOT_ON_TOKENS = re.compile(
+    r"\w*(?:hub|hf|auth)_token|(?:eval|wandb|vllm|log|swanlab)_\w+|\w*label_(?:smoothing\w*|names|pad_token_id)"
+    r"|\w*tokens_(?:per_second|seen|across\w+)|remove_unused_columns|group_by_length|length_column_name"
+    r"|generation_max_length|\w*max_new_tokens|oft_block_size|\w+_to_print|\w+_file_system|\w+_token_(?:capacity|dispatcher\w*)"
+)
+
+
+def bears_on_tokens(key: str) -> bool:
+    """To judge by its name."""
+    return bool(_ON_TOKENS.search(key)) and not _NOT_ON_TOKENS.fullmatch(key)
+
+
+class NotModelled(InspectorError):
+    """The config is sound, and the inspector has no recipe for what it trains."""
+
+    def __init__(self, reason: str, launch: str = "") -> None:
+        super().__init__(reason)
+        self.launch = launch
 
 
 @dataclass(frozen=True)
@@ -27,6 +51,11 @@ class ConfigReader:
     """Whether a value shows the config to be this trainer's, whatever its keys."""
     rank: int = 0
     """Of two trainers that both have a telling key in a config, the one with the higher rank wrote it."""
+    own_keys: Set[str] = frozenset()
+    """Those that other programs are not known to use beside `model_key`."""
+    model_key: str = ""
+    launch: str = ""
+    """The command that trains with a config, with {} for its file."""
 
 
 @dataclass
@@ -40,6 +69,7 @@ class Reading:
     used: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     missing_model: str | None = None
+    _disused: list[str] = field(default_factory=list)
 
     def take(self, *keys: str) -> Any:
         """The value of the first of `keys` that has one."""
@@ -47,6 +77,7 @@ class Reading:
         if key is None:
             return None
         self.used += [key] * (key not in self.used)
+        self._disused += [other for other in keys if other != key]
         return self.values[key]
 
     def put(self, group: str, **fields: Any) -> None:
@@ -77,7 +108,7 @@ class Reading:
             stage = stage.strip().lower()
         if stage is not None and stage not in modelled:
             others = ", ".join(modelled)
-            raise InspectorError(f"The config trains with {stage!s:.40}, which is not modelled. These are: {others}.")
+            raise NotModelled(f"The config trains with {stage!s:.40}, which is not modelled. These are: {others}.")
         self.put("options", stage=stage)
 
     def template(self, *keys: str) -> None:
@@ -96,6 +127,17 @@ class Reading:
         for key in filter(self.values.get, keys):
             self._leave_out(key)
             self.notes.append(f"{key} can change the ids, and is not modelled.")
+
+    def leave_out_the_rest(self, harmless: re.Pattern[str]) -> None:
+        """Each further key whose name suggests that it bears on tokens. A misspelt key, too, ends up here."""
+        known = {*self.used, *self._disused, *self.lane.get("options", {}).get("not_modelled", [])}
+        unknown = (key for key in self.values if key not in known and bears_on_tokens(key))
+        self.not_modelled(*(key for key in unknown if not harmless.fullmatch(key)))
+
+    def disuse(self, *keys: str) -> None:
+        """They go into the lane, which says what becomes of them, and are not listed as used."""
+        self._disused += keys
+        self.used = [key for key in self.used if key not in keys]
 
     def _leave_out(self, key: str) -> None:
         self.put("options", not_modelled=[*self.lane.get("options", {}).get("not_modelled", []), key])

@@ -1,34 +1,33 @@
 """The recipes that belong to no trainer. They differ only in how they find what to train."""
 
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Sequence
 from functools import partial
-from itertools import pairwise
 from typing import Literal
 
 from inspector.core.errors import InspectorError
-from inspector.core.example import SHAREGPT_ROLES as SHAREGPT_ROLES
-from inspector.core.example import Chat, Example, Pieces
+from inspector.core.example import Chat, Example, Pieces, Variant
 from inspector.core.fields import field_name
-from inspector.core.fix import Fix as Fix
-from inspector.core.fix import Goal as Goal
-from inspector.core.layout import concatenated
+from inspector.core.fix import Goal
 from inspector.core.printable import listing, quote
-from inspector.core.rendering import Job, RenderError
 from inspector.core.row_fixes import standard_roles
 from inspector.core.sequence import Masking
-from inspector.core.sequence import TokenSequence as TokenSequence
-from inspector.recipes import parts
+from inspector.recipes import parts, sanitizing
 from inspector.recipes.common_fixes import higher_limit
 from inspector.recipes.draft import Draft
-from inspector.recipes.generic.fixes import fixes
+from inspector.recipes.generic.encoder_decoder import source_and_target
+from inspector.recipes.generic.fixes import ADVICE, fixes
+from inspector.recipes.generic.labelling import by_lengths, by_marker, by_offsets, by_parts, encoded, has_automatic
 from inspector.recipes.generic.options import RECIPE_OF_OPTION, GenericOptions
+from inspector.recipes.generic.stages import check_stage, prompt_of
 from inspector.recipes.generic.untrained import cut_as_tokenizer, text_pair
+from inspector.recipes.prompts import prompt_alone
 from inspector.recipes.recipe import Prepared, Recipe, RowDropped
 from inspector.templates.lane_tokenizer import LaneTokenizer
 from inspector.templates.marks import REASONING_KEYS
 
 Labeller = Callable[[LaneTokenizer, Pieces | Chat, GenericOptions], Draft]
+_EMPTY = "Drop the row, or give it an answer."
+_NO_REPLY = "Give the replies the role `assistant`. For prompts with no answer, set the option stage to grpo."
 Cutter = Callable[[Draft, int | None, Literal["right", "left"]], None]
 
 
@@ -44,14 +43,16 @@ def _prepare(name: str, example: Example, tokenizer: LaneTokenizer, options: Gen
 
 
 def _build(label: Labeller | None, example: Example, tokenizer: LaneTokenizer, options: GenericOptions) -> list[Draft]:
+    if options.stage == "grpo":
+        return [_prompt(example, tokenizer, options)]
     sequences = []
-    for variant in parts.well_formed(example):
-        if not isinstance(variant, Pieces | Chat):
-            continue
+    variants = [variant for variant in _well_formed(example) if isinstance(variant, Pieces | Chat)]
+    check_stage(example, options.stage)
+    for variant in variants:
         if isinstance(variant, Pieces) and example.shape == "text" and len(variant.pieces) == 2:
-            sequence = text_pair(tokenizer, variant, automatic=_automatic(variant, options))
+            sequence = text_pair(tokenizer, variant, automatic=has_automatic(variant, options))
         elif label is None or example.shape == "text":
-            sequence = _encoded(tokenizer, variant, options)
+            sequence = encoded(tokenizer, variant, options)
         else:
             _admit(variant)
             sequence = label(tokenizer, variant, options)
@@ -59,126 +60,77 @@ def _build(label: Labeller | None, example: Example, tokenizer: LaneTokenizer, o
             parts.train(sequence, [range(len(sequence))])
             sequence.masking = Masking("offsets", trains_all=True)
         _finish(tokenizer, sequence, options)
+        sequence.remarks += _bare_seam(example, variant)
         sequences.append(sequence)
     is_only_encoded = example.shape == "text" and label is None and not options.append_eos
     _fit(tokenizer, sequences, options, cut_as_tokenizer if is_only_encoded else parts.cut)
     return sequences
 
 
+def _well_formed(example: Example) -> Sequence[Variant]:
+    try:
+        return parts.well_formed(example)
+    except RowDropped as dropped:
+        if example.row.get("prompt") and example.shape != "preference":
+            dropped.advice = f"{ADVICE[Goal.KEPT_ROW]} For prompts with no answer, set the option stage to grpo."
+        raise
+
+
+def _prompt(example: Example, tokenizer: LaneTokenizer, options: GenericOptions) -> Draft:
+    variant = prompt_of(example, tokenizer.access.limits)
+    sequence = prompt_alone(tokenizer, variant)
+    if has_automatic(variant, options):
+        parts.encode_whole(tokenizer, sequence, automatic=True)
+    else:
+        sanitizing.encode_chat(tokenizer, sequence, is_prompt=True)
+    _fit(tokenizer, [sequence], options, parts.cut)
+    return sequence
+
+
+def _build_apart(example: Example, tokenizer: LaneTokenizer, options: GenericOptions) -> list[Draft]:
+    if example.shape == "text" or example.chats or options.stage == "grpo":
+        return _build(by_offsets, example, tokenizer, options)
+    sequences = []
+    variants = [variant for variant in _well_formed(example) if isinstance(variant, Pieces)]
+    check_stage(example, options.stage)
+    for variant in variants:
+        _admit(variant)
+        source, target = source_and_target(tokenizer, variant, options)
+        _finish(tokenizer, target, options.model_copy(update={"append_eos": bool(options.append_eos)}))
+        _fit(tokenizer, [source], options, cut_as_tokenizer)
+        _fit(tokenizer, [target], options, cut_as_tokenizer, options.max_target_length)
+        sequences += [source, target]
+    return sequences
+
+
+def _bare_seam(example: Example, variant: Pieces | Chat) -> list[str]:
+    if not isinstance(variant, Pieces) or not any(key.strip().lower() == "instruction" for key in example.row):
+        return []
+    seam = variant.text_of("prompt")[-1:] + variant.text_of("answer")[:1]
+    joined = (
+        "The instruction and its answer are joined with nothing between them. Trainers set them into a prompt format "
+        "first: choose your trainer's recipe, or give the row as `messages`."
+    )
+    return [joined] * (len(seam) == 2 and seam == seam.strip())
+
+
 def _admit(variant: Pieces | Chat) -> None:
     if isinstance(variant, Pieces):
         if not variant.text_of("answer"):
-            raise RowDropped("the answer is empty", "The answer is empty, so there is nothing to train.")
+            raise RowDropped("the answer is empty", "The answer is empty, so there is nothing to train.", advice=_EMPTY)
         return
     replies = [message for message in variant.messages[variant.first_target :] if message.role == "assistant"]
     if not replies:
         roles = listing([quote(role) for role in dict.fromkeys(message.role for message in variant.messages)])
         found = f"Its roles are {roles}" if roles else "It has no messages"
         message = f"The chat has no `assistant` turn to train. {found}. To only encode it, use the recipe plain."
-        raise RowDropped("no assistant turn", message, fixes=standard_roles(variant))
+        raise RowDropped("no assistant turn", message, fixes=standard_roles(variant), advice=_NO_REPLY)
     for reply in replies:
         if not any(map(reply.fields.get, ("content", "tool_calls", *REASONING_KEYS))):
             where = f" `{field_name(reply.content_field)}`" if reply.content_field else ""
-            raise RowDropped("the answer is empty", f"The reply{where} is empty, so there is nothing to train.")
-
-
-def _automatic(variant: Pieces | Chat, options: GenericOptions) -> bool:
-    return not isinstance(variant, Chat) if options.add_special_tokens is None else options.add_special_tokens
-
-
-def _encoded(tokenizer: LaneTokenizer, variant: Pieces | Chat, options: GenericOptions) -> Draft:
-    return parts.encode_whole(tokenizer, parts.start(tokenizer, variant), automatic=_automatic(variant, options))
-
-
-def _by_offsets(tokenizer: LaneTokenizer, variant: Pieces | Chat, options: GenericOptions) -> Draft:
-    sequence = _encoded(tokenizer, variant, options)
-    if isinstance(variant, Chat) and options.mask_source == "generation-tags":
-        sequence.masking = Masking("generation-tags")
-        parts.train(sequence, [sequence.overlapping(*span) for span in tokenizer.locate(variant).generation_spans])
-    else:
-        sequence.masking = Masking("offsets")
-        parts.train(sequence, [reply.with_closer for reply in parts.target_replies(tokenizer, sequence)])
-    return sequence
-
-
-def _by_lengths(tokenizer: LaneTokenizer, variant: Pieces | Chat, options: GenericOptions) -> Draft:
-    sequence = _encoded(tokenizer, variant, options)
-    sequence.masking = Masking("lengths")
-    replies = [reply for reply in sequence.layout.replies if reply.is_target]
-    if isinstance(variant, Chat):
-        renderer = tokenizer.renderer(variant)
-        jobs = [(Job(variant, r.turn, True), Job(variant, r.turn + 1)) for r in replies if r.turn is not None]
-        renderer.prepare(job for pair in jobs for job in pair)
-        # A chat that opens with a reply has no prompt to render.
-        prefixes = [(renderer.text(prompt) if prompt.stop else "", renderer.text(through)) for prompt, through in jobs]
-    else:
-        prefixes = [(sequence.text[: reply.start], sequence.text[: reply.end]) for reply in replies]
-    automatic = len(sequence.inserted)
-    lengths = [[automatic + parts.encoded_length(tokenizer, sequence, text) for text in pair] for pair in prefixes]
-    parts.train(sequence, [range(start, end) for start, end in lengths])
-    return sequence
-
-
-def _by_parts(tokenizer: LaneTokenizer, variant: Pieces | Chat, options: GenericOptions) -> Draft:
-    if isinstance(variant, Chat):
-        sequence, stretches = _message_by_message(tokenizer, variant)
-    else:
-        sequence = parts.start(tokenizer, variant)
-        edges = [
-            0,
-            *(edge for reply in sequence.layout.replies for edge in (reply.start, reply.end)),
-            len(sequence.text),
-        ]
-        stretches = [(start, end, bool(at % 2)) for at, (start, end) in enumerate(pairwise(edges))]
-    sequence.masking = Masking("parts", per_turn=isinstance(variant, Chat))
-    trained = []
-    for index, (start, end, is_answer) in enumerate(stretches):
-        wrapped = options.completion_add_special_tokens if is_answer else index == 0 and _automatic(variant, options)
-        positions = parts.encode_part(tokenizer, sequence, start, end, prefix=wrapped, suffix=wrapped)
-        trained += [positions] * is_answer
-    parts.train(sequence, trained)
-    return sequence
-
-
-def _message_by_message(tokenizer: LaneTokenizer, chat: Chat) -> tuple[Draft, list[tuple[int, int, bool]]]:
-    layouts, dropped, stretches, start = [], [], [], 0
-    for turn, message in enumerate(chat.messages):
-        try:
-            alone = tokenizer.locate(
-                replace(chat, messages=(message,), tools=None if turn else chat.tools, first_target=0)
+            raise RowDropped(
+                "the answer is empty", f"The reply{where} is empty, so there is nothing to train.", advice=_EMPTY
             )
-        except RenderError as error:
-            if error.kind not in ("rejected", "crashed"):
-                raise
-            reason = f"{str(error).rstrip('.')} (the recipe separate gives it message {turn + 1} alone)"
-            raise RenderError(reason, error.kind) from error
-        is_target = message.role == "assistant" and turn >= chat.first_target
-        segments = [s if s.turn is None else s._replace(turn=turn) for s in alone.layout.segments]
-        replies = [reply._replace(turn=turn, is_target=is_target) for reply in alone.layout.replies]
-        layouts.append(replace(alone.layout, segments=tuple(segments), replies=tuple(replies)))
-        dropped += [chunk if chunk.turn is None else chunk._replace(turn=turn) for chunk in alone.dropped]
-        stretches.append((start, start := start + len(alone.layout.text), is_target))
-    return Draft(chat.name, concatenated(layouts), chat=chat, dropped=tuple(dropped)), stretches
-
-
-def _by_marker(tokenizer: LaneTokenizer, variant: Pieces | Chat, options: GenericOptions) -> Draft:
-    if options.response_marker is None:
-        raise InspectorError("The recipe marker needs the option response_marker: the text that precedes each answer.")
-    sequence = _encoded(tokenizer, variant, options)
-    sequence.masking = Masking("marker")
-    response = tokenizer.encode(options.response_marker).ids
-    opened = [at + len(response) for at in parts.find_runs(sequence.ids, response)]
-    closed: list[int] = []
-    if options.instruction_marker is None:
-        opened = opened[-1:]
-        if sequence.chat:
-            sequence.layout = sequence.layout.with_targets(reply.turn for reply in sequence.layout.replies[-1:])
-    elif not (closed := parts.find_runs(sequence.ids, tokenizer.encode(options.instruction_marker).ids)):
-        sequence.amend_masking(missing_marker=options.instruction_marker)
-    if not opened:
-        sequence.amend_masking(missing_marker=options.response_marker)
-    parts.train(sequence, [range(start, next((at for at in closed if at >= start), len(sequence))) for start in opened])
-    return sequence
 
 
 def _finish(tokenizer: LaneTokenizer, sequence: Draft, options: GenericOptions) -> None:
@@ -206,12 +158,16 @@ def _last_token(tokenizer: LaneTokenizer, sequence: Draft) -> int | None:
     return next((token for token in reversed(sequence.ids) if tokenizer.engine.text(token).strip()), None)
 
 
-def _fit(tokenizer: LaneTokenizer, sequences: list[Draft], options: GenericOptions, cut: Cutter) -> None:
-    limit, longest = tokenizer.lane.max_length, max(map(len, sequences))
+def _fit(
+    tokenizer: LaneTokenizer, sequences: list[Draft], options: GenericOptions, cut: Cutter, own_limit: int | None = None
+) -> None:
+    limit, longest = own_limit or tokenizer.lane.max_length, max(map(len, sequences))
     if limit is not None and longest > limit and options.overflow == "drop":
         message = f"The row has {longest:,} tokens, the limit is {limit:,}, and longer rows are dropped."
         raised = higher_limit(sequences, "max_length = {}")
-        raise RowDropped("over the length limit", message, fixes=[raised], sequences=sequences)
+        raise RowDropped(
+            "over the length limit", message, fixes=[raised], sequences=sequences, advice=ADVICE[Goal.HIGHER_LIMIT]
+        )
     if (options.pad_to_length or 0) * len(sequences) > (most := tokenizer.access.limits.padded_tokens):
         raise InspectorError(f"pad_to_length would give this example more than the limit of {most:,} tokens. Lower it.")
     for sequence in sequences:
@@ -234,12 +190,13 @@ def _pad(tokenizer: LaneTokenizer, sequence: Draft, length: int) -> None:
 
 
 RECIPES = [
-    Recipe(name, summary, GenericOptions, partial(_build, label), prepare=partial(_prepare, name), fixes=fixes)
-    for name, label, summary in [
-        ("plain", None, "Encode only; nothing is trained"),
-        ("offsets", _by_offsets, "Encode once; train the tokens that overlap an answer"),
-        ("joint", _by_lengths, "Encode once; mask as many ids as the prompt has alone"),
-        ("separate", _by_parts, "Encode each part alone and join the ids"),
-        ("marker", _by_marker, "Train what follows a marker's ids"),
+    Recipe(name, summary, GenericOptions, build, prepare=partial(_prepare, name), fixes=fixes, advice=ADVICE)
+    for name, build, summary in [
+        ("plain", partial(_build, None), "Encode only; nothing is trained"),
+        ("offsets", partial(_build, by_offsets), "Encode once; train the tokens that overlap an answer"),
+        ("joint", partial(_build, by_lengths), "Encode once; mask as many ids as the prompt has alone"),
+        ("separate", partial(_build, by_parts), "Encode each part alone and join the ids"),
+        ("marker", partial(_build, by_marker), "Train what follows a marker's ids"),
+        ("seq2seq", partial(_build_apart), "For an encoder-decoder: the prompt and the answer are two sequences"),
     ]
 ]

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from inspector.core.fix import Fix, Goal
 from inspector.core.sequence import TokenSequence
+from inspector.recipes.advice import IN_A_SCRIPT
 from inspector.recipes.generic.options import RECIPE_OF_OPTION
 from inspector.templates.lane_tokenizer import LaneTokenizer
 
@@ -20,6 +21,27 @@ _TRAIN_END_TOKEN = "\nlabels[-1] = input_ids[-1]  # the tokenizer's own end toke
 _SEPARATE_CODE = """prompt_ids = tokenizer(prompt, add_special_tokens={automatic}).input_ids
 answer_ids = tokenizer(answer, add_special_tokens=False).input_ids
 input_ids, labels = prompt_ids + answer_ids, [-100] * len(prompt_ids) + answer_ids"""
+
+ADVICE = {
+    **IN_A_SCRIPT,
+    Goal.EXACT_MASK: "Encode the whole text once with `return_offsets_mapping=True`, and train the tokens whose "
+    "offsets overlap an answer.",
+    Goal.ONE_ENCODING: "Render and encode the whole row once, and find its parts by `return_offsets_mapping=True`.",
+    Goal.NO_EXTRA_TOKEN: "Pass `add_special_tokens=False` for text that has its start and end tokens already, and for "
+    "every part after the first.",
+    Goal.START_TOKEN: "Encode plain text with `add_special_tokens=True`, or begin the template with `{{ bos_token }}`.",
+    Goal.END_TOKEN: "Append `tokenizer.eos_token_id` to the ids and the labels, or end each reply with it in the "
+    "template.",
+    Goal.TRAINED_END_TOKEN: "Give the token that ends each answer its own id as its label, and not -100.",
+    Goal.PADDING_BY_POSITION: "Pad with DataCollatorForSeq2Seq, which masks by position, or set `tokenizer.pad_token` "
+    "to a token other than the end token.",
+    Goal.HIGHER_LIMIT: "Raise max_length, or shorten the row.",
+    Goal.WHOLE_PROMPT: "Raise max_length, or shorten the prompt's text before you render it.",
+    Goal.WHOLE_DOCUMENTS: "Pack whole rows only, and pad the rest of each sequence.",
+    Goal.SEPARATE_DOCUMENTS: "Start `position_ids` at 0 for each document and pass no `attention_mask`, as "
+    'DataCollatorWithFlattening does, with attn_implementation="flash_attention_2".',
+    Goal.KEPT_ROW: "Give every row its prompt and its answer as text or as messages, and filter out the others.",
+}
 
 
 def fixes(goal: Goal, tokenizer: LaneTokenizer, sequence: TokenSequence | None) -> Iterator[Fix]:

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from inspector.core.case import Settings, TokenText
+from inspector.recipes.trainer_rows import Stage
 
 
 class GenericOptions(Settings):
@@ -18,9 +19,10 @@ class GenericOptions(Settings):
     completion_add_special_tokens: bool = Field(False, description="For `separate`")
     response_marker: TokenText | None = Field(None, description="For `marker`")
     instruction_marker: TokenText | None = Field(None, description="For `marker`")
-    stage: Literal["sft", "dpo", "reward", "rm"] | None = Field(
-        None, description="A reward model's rows have no labels"
+    max_target_length: Annotated[int, Field(gt=0)] | None = Field(
+        None, description="For `seq2seq`: the answer's limit. Default: max_length"
     )
+    stage: Stage | None = Field(None, description="A reward model's rows have no labels; grpo builds only the prompt")
     loss_shifts_labels: bool = Field(True, description="For given ids: the loss shifts the labels itself")
     reencode: bool = Field(False, description="For given ids: they will be decoded and encoded again")
 
@@ -28,6 +30,7 @@ class GenericOptions(Settings):
 RECIPE_OF_OPTION = {
     "mask_source": "offsets",
     "completion_add_special_tokens": "separate",
+    "max_target_length": "seq2seq",
     "response_marker": "marker",
     "instruction_marker": "marker",
 }

@@ -26,7 +26,7 @@ def cut_as_tokenizer(sequence: Draft, limit: int | None, side: Literal["right", 
         parts.cut(sequence, limit, side)
         return
     room, seam = limit - len(sequence.inserted), sequence.layout.segments[0].end
-    is_pair, texts = len(sequence.layout.segments) == 2, sequence.text_positions
+    is_pair, texts = sequence.layout.segments[-1].role == "pair", sequence.text_positions
     first = [at for at in texts if not is_pair or sequence.starts[at] < seam]
     shorter, longer = sorted([first, [*texts[len(first) :]]], key=len)
     share = min(len(shorter), room // 2)

@@ -6,9 +6,10 @@ from dataclasses import replace
 from functools import partial
 
 from inspector.core.batch import Remark
+from inspector.core.case import validate
 from inspector.core.example import Example
+from inspector.core.fix import Fix
 from inspector.core.printable import count, listing, quote
-from inspector.core.sequence import TokenSequence as TokenSequence
 from inspector.recipes.common_fixes import option
 from inspector.recipes.draft import Draft
 from inspector.recipes.llama_factory import config
@@ -18,10 +19,12 @@ from inspector.recipes.llama_factory.entries import (
     assumed_entry,
     entry_for,
     named_columns,
+    quota,
     with_data_entry,
     with_row_entry,
 )
-from inspector.recipes.llama_factory.fixes import fixes
+from inspector.recipes.llama_factory.fixes import ADVICE, column_advice, fixes
+from inspector.recipes.llama_factory.ignored import without_effect
 from inspector.recipes.llama_factory.matching import matching_formats
 from inspector.recipes.llama_factory.options import DEFAULT_CUTOFF, PAIR_STAGES, TRAINER, LlamaFactoryOptions
 from inspector.recipes.llama_factory.preparation import chosen_format, fixed_tokenizer, format_remarks
@@ -30,6 +33,8 @@ from inspector.recipes.recipe import DatasetInfo, FileLoader, Prepared, Recipe, 
 from inspector.recipes.trainer_rows import crash, row_of
 from inspector.templates.lane_tokenizer import LaneTokenizer
 
+NULLS = {"enable_thinking": "auto"}
+"""How a lane spells a null that is not the same as leaving the option out."""
 _NEWEST = "0.9.5"
 
 
@@ -47,6 +52,12 @@ def _left_out(version: str, row: Row, tokenizer: LaneTokenizer, options: LlamaFa
         yield "Packing is not modelled: this is the row before it is joined with others, cut one token earlier."
     if stage != "sft" and (options.train_on_prompt or options.mask_history):
         yield f"{TRAINER} does not start with train_on_prompt or mask_history in the stage {stage}. Turn it off."
+    if (taken := quota(tokenizer.lane.options)) and taken.is_random:
+        yield (
+            f"{TRAINER} draws {count(taken.rows, 'row')} at random, and repeats some if the data has fewer. An audit "
+            "takes the first ones, each once."
+        )
+    yield from without_effect(row, entry, options)
     if stage == "pt":
         yield "The stage pt packs rows unless packing is false. This is the row without packing."
     read = ("prompt", "query", "history") if entry.formatting == "alpaca" else ()
@@ -80,11 +91,12 @@ def _build(version: str, example: Example, tokenizer: LaneTokenizer, options: Ll
         raise RowDropped("the wrong number of answers", message)
     if not entry.ranking:
         _check_kto_tag(row, entry, stage)
-    drafts = [stages.supervised(dialogue)] if stage == "sft" else stages.last_replies(dialogue)
-    if row.get(column := entry.columns.get("system", "")) and all(p.field != (column,) for p in dialogue.system):
-        ignored = f"The conversation opens with a system message, so {TRAINER} ignores the column {quote(column)}."
-        drafts[0].remarks.append(ignored)
-    return drafts
+    return [stages.supervised(dialogue)] if stage == "sft" else stages.last_replies(dialogue)
+
+
+def _column_advice(column: str, example: Example, tokenizer: LaneTokenizer) -> tuple[str, list[Fix]]:
+    options = validate(LlamaFactoryOptions, tokenizer.lane.options, "option")
+    return column_advice(column, _entry_and_stage(example.row, tokenizer, options)[0])
 
 
 def _check_kto_tag(row: Row, entry: Entry, stage: str) -> None:
@@ -97,7 +109,9 @@ def _check_kto_tag(row: Row, entry: Entry, stage: str) -> None:
         raise RowDropped("a KTO tag outside the stage kto", message, fixes=[change])
     if stage == "kto" and not is_tagged:
         message = f"The stage kto needs true or false in the column mapped to kto_tag, so {TRAINER} skips the row."
-        raise RowDropped("no KTO tag", message)
+        raise RowDropped(
+            "no KTO tag", message, advice="Map a column of true and false to kto_tag in dataset_info.json."
+        )
 
 
 def _check_entry(row: Row, entry: Entry, stage: str) -> None:
@@ -136,10 +150,14 @@ RECIPES = [
         "cutoff_len",
         partial(_prepare, version),
         fixes,
+        ADVICE,
+        column_advice=_column_advice,
+        limit_line="cutoff_len: {}",
         decided_by=_decided_by,
         named_columns=named_columns,
         usual_options=_usual_options,
         lowest_limit=lowest_limit,
+        quota=quota,
         when_empty=when_empty,
         dataset_info=DatasetInfo(with_data_entry, with_row_entry),
         file_loader=FileLoader(keeps_mixed_types=False, reads_every_split=True),

@@ -11,7 +11,7 @@ from inspector.core.case import Lane, validate
 from inspector.core.errors import InspectorError, unknown_name
 from inspector.core.files import parse_json, read_bytes
 from inspector.recipes.llama_factory.options import LlamaFactoryOptions
-from inspector.recipes.recipe import Row
+from inspector.recipes.recipe import Quota, Row
 
 DEFAULT_COLUMNS = {"prompt": "instruction", "query": "input", "response": "output", "messages": "conversations"}
 DEFAULT_TAGS = {
@@ -70,6 +70,15 @@ def named_columns(options: Mapping[str, Any]) -> dict[str, str]:
     columns = entry.get("columns") if isinstance(entry, dict) else None
     mapped = columns.items() if isinstance(columns, dict) else ()
     return {str(own): DEFAULT_COLUMNS.get(key) or str(key) for key, own in mapped}
+
+
+def quota(options: Mapping[str, Any]) -> Quota | None:
+    """The entry's rows are drawn first, and the config then keeps the first of those."""
+    entry, first = options.get("dataset_info"), options.get("max_samples")
+    drawn = entry.get("num_samples") if isinstance(entry, dict) else None
+    if not isinstance(drawn, int) or drawn < 0:
+        return Quota(int(first), "max_samples") if first else None
+    return Quota(int(first), "max_samples", True) if first and first < drawn else Quota(drawn, "num_samples", True)
 
 
 def _usual_formatting(row: Row) -> str:

@@ -1,6 +1,6 @@
 """LLaMA-Factory's settings that bear on ids and labels, under its own names."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import Field, JsonValue
 
@@ -19,7 +19,9 @@ class LlamaFactoryOptions(Settings):
     )
     train_on_prompt: bool = Field(False, description="Train the prompts too")
     mask_history: bool = Field(False, description="Train only the last reply")
-    enable_thinking: bool = Field(True, description="Off: reasoning is removed, and the empty block is not trained")
+    enable_thinking: bool | Literal["auto"] | None = Field(
+        True, description="false removes reasoning, and does not train the empty block. auto (null) keeps reasoning"
+    )
     preserve_thinking: bool = Field(False, description="Keep the reasoning of earlier turns")
     default_system: str | None = Field(None, description="Replaces the format's default system prompt")
     tool_format: str | None = Field(None, description="Replaces the format's way of writing tools and calls")
@@ -32,4 +34,13 @@ class LlamaFactoryOptions(Settings):
     formatting: Literal["alpaca", "sharegpt", "openai"] | None = Field(
         None, description="With no dataset_info. Default: by the row's columns"
     )
+    max_samples: Annotated[int, Field(gt=0)] | None = Field(None, description="Only this many first rows are trained")
     not_modelled: NotModelled = Field([])
+
+    @property
+    def trains_empty_thought(self) -> bool:
+        return self.enable_thinking is True
+
+    @property
+    def removes_thoughts(self) -> bool:
+        return self.enable_thinking is False

@@ -48,7 +48,7 @@ class Stages:
         options = self.options
         forgets = options.mask_history and not self.format.preserve_thinking
         turns = [*dialogue.prompt, *dialogue.answers]
-        turns = self._without_thoughts(turns, earlier=forgets or not options.enable_thinking)
+        turns = self._without_thoughts(turns, earlier=forgets or options.removes_thoughts)
         thoughts = [None if forgets else self._thought_side(turn) for turn in turns[1:-1:2]]
         writer = Writer(self.tokenizer, self.format)
         sequence, exchanges = writer.write("main", dialogue, turns, [*thoughts, self._thought_side(turns[-1])])
@@ -77,7 +77,7 @@ class Stages:
         for name, answer in zip(names, dialogue.answers, strict=False):
             turns = self._without_thoughts([*dialogue.prompt, answer], earlier=not self.format.preserve_thinking)
             thought = self._thought_side(turns[-1])
-            if not self.options.enable_thinking:
+            if not self.options.trains_empty_thought:
                 thought = prompt_thought = prompt_thought if sides else thought
             thoughts = [*[None] * (len(turns) // 2 - 1), thought]
             sequence, exchanges = Writer(self.tokenizer, self.format).write(name, dialogue, turns, thoughts)
@@ -119,13 +119,13 @@ class Stages:
     def _thought_side(self, answer: Converted) -> str | None:
         if self.format.kind != "reasoning" or any(word.strip() in answer.text for word in self.format.thought_words):
             return None
-        return "target" if self.options.enable_thinking else "source"
+        return "target" if self.options.trains_empty_thought else "source"
 
     def _without_thoughts(self, turns: list[Converted], *, earlier: bool) -> list[Converted]:
         if self.format.kind != "reasoning":
             return turns
         stripped = {*range(1, len(turns) - 2, 2)} if earlier else set()
-        if not self.options.enable_thinking:
+        if self.options.removes_thoughts:
             stripped.add(len(turns) - 1)
         return [self._without_thought(turn) if at in stripped else turn for at, turn in enumerate(turns)]
 

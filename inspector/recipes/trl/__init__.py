@@ -1,4 +1,4 @@
-"""TRL's SFT, DPO and reward trainers."""
+"""TRL's SFT, DPO, reward and GRPO trainers."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -14,7 +14,7 @@ from inspector.recipes.common_fixes import option, without_automatic
 from inspector.recipes.draft import Draft
 from inspector.recipes.recipe import FileLoader, Prepared, Recipe, Row
 from inspector.recipes.trainer_rows import row_of, text_column
-from inspector.recipes.trl import config, pairs, supervised
+from inspector.recipes.trl import advice, config, online, pairs, supervised
 from inspector.recipes.trl.old_collator import pad_with_eos
 from inspector.recipes.trl.options import UPDATE, OldTrlOptions, TrlOptions
 from inspector.recipes.trl.rows import DEFAULT_MAX_LENGTH, Run, is_conversational, usual_stage
@@ -31,20 +31,20 @@ def _prepare(release: tuple[int, ...], example: Example, tokenizer: LaneTokenize
     run = Run(example, tokenizer, options, release)
     if run.stage != "sft":
         unread = (name for name in _SFT_ONLY if getattr(options, name, None))
-        return Prepared(tokenizer, [f"{name} has no effect here: only the stage sft reads it." for name in unread])
-    if getattr(options, "response_template", None):
-        return pad_with_eos(tokenizer)
+        prepared = Prepared(tokenizer, [f"{name} has no effect here: only the stage sft reads it." for name in unread])
+    else:
+        prepared = pad_with_eos(tokenizer) if run.has_own_collator else Prepared(tokenizer)
     is_saved = options.eos_token is not None and not run.is_old
-    return Prepared(tokenizer, adds_stop_ids=[cast(int, tokenizer.engine.eos_id)] * is_saved)
+    return prepared._replace(adds_stop_ids=[cast(int, tokenizer.engine.eos_id)] * is_saved, limit=run.limit_setting)
 
 
 def _build(release: tuple[int, ...], example: Example, tokenizer: LaneTokenizer, options: TrlOptions) -> list[Draft]:
     row_of(example)
     run = Run(example, tokenizer, options, release)
-    if run.stage == "sft":
-        return [supervised.build(run)]
+    if run.stage in ("sft", "grpo"):
+        return [supervised.build(run) if run.stage == "sft" else online.grpo(run)]
     drafts = pairs.dpo(run) if run.stage == "dpo" else pairs.reward(run)
-    drafts[0].remarks += pairs.unread_columns(run, run.stage)
+    drafts[0].remarks += pairs.unread_prompt(run)
     return drafts
 
 
@@ -76,6 +76,9 @@ def _release(version: str, options: type[TrlOptions], summary: str) -> Recipe:
         DEFAULT_MAX_LENGTH,
         prepare=partial(_prepare, release),
         fixes=_fixes,
+        advice=advice.OLD if release < (1,) else advice.COUNTS_PROMPT if release < (1, 14, 2) else advice.CURRENT,
+        column_advice=advice.for_column,
+        limit_line="SFTConfig(max_length={})",
         decided_by=_decided_by,
         named_columns=text_column,
         file_loader=FileLoader(stops_on_null=("chat_template_kwargs",)),

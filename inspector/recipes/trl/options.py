@@ -26,7 +26,7 @@ class TrlOptions(Settings):
 class OldTrlOptions(TrlOptions):
     response_template: TokenText | None = Field(None, description="For `DataCollatorForCompletionOnlyLM`")
     instruction_template: TokenText | None = Field(None, description="For `DataCollatorForCompletionOnlyLM`")
-    max_prompt_length: Annotated[int, Field(gt=0)] = Field(512, description="DPO keeps this much of the prompt's end")
+    max_prompt_length: Annotated[int, Field(gt=0)] = Field(512, description="DPO and GRPO keep this much of its end")
     max_completion_length: Annotated[int, Field(gt=0)] | None = Field(None, description="DPO's limit for an answer")
 
 

@@ -1,21 +1,26 @@
 """`DPOTrainer` and `RewardTrainer`."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
-from inspector.core.batch import Remark
+from inspector.core.batch import Unread
 from inspector.core.example import Chat, Piece, Pieces
+from inspector.core.fields import strings
 from inspector.core.overlap import shared_prefix
-from inspector.core.printable import count
+from inspector.core.printable import count, quote
 from inspector.core.rendering import Job
+from inspector.core.row_fixes import in_standard_shape
 from inspector.core.sequence import Masking
 from inspector.recipes import parts
 from inspector.recipes.common_fixes import higher_limit, option
 from inspector.recipes.draft import Draft
 from inspector.recipes.recipe import RowDropped
 from inspector.recipes.trainer_rows import SIDES, crash
-from inspector.recipes.trl.options import OldTrlOptions
+from inspector.recipes.trl.options import UPDATE, OldTrlOptions
 from inspector.recipes.trl.rows import Run, is_conversational
 from inspector.templates.lane_tokenizer import LaneTokenizer
+
+_RAISE = "Raise max_length, or shorten the pair."
 
 
 def dpo(run: Run) -> list[Draft]:
@@ -34,7 +39,7 @@ def dpo(run: Run) -> list[Draft]:
     if first >= run.limit and run.options.truncation_mode != "keep_end":
         message = f"The prompt has {count(first, 'token')} and max_length is {run.limit:,}, so TRL removes the pair."
         fixes = [higher_limit(sequences, "DPOConfig(max_length={})")]
-        raise RowDropped("the prompt fills the length limit", message, fixes=fixes, sequences=sequences)
+        raise RowDropped("the prompt fills the length limit", message, fixes=fixes, sequences=sequences, advice=_RAISE)
     return sequences
 
 
@@ -48,7 +53,7 @@ def reward(run: Run) -> list[Draft]:
         evidence = f"The {longest.name} side has {count(len(longest), 'token')} and max_length is {run.limit:,}."
         message = f"{evidence} TRL's reward trainer removes such a pair."
         fixes = [higher_limit(sequences, "RewardConfig(max_length={})")]
-        raise RowDropped("over the length limit", message, fixes=fixes, sequences=sequences)
+        raise RowDropped("over the length limit", message, fixes=fixes, sequences=sequences, advice=_RAISE)
     return sequences
 
 
@@ -66,11 +71,23 @@ def put_prompt_first(tokenizer: LaneTokenizer, sequence: Draft, text: str, *, au
     sequence.inserted = prompt.inserted | {at: origin for at, origin in sequence.inserted.items() if at >= size}
 
 
-def unread_columns(run: Run, stage: str) -> list[Remark]:
-    unread = [key for key in ("instruction", "input", "question", "messages") if run.row.get(key)]
-    if not unread or _has_prompt(run, stage == "dpo"):
-        return []
-    return [f"TRL does not read `{unread[0]}`: a pair's prompt must be in `prompt`, or open both answers."]
+def unread_prompt(run: Run) -> Iterator[Unread]:
+    if run.is_old and run.stage != "dpo" and run.row.get("prompt"):
+        message = "This release's reward trainer never reads `prompt`, so the model scores each answer without it."
+        advice = "Open both `chosen` and `rejected` with the prompt and remove its column, or update TRL."
+        yield Unread("the column prompt is not read", message, advice, (UPDATE,))
+    if _has_prompt(run, run.stage == "dpo"):
+        return
+    answers = "".join(text for _, text in strings(run.row["chosen"]))
+    for column in ("instruction", "input", "question", "messages", "conversations"):
+        texts = [text for path, text in strings(run.row.get(column)) if path[-1:] not in (("role",), ("from",))]
+        if texts and texts[0].strip() not in answers:
+            message = (
+                f"TRL does not read the column `{column}` of a pair, so the model never sees {quote(texts[0], 60)}."
+            )
+            advice = "Put the pair's prompt in `prompt`, or open both answers with it."
+            yield Unread(f"the column {column} is not read", message, advice, tuple(in_standard_shape(run.example)))
+            return
 
 
 def _has_prompt(run: Run, extracts_prompt: bool) -> bool:
@@ -83,7 +100,9 @@ def _variants(run: Run, *, extracts_prompt: bool) -> list[Pieces] | list[Chat]:
     if all(row.get(side) is None for side in SIDES):
         evidence = "The stage needs `chosen` and `rejected`, and the row has neither."
         sft = option("train with SFT", "SFTTrainer(...)", stage="sft")
-        raise crash("TRL", "a single answer in a preference stage", evidence, [sft])
+        raise crash(
+            "TRL", "a single answer in a preference stage", evidence, [sft], "Train single answers with SFTTrainer."
+        )
     run.require(*SIDES)
     has_prompt = _has_prompt(run, extracts_prompt)
     if is_conversational({key: row.get(key) for key in ("prompt", "chosen")}):
@@ -154,5 +173,4 @@ def _old_reward(run: Run, variant: Pieces | Chat) -> Draft:
     sequence = parts.start(run.tokenizer, variant)
     if "prompt" in run.row:
         sequence = Draft(variant.name, sequence.layout.sliced(_old_seam(run, sequence), len(sequence.text)))
-        sequence.remarks.append("This release's reward trainer never reads `prompt`: it scores the answers alone.")
     return parts.encode_whole(run.tokenizer, sequence, automatic=True)

@@ -3,16 +3,17 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import cast
 
 from inspector.core.example import Chat, Example, Message, Piece, Pieces
 from inspector.core.fields import field_name, kind_of
 from inspector.core.rendering import Job
 from inspector.core.row_fixes import in_standard_shape
-from inspector.recipes import parts
+from inspector.recipes import parts, sanitizing
 from inspector.recipes.draft import Draft
-from inspector.recipes.recipe import Row, RowDropped
+from inspector.recipes.recipe import Limit, Row, RowDropped
 from inspector.recipes.trainer_rows import crash, its_keys, json_at, text_at
-from inspector.recipes.trl.options import TrlOptions
+from inspector.recipes.trl.options import OldTrlOptions, TrlOptions
 from inspector.recipes.trl.swaps import Swap, swap_for
 from inspector.templates.lane_tokenizer import LaneTokenizer
 
@@ -52,7 +53,20 @@ class Run:
 
     @property
     def limit(self) -> int:
-        return self.tokenizer.lane.max_length or DEFAULT_MAX_LENGTH
+        is_of_prompt = self.stage == "grpo" and isinstance(self.options, OldTrlOptions)
+        usual = cast(OldTrlOptions, self.options).max_prompt_length if is_of_prompt else DEFAULT_MAX_LENGTH
+        return self.tokenizer.lane.max_length or usual
+
+    @property
+    def limit_setting(self) -> Limit:
+        if self.stage == "grpo":
+            return Limit(self.limit if self.is_old else None, "max_prompt_length", "GRPOConfig(max_prompt_length={})")
+        config = {"sft": "SFTConfig", "dpo": "DPOConfig"}.get(self.stage, "RewardConfig")
+        return Limit(self.limit, "max_length", f"{config}(max_length={{}})")
+
+    @property
+    def has_own_collator(self) -> bool:
+        return isinstance(self.options, OldTrlOptions) and bool(self.options.response_template)
 
     @property
     def is_old(self) -> bool:
@@ -88,7 +102,10 @@ class Run:
     def require(self, *columns: str) -> None:
         for column in columns:
             if self.row.get(column) is None:
-                raise self.crash(f"no `{column}`", f"`{column}` is missing or null. {its_keys(self.row)}")
+                evidence = f"`{column}` is missing or null. {its_keys(self.row)}"
+                advice = f"Give every row a `{column}`, or filter out those that have none."
+                advice += " For prompts with no answer, set the option stage to grpo." * (column == "completion")
+                raise crash("TRL", f"no `{column}`", evidence, in_standard_shape(self.example), advice)
 
     def piece(self, column: str, role: str) -> Piece:
         self.require(column)
@@ -134,12 +151,18 @@ class Run:
 
     def encoded(self, variant: Pieces | Chat) -> Draft:
         sequence = parts.start(self.tokenizer, variant, self.template)
-        return parts.encode_whole(self.tokenizer, sequence, automatic=isinstance(variant, Pieces))
+        if isinstance(variant, Pieces) or self.is_old:
+            return parts.encode_whole(self.tokenizer, sequence, automatic=isinstance(variant, Pieces))
+        has_mask = self.stage == "sft" and self.options.assistant_only_loss
+        return sanitizing.encode_chat(self.tokenizer, sequence, has_mask=has_mask)
 
     def prompt(self, variant: Pieces | Chat) -> tuple[str, list[int]]:
         """The prompt alone, as text and as ids."""
         if isinstance(variant, Pieces):
             text = variant.text_of("prompt")
+        elif not self.is_old and sanitizing.is_on(self.tokenizer, variant):
+            text, encoded = sanitizing.encoding(self.tokenizer, Job(variant, variant.first_target, True))
+            return text, encoded.ids
         else:
             text = self.tokenizer.render(Job(variant, variant.first_target, not self.is_old), self.template)
         return text, parts.encoded_ids(self.tokenizer, text, automatic=isinstance(variant, Pieces))

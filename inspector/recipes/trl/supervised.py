@@ -1,9 +1,8 @@
 """`SFTTrainer`."""
 
-from inspector.core.batch import IgnoredSetting
 from inspector.core.example import Chat, Pieces
 from inspector.core.overlap import shared_prefix
-from inspector.core.printable import count, listing
+from inspector.core.printable import count
 from inspector.core.row_fixes import in_standard_shape
 from inspector.core.sequence import IGNORED, Masking
 from inspector.recipes import parts
@@ -11,6 +10,7 @@ from inspector.recipes.common_fixes import higher_limit, option
 from inspector.recipes.draft import Draft
 from inspector.recipes.recipe import RowDropped
 from inspector.recipes.trainer_rows import crash, its_keys
+from inspector.recipes.trl import ignored
 from inspector.recipes.trl.assistant_mask import assistant_tokens
 from inspector.recipes.trl.old_collator import collate
 from inspector.recipes.trl.options import UPDATE, OldTrlOptions
@@ -36,9 +36,11 @@ def build(run: Run) -> Draft:
             sequence.masking = Masking("lengths")
     elif sequence.masking.trains_all or "prompt" in run.row:
         sequence.layout = sequence.layout.with_targets(reply.turn for reply in sequence.layout.replies)
-    if run.is_old and not sequence.masking.trains_all:
-        _discard_masks(run, sequence)
+    if discarded := None if sequence.masking.trains_all else ignored.discarded_mask(run):
+        parts.train(sequence, [range(len(sequence))])
+        sequence.masking = Masking("offsets", trains_all=True)
     _fit(run, sequence)
+    sequence.remarks += [discarded] if discarded else ignored.passed_over(run, sequence)
     if isinstance(options, OldTrlOptions) and options.response_template:
         collate(run.tokenizer, sequence, options.response_template, options.instruction_template)
     return sequence
@@ -85,42 +87,24 @@ def _keep_only(sequence: Draft, stretches: list[range]) -> None:
         sequence.labels[stretch.start : stretch.stop] = before[stretch.start : stretch.stop]
 
 
-def _discard_masks(run: Run, sequence: Draft) -> None:
-    """For packing and for Liger's kernels, the old release keeps only the column `input_ids`."""
-    causes = [name for name in ("packing", "use_liger_kernel") if getattr(run.options, name)]
-    if not causes or getattr(run.options, "response_template", None):
-        return
-    name = "completion_only_loss" if "prompt" in run.row else "assistant_only_loss"
-    message = (
-        f"With {listing(causes)}, TRL 0.19.1 throws away the mask that {name} builds. The model is trained on the "
-        "prompt as well as on the answer."
-    )
-    code = f"SFTConfig({', '.join(f'{cause}=False' for cause in causes)})"
-    fixes = (option(f"turn {listing(causes)} off", code, **dict.fromkeys(causes)), UPDATE)
-    advice = f"Turn {listing(causes)} off, or update TRL."
-    sequence.remarks.append(IgnoredSetting(name, message, advice, changes_mask=True, fixes=fixes))
-    parts.train(sequence, [range(len(sequence))])
-    sequence.masking = Masking("offsets", trains_all=True)
-
-
 def _fit(run: Run, sequence: Draft) -> None:
     options = run.options
     if options.packing:
         sequence.remarks.append("Packing is not modelled: this is the row before it is joined with others.")
         parts.cut(sequence, run.limit if options.packing_strategy in ("bfd", "ffd") else None)
         return
-    if run.is_old and options.truncation_mode:
-        sequence.remarks.append("truncation_mode has no effect: this release's SFTTrainer always keeps the start.")
     parts.cut(sequence, run.limit, "left" if options.truncation_mode == "keep_end" and not run.is_old else "right")
     if run.is_old or sequence.trained_count:
         return
     if any(label != IGNORED for label in sequence.labels or []):
         evidence = f"The row has {count(len(sequence), 'token')}, and max_length {run.limit:,} cuts off every label."
         cause, fix = "all labels are cut off", higher_limit([sequence], "SFTConfig(max_length={})")
+        advice = "Raise max_length, or shorten the prompt."
     else:
         evidence = f"The mask for the prompt covers all of the row's {count(len(sequence), 'token')}."
         if not run.compares_ids:
             evidence += " This release counts the ids of the prompt alone, and the whole row has no more than that."
         cause, fix = "every label is masked", UPDATE
+        advice = "Give the row an answer in `completion`, or drop it."
     message = f"{evidence} TRL removes a row with no label."
-    raise RowDropped(cause, message, fixes=[fix], sequences=[sequence])
+    raise RowDropped(cause, message, fixes=[fix], sequences=[sequence], advice=advice)

@@ -6,21 +6,25 @@ from dataclasses import replace
 
 from inspector.core.errors import InspectorError
 from inspector.core.example import Example
+from inspector.core.fix import Goal
 from inspector.core.layout import Reply
 from inspector.core.printable import count, quote
 from inspector.core.sequence import IGNORED, Masking
-from inspector.core.sequence import TokenSequence as TokenSequence
 from inspector.recipes import parts
 from inspector.recipes.common_fixes import as_exchange, higher_limit
 from inspector.recipes.draft import Draft
 from inspector.recipes.recipe import FileLoader, Prepared, Recipe, RowDropped
 from inspector.recipes.trainer_rows import crash, text_column
+from inspector.recipes.unmodelled import Trainer
 from inspector.recipes.unsloth.detection import template_markers
-from inspector.recipes.unsloth.fixes import fixes, other_markers, without_leading_space
+from inspector.recipes.unsloth.fixes import ADVICE, column_advice, fixes, other_markers, without_leading_space
 from inspector.recipes.unsloth.markers import Matcher, matcher
 from inspector.recipes.unsloth.options import DEFAULT_MAX_LENGTH, TRAINER, UnslothOptions
 from inspector.recipes.unsloth.rows import encoded
 from inspector.templates.lane_tokenizer import LaneTokenizer
+
+# The model's limit caps the trainer's.
+_LIMIT_LINE = "FastLanguageModel.from_pretrained(model, max_seq_length={0})\nSFTConfig(max_length={0})"
 
 
 def _build(example: Example, tokenizer: LaneTokenizer, options: UnslothOptions) -> list[Draft]:
@@ -46,13 +50,15 @@ def _build(example: Example, tokenizer: LaneTokenizer, options: UnslothOptions) 
         return [sequence]
     if had_labels:
         evidence = f"The row has {count(len(sequence), 'token')}, and the limit of {limit:,} cuts off every reply."
-        cause, fixes = "all labels are cut off", [higher_limit([sequence], "max_seq_length = {}")]
+        cause, fixes = "all labels are cut off", [higher_limit([sequence], _LIMIT_LINE)]
+        advice = ADVICE[Goal.HIGHER_LIMIT]
     else:
         cause, evidence = _why_no_label(sequence, found, response)
         fixes = [*other_markers(tokenizer, response), *without_leading_space(sequence)]
         fixes += as_exchange(example) if sequence.chat is None else []
+        advice = ADVICE[Goal.EXACT_MASK]
     message = f"{evidence} Unsloth removes a row with no label, and stops with an error if none is left."
-    raise RowDropped(cause, message, fixes=fixes, sequences=[sequence])
+    raise RowDropped(cause, message, fixes=fixes, sequences=[sequence], advice=advice)
 
 
 def _markers(tokenizer: LaneTokenizer, options: UnslothOptions) -> tuple[str, str]:
@@ -61,8 +67,8 @@ def _markers(tokenizer: LaneTokenizer, options: UnslothOptions) -> tuple[str, st
     if options.instruction_part or options.response_part:
         raise InspectorError("Unsloth takes both instruction_part and response_part, or neither. Give the other too.")
     if (found := template_markers(tokenizer)) is None:
-        evidence = "No markers are given, and no chat template shows them. Set instruction_part and response_part."
-        raise crash(TRAINER, "no markers", evidence)
+        evidence = "No markers are given, and no chat template shows them."
+        raise crash(TRAINER, "no markers", evidence, advice=ADVICE[Goal.EXACT_MASK])
     return found
 
 
@@ -116,6 +122,10 @@ def _why_no_label(sequence: Draft, found: Matcher, response: str) -> tuple[str, 
     return "the response marker's ids change in context", f"{evidence}: beside its neighbours, {fused} is {ids}."
 
 
+# It formats and masks rows in a way of its own.
+COMMAND_LINE = Trainer(
+    "Unsloth's command line", r"unsloth|unsloth-cli\.py", "training.train_on_completions", "unsloth train --config {}"
+)
 RECIPES = [
     Recipe(
         "unsloth",
@@ -128,6 +138,9 @@ RECIPES = [
         "max_seq_length",
         _prepare,
         fixes,
+        ADVICE,
+        column_advice=column_advice,
+        limit_line=_LIMIT_LINE,
         named_columns=text_column,
         file_loader=FileLoader(),
         when_empty="Unsloth then stops with an error that all labels are masked.",

@@ -2,12 +2,43 @@
 
 from collections.abc import Iterator
 
+from inspector.core.example import Example
 from inspector.core.fix import Fix, Goal
+from inspector.core.row_fixes import in_standard_shape
 from inspector.core.sequence import TokenSequence
+from inspector.recipes.advice import IN_A_SCRIPT
 from inspector.recipes.common_fixes import option
 from inspector.recipes.draft import Draft
 from inspector.recipes.unsloth.detection import template_markers
 from inspector.templates.lane_tokenizer import LaneTokenizer
+
+_MARKERS = (
+    "Give train_on_responses_only the instruction_part and response_part that stand before each user turn and each "
+    "reply, exactly as the rendered text has them."
+)
+_HIGHER = "Raise max_seq_length in from_pretrained, and max_length in SFTConfig."
+ADVICE = {
+    **IN_A_SCRIPT,
+    **dict.fromkeys((Goal.EXACT_MASK, Goal.TRAINED_END_TOKEN), _MARKERS),
+    **dict.fromkeys((Goal.HIGHER_LIMIT, Goal.WHOLE_PROMPT), _HIGHER),
+    **dict.fromkeys((Goal.WHOLE_DOCUMENTS, Goal.SEPARATE_DOCUMENTS), "Set packing=False in SFTConfig."),
+    Goal.CLEAN_SEAM: "Strip the whitespace that opens a reply, and end response_part where the template's header ends.",
+    Goal.NO_EXTRA_TOKEN: "Let the formatting function add no start or end token that the template writes already.",
+    Goal.START_TOKEN: "Begin the formatted text with `tokenizer.bos_token`.",
+    Goal.END_TOKEN: "End each formatted text with `tokenizer.eos_token`. Unsloth appends none.",
+    Goal.PADDING_BY_POSITION: "Set `tokenizer.pad_token` to a token other than the end token.",
+    Goal.SERVED_FORMAT: "Format the rows with the tokenizer that get_chat_template returns, and save that tokenizer "
+    "with the model.",
+    Goal.EMBEDDING_ROWS: "Add tokens with `add_new_tokens(model, tokenizer, new_tokens)`, before get_peft_model.",
+    Goal.TRAINED_EMBEDDINGS: 'Add "embed_tokens" and "lm_head" to target_modules in get_peft_model, or start from the '
+    "instruction-tuned model.",
+    Goal.KEPT_ROW: "Give every row as `messages` (standardize_data_formats converts ShareGPT), or as formatted `text`.",
+}
+
+
+def column_advice(column: str, example: Example, tokenizer: LaneTokenizer) -> tuple[str, Iterator[Fix]]:
+    how = "Pass it to apply_chat_template" if column.lower() == "tools" else "Put its text into the messages"
+    return f"{how} when you format the row.", in_standard_shape(example)
 
 
 def other_markers(tokenizer: LaneTokenizer, response: str | None) -> Iterator[Fix]:

@@ -23,8 +23,8 @@ def encoded(example: Example, tokenizer: LaneTokenizer, options: UnslothOptions)
     elif column in row:
         variant = Pieces("main", (text_at(TRAINER, row[column], (column,), "text"),))
     elif example.shape == "preference":
-        message = "train_on_responses_only is for single answers. Unsloth trains pairs with TRL: use the recipe trl."
-        raise RowDropped("a preference pair", message)
+        message = "train_on_responses_only is for single answers."
+        raise RowDropped("a preference pair", message, advice="Unsloth trains pairs with TRL: use the recipe trl.")
     elif isinstance(row.get("messages"), list) and example.problem:
         raise crash(TRAINER, example.problem.cause, str(example.problem))
     elif not (row.get("messages") and isinstance(variant, Chat) and "role" in row["messages"][0]):
