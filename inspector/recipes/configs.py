@@ -18,7 +18,7 @@ from inspector.recipes.config import command
 from inspector.recipes.config.document import read_document
 from inspector.recipes.config.reading import ConfigReader, NotModelled, Reading
 
-__all__ = ["TrainerConfig", "is_command", "read_config"]
+__all__ = ["NotModelled", "TrainerConfig", "is_command", "read_config"]
 
 _MOST_CHARACTERS = 200_000
 _CODE_FENCE = re.compile(r"^```\w*[ \t]*$", re.MULTILINE)
@@ -32,6 +32,10 @@ _OTHERS_KEYS = {
 }
 _READERS = {recipe.name: recipe.config for recipe in recipes.newest() if recipe.config}
 _PROGRAMS = {program: name for name, reader in _READERS.items() for program in reader.programs}
+
+
+class _Untold(NotModelled):
+    """It may be no trainer's config at all."""
 
 
 @dataclass(frozen=True)
@@ -55,7 +59,7 @@ class TrainerConfig:
 
 
 def is_command(text: str) -> bool:
-    return command.is_command(text, _PROGRAMS)
+    return command.is_command(text, _PROGRAMS, lambda word: unmodelled.started_by([word], recipes.UNMODELLED))
 
 
 def read_config(
@@ -71,10 +75,13 @@ def read_config(
         except NotModelled as error:
             raise NotModelled(str(error), _READERS[name].launch) from None
     except NotModelled as error:
+        if not error.launch:
+            raise
         line = error.launch.format(shlex.quote(file or "CONFIG.yaml"))
         if started:
             line = command.as_one_line(text) or f"bash {shlex.quote(file or 'YOUR_SCRIPT.sh')}"
-        raise InspectorError(f"{error} {_MEASURE}{line}") from None
+        kind = InspectorError if isinstance(error, _Untold) else NotModelled
+        raise kind(f"{error} {_MEASURE}{line}") from None
     recipe = recipes.find(reading.lane["recipe"])
     validate(recipe.options, parse_lane(reading.lane).options, f"{recipe.trainer} setting")
     return TrainerConfig(recipe.trainer, reading.lane, tuple(reading.used), tuple(reading.notes), reading.missing_model)
@@ -109,7 +116,7 @@ def _read_values(text: str, started: command.Command | None, reading: Reading) -
         return name
     known = listing([f"{recipes.find(name).trainer} ({reader.hint})" for name, reader in _READERS.items()])
     reason = f"No key tells which trainer this config is for. The inspector reads those of {known}."
-    raise NotModelled(reason, unmodelled.ANY_COMMAND)
+    raise _Untold(reason, unmodelled.ANY_COMMAND)
 
 
 def _refuse(other: unmodelled.Trainer | None) -> None:
@@ -118,7 +125,7 @@ def _refuse(other: unmodelled.Trainer | None) -> None:
     reason = f"This config is for {other.name}, which the inspector does not model."
     if other.uses_torch:
         raise NotModelled(reason, other.launch)
-    raise InspectorError(
+    raise NotModelled(
         f"{reason} `inspector run -- COMMAND` measures only PyTorch, so print one batch's ids and mask, and give them "
         "to `inspector show`."
     )

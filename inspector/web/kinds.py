@@ -16,7 +16,7 @@ from inspector.engines.archives import is_zip
 from inspector.engines.formats import CONFIGURATION_FILES, TEMPLATE_FOLDER, has_standard_name
 from inspector.inputs.pasted import read_pasted
 from inspector.inputs.rows import read_example
-from inspector.recipes.configs import is_command, read_config
+from inspector.recipes.configs import NotModelled, is_command, read_config
 from inspector.sharing import link, png
 from inspector.web.uploads import holds_vocabulary
 
@@ -86,7 +86,8 @@ def kind_of_text(text: str, access: Access) -> Kind | None:
             read_example(document, access.limits)
             return "example"
     with suppress(InspectorError):
-        read_config(text, access)
+        with suppress(NotModelled):  # Reading it again tells the user which trainer it is for.
+            read_config(text, access)
         return "config"
     return "config" if is_command(text) and not text.lstrip().startswith(("{", "[")) else None
 

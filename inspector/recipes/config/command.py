@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -12,9 +12,7 @@ _OPENS_DOCUMENT = re.compile(r"""\s*(?:---|\{|["']?[\w.-]+["']?[ \t]*:(?:\s|$))"
 _FILE = re.compile(r"(?:--config=)?([^=]+\.(?:ya?ml|json))", re.IGNORECASE)
 _STAGES = "sft|dpo|reward|kto|grpo|rloo|orpo|cpo|ppo|simpo|bco|gkd|gold|prm|xpo|nash_md|online_dpo|distillation"
 _STAGE_SCRIPT = re.compile(rf"(?:^|/)(?:run_|train_)?({_STAGES})(?:_modeling)?\.py$|^\w+\.scripts\.({_STAGES})$")
-_LAUNCH = re.compile(
-    r"[\s$!]*(?:\w+=\S* +)*(?:python[\d.]*|torchrun|deepspeed|accelerate|[\w.-]+ (?:train|run|sft|finetune\w*)) +\S"
-)
+_LAUNCH = re.compile(r"[\s$!]*(?:\w+=\S* +)*(?:python[\d.]*|torchrun|deepspeed|accelerate launch) +(?:-m |\S+\.py\b)")
 _VARIABLE = re.compile(r"\$(\w+)|\$\{(\w+)(?::-([^${}]*))?\}")
 _SETTING_UP = re.compile(r"\b(?:pip3?|conda|apt(?:-get)?) install [^\n;&|]*")
 _CONTINUED = re.compile(r"[\\^`][ \t]*\n")
@@ -33,10 +31,14 @@ class Command(NamedTuple):
     """The words that are no flag's value and no package to install."""
 
 
-def is_command(text: str, programs: Iterable[str]) -> bool:
+def is_command(text: str, programs: Iterable[str], is_program: Callable[[str], object]) -> bool:
+    """`programs` tell a command wherever they stand. `is_program` is asked about the first word of each line."""
     flag_or_program = re.compile(rf"(?<!\S)--[a-z]|\b(?:{'|'.join(programs)})(?:\s|\.cli|\.scripts)")
     lines = [line for line in text.splitlines() if line.strip() and not line.lstrip().startswith("#")]
-    is_started = any(flag_or_program.search(line) or _LAUNCH.match(line) for line in lines)
+    is_started = any(
+        flag_or_program.search(line) or _LAUNCH.match(line) or (" " in line and is_program(line.split()[0]))
+        for line in lines
+    )
     return is_started and not _OPENS_DOCUMENT.match(lines[0])
 
 

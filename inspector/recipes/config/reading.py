@@ -33,6 +33,7 @@ class NotModelled(InspectorError):
     """The config is sound, and the inspector has no recipe for what it trains."""
 
     def __init__(self, reason: str, launch: str = "") -> None:
+        """`launch` is the command that trains with it, with {} for its file. Without one, `reason` says what to do."""
         super().__init__(reason)
         self.launch = launch
 
