@@ -62,6 +62,7 @@ def user_files(tmp_path, monkeypatch, hub):
         "data.json": json.dumps([PAIR]),
         "train.sh": "llamafactory-cli train --stage rm --template qwen --model_name_or_path runs/final",
         "new.jinja": chatml(),
+        "Modelfile": "FROM runs/final.gguf\nTEMPLATE {{ .Prompt }}\n",
         "train.yaml": "model_name_or_path: runs/final\nstage: sft\ntemplate: qwen\ncutoff_len: 1024\n",
     }
     for name, text in texts.items():

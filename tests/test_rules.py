@@ -254,6 +254,5 @@ def test_a_merge_is_found_among_many_replies_under_a_template_without_markers(re
 
 def test_a_serving_template_that_fails_says_why_it_was_not_compared(request):
     lane = result(request, CHAT, {"model": {"serving_template": "{% if %}"}})
-    assert ["line 1" in entry["reason"] for entry in lane["not_checked"] if entry["rule"] == "template-mismatch"] == [
-        True
-    ]
+    assert ["line 1" in found["message"] for found in lane["findings"] if found["rule"] == "input-unread"] == [True]
+    assert "template-mismatch" in [entry["rule"] for entry in lane["not_checked"]]

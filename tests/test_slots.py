@@ -7,9 +7,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from inspector.core.access import PUBLIC_LIMITS
+from inspector.core.access import PUBLIC_LIMITS, Access
+from inspector.core.case import Lane
+from inspector.core.example import Chat, Message
+from inspector.core.rendering import whole
 from inspector.core.slots import FairSlots
 from inspector.templates import worker
+from inspector.templates.lane_tokenizer import LaneTokenizer
 
 
 def granted(tickets):
@@ -66,9 +70,8 @@ def test_a_template_renders_while_24_of_another_visitor_never_end(monkeypatch):
         return ask_worker(message, limits)
 
     def render(template, visitor):
-        chat = {"messages": [{"role": "user", "content": "Hi"}]}
-        request = {"template": template, "conversations": [chat], "jobs": [(0, 1, False)], "clock": 0}
-        return worker.ask(request, PUBLIC_LIMITS, visitor)[0]["text"]
+        access = Access(public=True, limits=PUBLIC_LIMITS, visitor=visitor)
+        return LaneTokenizer(Lane(template=template), access).render(whole(Chat("main", (Message({"content": "Hi"}),))))
 
     monkeypatch.setattr(worker, "_ask", stalling)
     with ThreadPoolExecutor(25) as threads:

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import inspector
-from inspector.core.access import LOCAL, Limits
+from inspector.core.access import LOCAL, Access, Limits
 from inspector.core.case import Lane, parse_lane
 from inspector.core.rendering import RenderError, whole
 from inspector.inputs.rows import read_example
@@ -40,7 +40,7 @@ def test_a_real_template_renders_or_fails_as_in_transformers(shared, path):
     for row in [*HEALTHY.values(), WITH_REASONING, WITH_PARTS]:
         for flag in (False, True):
             before = as_transformers(template, row, flag)
-            ours = Renderer(template, SPECIAL, {}, Limits()).attempt(whole(variant(row), add_generation_prompt=flag))
+            ours = Renderer(template, SPECIAL, {}, LOCAL).attempt(whole(variant(row), add_generation_prompt=flag))
             # A template may print the time.
             assert ours in (before, as_transformers(template, row, flag))
 
@@ -124,8 +124,8 @@ def test_a_runaway_template_is_stopped_and_the_next_one_renders(template, reason
     limits = replace(Limits(), render_seconds=1) if "longer" in reason else Limits()
     job = whole(variant(chat("Hi")))
     with pytest.raises(RenderError, match=reason):
-        Renderer(template, {}, {}, limits).render(job)
-    assert Renderer("{{ messages[0].content }}", {}, {}, Limits()).text(job) == "Hi"
+        Renderer(template, {}, {}, Access(limits=limits)).render(job)
+    assert Renderer("{{ messages[0].content }}", {}, {}, LOCAL).text(job) == "Hi"
 
 
 @pytest.mark.parametrize(
@@ -133,4 +133,4 @@ def test_a_runaway_template_is_stopped_and_the_next_one_renders(template, reason
 )
 def test_a_template_reaches_nothing_beyond_its_data(template):
     with pytest.raises(RenderError):
-        Renderer(template, {}, {}, Limits()).render(whole(variant(chat("Hi"))))
+        Renderer(template, {}, {}, LOCAL).render(whole(variant(chat("Hi"))))

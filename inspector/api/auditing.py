@@ -10,6 +10,7 @@ from inspector.api.results import Finding, Judged
 from inspector.core.access import own_access
 from inspector.core.case import parse_lane
 from inspector.rules import rule_names
+from inspector.serving.sources import served_with
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -80,6 +81,8 @@ def audit(
     sample: int | None = None,
     jobs: int | None = None,
     ray: str | None = None,
+    serving: str | PathLike[str] | None = None,
+    serving_model: str | None = None,
     trust_remote_code: bool = False,
 ) -> Audit:
     """Gives every row of a dataset a fate and a cause, in each lane.
@@ -93,7 +96,7 @@ def audit(
 
     info = fspath(dataset_info) if isinstance(dataset_info, PathLike) else dataset_info
     access = own_access(trust_remote_code=trust_remote_code)
-    served = [*map(parse_lane, lanes)]
+    served = served_with([*map(parse_lane, lanes)], serving, serving_model, access)
     request = Request(served, columns or {}, roles or {}, info, encoding, sample, jobs, ray, rule_names(ignore))
     outputs = Outputs(_path(repair), drop_unrepaired, _path(baseline), update_baseline)
     return Audit(*Job(data, replace(request, group_by=group_by, id_column=id_column), outputs, access).finish())

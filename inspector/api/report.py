@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
+from os import PathLike
 from typing import TYPE_CHECKING, Any
 
 from inspector.api.results import NOT_LOADED, Finding, Judged
@@ -13,6 +14,8 @@ from inspector.inputs.pasted import as_row
 from inspector.pipeline.lanes import admit, for_each_lane, run_lane
 from inspector.pipeline.report_json import lane_json, versions
 from inspector.pipeline.results import LaneResult
+from inspector.pipeline.served_lanes import with_served
+from inspector.serving.sources import served_with
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -47,7 +50,7 @@ class Report(Judged):
             "schema": SCHEMA,
             "case": self.case.to_dict(),
             "versions": self.versions,
-            "lanes": [lane_json(result) for result in self.lanes],
+            "lanes": [lane_json(result) for result in with_served(self.lanes)],
         }
 
     def _print(self, console: "Console") -> None:
@@ -71,11 +74,18 @@ def run(case: Case, access: Access = LOCAL, ignored: Collection[str] = ()) -> Re
     return Report(example, tuple(for_each_lane(lambda lane: run_lane(example, lane, access, ignored), lanes, access)))
 
 
-def inspect(example: Any, *lanes: Any, trust_remote_code: bool = False) -> Report:
+def inspect(
+    example: Any,
+    *lanes: Any,
+    serving: str | PathLike[str] | None = None,
+    serving_model: str | None = None,
+    trust_remote_code: bool = False,
+) -> Report:
     """Shows what a model will read of one example, and be trained on, in each lane.
 
     `example` is a dataset row, a collated batch, a list of ids, tokens or messages, or a string to encode. A lane is a
-    dict of lane fields, a tokenizer's source, or a live `transformers` tokenizer, which is never changed.
+    dict of lane fields, a tokenizer's source, or a live `transformers` tokenizer, which is never changed. `serving` is
+    a Jinja file, a Modelfile, a GGUF or a server's URL, whose prompt is compared with the trained one.
     """
-    case = Case(as_row(example), tuple(map(parse_lane, lanes)))
-    return run(case, own_access(trust_remote_code=trust_remote_code))
+    access = own_access(trust_remote_code=trust_remote_code)
+    return run(Case(as_row(example), served_with([*map(parse_lane, lanes)], serving, serving_model, access)), access)

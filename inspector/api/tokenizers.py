@@ -1,11 +1,13 @@
 """`inspector.check` and `inspector.diff`, and what they return."""
 
 from dataclasses import dataclass
+from os import PathLike
 from typing import TYPE_CHECKING, Any
 
 from inspector.api.results import Finding, Judged, Result
 from inspector.core.access import own_access
 from inspector.core.case import parse_lane
+from inspector.serving.sources import served_with
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -59,11 +61,19 @@ class Diff(Result):
         return f"<Diff: {diff_verdict(self._result).sentence}>"
 
 
-def check(source: Any, *, trust_remote_code: bool = False) -> Check:
+def check(
+    source: Any,
+    *,
+    serving: str | PathLike[str] | None = None,
+    serving_model: str | None = None,
+    trust_remote_code: bool = False,
+) -> Check:
     """Checks a tokenizer and its template, with no example. `source` is a lane, as for `inspect`."""
     from inspector.tokenizer import check as checking
 
-    return Check(checking.check(parse_lane(source), own_access(trust_remote_code=trust_remote_code)))
+    access = own_access(trust_remote_code=trust_remote_code)
+    (lane,) = served_with([parse_lane(source)], serving, serving_model, access)
+    return Check(checking.check(lane, access))
 
 
 def diff(a: Any, b: Any, *, trust_remote_code: bool = False) -> Diff:

@@ -12,7 +12,7 @@ from inspector.rules.loaders import tokenizer_mismatch
 def add_parser(commands: Any) -> None:
     parser = commands.add_parser("diff", help="show what changed between two tokenizers")
     parser.add_argument("sources", nargs="+", metavar="SOURCE", help="the earlier tokenizer, then the later one")
-    add_shared_flags(parser)
+    add_shared_flags(parser, has_serving=False)
     parser.set_defaults(run=run)
 
 

@@ -18,12 +18,13 @@ from inspector.core.files import parse_json, read_text
 from inspector.core.printable import harmless
 from inspector.recipes import find
 from inspector.rules import rule_names
+from inspector.serving.sources import served_with
 
 if TYPE_CHECKING:
     from inspector.recipes.configs import TrainerConfig
 
 
-def add_shared_flags(parser: ArgumentParser) -> None:
+def add_shared_flags(parser: ArgumentParser, *, has_serving: bool = True) -> None:
     lanes = parser.add_argument_group("lanes")
     lanes.add_argument("--recipe", action="append", default=[], metavar="NAME[@VERSION]", help="repeat it to compare")
     lanes.add_argument("--option", action="append", default=[], metavar="KEY=VALUE", help="a setting of the recipe")
@@ -37,6 +38,13 @@ def add_shared_flags(parser: ArgumentParser) -> None:
     )
     lanes.add_argument("--lane", action="append", default=[], metavar="JSON", help="a lane with any of its fields")
     lanes.add_argument("--trust-remote-code", action="store_true", help="run the tokenizer code in a model's repo")
+    parser.set_defaults(serving=None, serving_model=None)
+    if has_serving:
+        serving = parser.add_argument_group("serving")
+        serving.add_argument(
+            "--serving", metavar="FILE|URL", help="a Jinja template, a Modelfile, a GGUF, or a running server"
+        )
+        serving.add_argument("--serving-model", metavar="NAME", help="which of that server's models")
     result = parser.add_argument_group("result")
     result.add_argument("--ignore", action="append", default=[], metavar="RULE")
     result.add_argument("--fail-on", type=str.lower, choices=["error", "warning", "never"], default="warning")
@@ -77,7 +85,7 @@ def lanes_of(flags: Namespace, sources: Sequence[str], saved: Sequence[Lane] = (
     pairs = [(base, fields) for base in bases for fields in variations or [{}]] + [(Lane(), fields) for fields in own]
     shared = _shared_fields(flags)
     config = _config(flags, has_source=bool(sources or own), has_saved=bool(saved))
-    return tuple(
+    lanes = tuple(
         _configured(base, config, fields.get("recipe") or recipe)
         .edited(shared)
         .edited({"recipe": recipe} if recipe else {})
@@ -85,6 +93,7 @@ def lanes_of(flags: Namespace, sources: Sequence[str], saved: Sequence[Lane] = (
         for base, fields in pairs
         for recipe in ([None] if "recipe" in fields else flags.recipe or [None])
     )
+    return served_with(lanes, flags.serving, flags.serving_model, access_of(flags))
 
 
 def _config(flags: Namespace, *, has_source: bool, has_saved: bool) -> "TrainerConfig | None":

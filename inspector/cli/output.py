@@ -50,4 +50,4 @@ def say_written(path: Path) -> None:
 
 def named_inputs(flags: Namespace) -> list[str | Path | None]:
     """The files that the lanes' flags may name, which no output may replace."""
-    return [flags.template, flags.config, *flags.tokenizer]
+    return [flags.template, flags.config, flags.serving, *flags.tokenizer]

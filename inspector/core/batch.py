@@ -10,6 +10,7 @@ from inspector.core.finding import Drop
 from inspector.core.fix import Fix
 from inspector.core.rendering import Job, RenderError
 from inspector.core.sequence import TokenSequence
+from inspector.core.serving import Serving
 
 Origin = Literal["modelled", "given", "measured"]
 
@@ -121,6 +122,8 @@ class Batch:
     remarks: tuple[Remark, ...] = ()
     failure: Dropped | RenderError | None = None
     """Why there are no sequences."""
+    serving: Serving | None = None
+    """Only where the user named how the model is served."""
 
     @property
     def engine(self) -> Engine:

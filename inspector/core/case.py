@@ -8,6 +8,7 @@ from os import PathLike, fspath
 from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, PrivateAttr, ValidationError, field_validator
+from pydantic.json_schema import SkipJsonSchema
 
 from inspector.core.access import Limits
 from inspector.core.errors import InspectorError, unknown_name
@@ -58,8 +59,35 @@ class Overrides(Settings):
         return [{"content": token} if isinstance(token, str) else token for token in tokens]
 
 
+class ServerAnswer(Settings):
+    text: str | None = None
+    ids: list[TokenId] | None = None
+    """Ollama gives only the text."""
+    refusal: str | None = None
+
+
+class ServerRecord(Settings):
+    """What a server or a GGUF told. It has no address, so no case can make us call one."""
+
+    kind: Literal["ollama", "llama.cpp", "vllm"]
+    name: str
+    is_running: bool = True
+    modelfile: str | None = None
+    architecture: str | None = None
+    start_ids: list[TokenId] | None = None
+    stop_ids: list[TokenId] | None = None
+    notes: list[str] = []
+    """What is approximated."""
+    answers: dict[str, ServerAnswer] = {}
+    """By the checksum of what was asked, so that an edited row finds no stale answer."""
+    sampled_rows: int | None = None
+    """In an audit: about how many rows it was asked."""
+
+
 class ModelFacts(Settings):
     serving_template: str | None = None
+    # The inspector writes it, so it is left out of the schema from which the page makes its forms.
+    server: SkipJsonSchema[ServerRecord | None] = None
     stop_token_ids: list[TokenId] | None = None
     embedding_rows: Annotated[int, Field(gt=0)] | None = None
     train_embeddings: bool | None = None
@@ -77,11 +105,22 @@ class Lane(Settings):
     options: dict[str, JsonValue] = {}
     model: ModelFacts = Field(default_factory=ModelFacts)
     _live_tokenizer: Any = PrivateAttr(default=None)
+    _live_server: Any = PrivateAttr(default=None)
 
     @property
     def live_tokenizer(self) -> Any:
         """The `transformers` object that the caller passed in place of a source, if any."""
         return self._live_tokenizer
+
+    @property
+    def live_server(self) -> Any:
+        """The server that the user named in this very call, if any. It is never written out or read in."""
+        return self._live_server
+
+    def asking(self, server: Any) -> Self:
+        lane = self.model_copy()
+        lane._live_server = server
+        return lane
 
     def to_dict(self) -> dict[str, Any]:
         return {"tokenizer": self.tokenizer, **self.model_dump(exclude_defaults=True)}
@@ -92,7 +131,7 @@ class Lane(Settings):
         for key, value in changes.items():
             fields[key] = _without_none({**fields.get(key, {}), **value}) if isinstance(value, Mapping) else value
         lane = validate(type(self), _without_none(fields), "lane field")
-        lane._live_tokenizer = self._live_tokenizer
+        lane._live_tokenizer, lane._live_server = self._live_tokenizer, self._live_server
         return lane
 
 

@@ -22,6 +22,7 @@ from inspector.dataset.planning import planned, replanned
 from inspector.dataset.records import Record
 from inspector.dataset.request import OnProgress, Progress, Request
 from inspector.dataset.results import Coverage, Outcome
+from inspector.dataset.served_sample import with_answers
 from inspector.dataset.sources import open_data
 from inspector.dataset.summary import LaneSummary, Summary, empty_summary
 from inspector.dataset.workers import done_here, first_rows, mapped
@@ -48,9 +49,11 @@ class Run:
             self._sample = [record._replace(done=at / len(sample)) for at, record in enumerate(sample, 1)]
         elif wanted:
             self._sample = [*islice(self._covered(), wanted)]
+        self.plan = self._answered(self.plan)
         summary = self._pass(self.plan, on_progress)
         if not self.stop.is_set() and (other := replanned(self.plan, summary)) is not None:
-            self.plan, summary = other, self._pass(other, on_progress, "Again, as the commonest format needs")
+            self.plan = self._answered(other)
+            summary = self._pass(self.plan, on_progress, "Again, as the commonest format needs")
         summary.notes = self.reading.notes | summary.notes
         coverage = self._coverage(len(summary), numbers, sampled_from)
         head = first_rows(self._covered())[: len(summary)]
@@ -103,6 +106,10 @@ class Run:
                 if self.stop.is_set():
                     break
         return summary
+
+    def _answered(self, plan: Plan) -> Plan:
+        asks = any(planned.lane.live_server for planned in plan.planned_lanes)
+        return with_answers(plan, first_rows(self._covered()), self.stop.is_set) if asks else plan
 
     def _summaries(self, plan: Plan, only: Sequence[bool] | None) -> Generator[Summary | None, None, None]:
         records = self._covered() if only is None else compress(self._covered(), only)

@@ -22,10 +22,13 @@ _MOST_STEPS = 4
 
 
 def checked_fix(before: LaneResult, recipe: Recipe, rerun: Rerun, finding: Finding) -> CheckedFix | None:
-    if before.batch is None or before.batch.origin == "measured":
+    if before.batch is None:
         return None
     case = Case(before.batch.example.row, (before.lane,))
     for fix in candidates(before.batch, recipe, finding):
+        # A run is not measured again, so only a change to the Modelfile can be checked against it.
+        if before.batch.origin == "measured" and "serving_template" not in fix.lane.get("model", {}):
+            continue
         with suppress(InspectorError):  # The fix does not suit this recipe or tokenizer.
             if checked := _checked(_applied(case, fix), before, finding, rerun):
                 return checked

@@ -144,7 +144,7 @@ def _sequence(engine: Engine, row: GivenRow, pad_id: int | None, shift: int | No
     beyond = labels[-1:] if shift and labels and labels[-1] != IGNORED and (attention or (1,))[-1] else ()
     if beyond and labels:
         ids, labels, attention = ids + beyond, (*labels, IGNORED), attention and attention + attention[-1:]
-    text, starts, ends = _spelt(engine, ids)
+    text, starts, ends = spelt(engine, ids)
     masking = None if labels is None else Masking("given", label_shift=shift or 0, is_causal=shift is not None)
     sequence = TokenSequence(
         row.name,
@@ -166,7 +166,7 @@ def _sequence(engine: Engine, row: GivenRow, pad_id: int | None, shift: int | No
     return replace(sequence, inserted=MappingProxyType(padding), masking=masking)
 
 
-def _spelt(engine: Engine, ids: Sequence[int]) -> tuple[str, tuple[int, ...], tuple[int, ...]]:
+def spelt(engine: Engine, ids: Sequence[int]) -> tuple[str, tuple[int, ...], tuple[int, ...]]:
     decoder = codecs.getincrementaldecoder("utf-8")("replace")
     texts, starts, ends, length = [], [], [], 0
     for token in ids:

@@ -16,8 +16,10 @@ from inspector.inputs.rows import read_example
 from inspector.pipeline.fixes import advice_for, checked_fix
 from inspector.pipeline.given_ids import given_batch
 from inspector.pipeline.results import LaneResult
+from inspector.pipeline.serving import with_serving
 from inspector.recipes.building import modelled_batch
 from inspector.rules import Judgement, Rule, judge
+from inspector.serving.prompter import is_served
 from inspector.templates.lane_tokenizer import LaneTokenizer
 
 T = TypeVar("T")
@@ -63,7 +65,7 @@ def run_on(tokenizer: LaneTokenizer, example: Example, ignored: Collection[str] 
     resolved = {"recipe": recipe.pinned, "tokenizer": tokenizer.source.pinned if tokenizer.source else lane.tokenizer}
     return replace(
         result,
-        lane=lane.model_copy(update=resolved),
+        lane=result.lane.model_copy(update=resolved),
         fix_for=cache(partial(checked_fix, result, recipe, rerun)),
         advice_for=partial(advice_for, recipe),
     )
@@ -80,9 +82,12 @@ def judged(
     """Results that offer no fixes, for batches of one lane."""
     lane = tokenizer.lane
     name = lane.name or (tokenizer.source.name if tokenizer.source else lane.tokenizer)
-    return [*map(partial(_result, lane, name), batches, judge(batches, ignored, skipped))]
+    lanes: Sequence[Lane] = [lane] * len(batches)
+    if is_served(lane) and batches:
+        batches, lanes = zip(*(with_serving(batch, built) for batch in batches), strict=True)
+    return [*map(partial(_result, name), lanes, batches, judge(batches, ignored, skipped))]
 
 
-def _result(lane: Lane, name: str, batch: Batch, judgement: Judgement) -> LaneResult:
+def _result(name: str, lane: Lane, batch: Batch, judgement: Judgement) -> LaneResult:
     findings, not_checked, ignored = judgement
     return LaneResult(lane, name, batch, findings=tuple(findings), not_checked=not_checked, ignored=tuple(ignored))

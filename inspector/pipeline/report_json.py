@@ -14,8 +14,9 @@ from inspector.pipeline.results import CheckedFix, LaneResult
 
 
 def lane_json(result: LaneResult) -> dict[str, Any]:
-    engine = result.engine
+    engine, served = result.engine, result.served
     return {
+        **({"served_for": served.trained_lane, "first_difference": {**served.first_differences}} if served else {}),
         "name": result.name,
         "engine": engine.description if engine else None,
         "recipe": result.lane.recipe,

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from inspector.core.batch import Batch, Dropped
 from inspector.core.case import Case, Lane
@@ -29,6 +29,14 @@ class CheckedFix:
         return Case(self.case.example, (self.pinned_lane,)) if self.pinned_lane else self.case
 
 
+class Served(NamedTuple):
+    """Of a lane that shows what a server sends."""
+
+    trained_lane: int
+    first_differences: Mapping[str, int | None]
+    """By sequence name: the position of the first token that training does not have there."""
+
+
 @dataclass(frozen=True)
 class LaneResult:
     lane: Lane
@@ -45,6 +53,7 @@ class LaneResult:
     """Runs the finding's fixes on first use, which costs a pass of the pipeline each."""
     advice_for: Callable[[Finding], str | None] = field(default=lambda finding: None, repr=False)
     """To show where there is no checked fix."""
+    served: Served | None = None
 
     @property
     def engine(self) -> Engine | None:

@@ -27,6 +27,7 @@ from inspector.rules import (
     seams,
     serving,
     start_tokens,
+    stops,
     unused_input,
 )
 from inspector.rules.document import documents_of
@@ -36,12 +37,12 @@ __all__ = ["FOLLOW_UPS", "RULES", "Judgement", "Rule", "judge", "rule_names"]
 
 # Among findings of one severity, those of an earlier family come first: it is nearer to the cause.
 _FAMILIES = [unused_input, rendering, python_values, content, reasoning]
-_FAMILIES += [control_tokens, seams, masks, start_tokens, end_tokens, serving, consistency]
+_FAMILIES += [control_tokens, seams, masks, start_tokens, end_tokens, stops, serving, consistency]
 _FAMILIES += [packing, lengths, round_trips, loaders, embeddings, datasets]
 RULES = {rule.name: rule for family in _FAMILIES for rule in vars(family).values() if isinstance(rule, Rule)}
 
 # Some fixes make a further change necessary: a new token needs an embedding row, and then a place in the stop list.
-FOLLOW_UPS = (embeddings.id_out_of_range, embeddings.untrained_token, serving.stop_token_mismatch)
+FOLLOW_UPS = (embeddings.id_out_of_range, embeddings.untrained_token, stops.stop_token_mismatch)
 
 # Where one fault meets two rules, only its cause is reported: a key gives way to each of its values.
 _GIVES_WAY_TO = {

@@ -1,68 +1,25 @@
-"""Whether a server sends what was trained, and stops where the model does."""
+"""Whether a server sends the prompts that were trained."""
 
 from collections.abc import Iterator
 
 from inspector.core.case import SHIPPED
 from inspector.core.example import Chat, Message
-from inspector.core.finding import Finding, Severity
+from inspector.core.finding import Finding
 from inspector.core.fix import Fix, Goal
 from inspector.core.markers import MARKER_SHAPE, family
-from inspector.core.printable import listing, quote, shorten
+from inspector.core.printable import quote, shorten
 from inspector.core.rendering import Job, RenderError, whole
 from inspector.core.row_fixes import in_standard_shape
 from inspector.core.sequence import GUESSED_FORMAT
+from inspector.core.serving import NoPrompt, Prompt, prompt_ends
 from inspector.rules import common_fixes, samples
-from inspector.rules.document import Document, first_parting, named, one, others
-from inspector.rules.end_tokens import closers_of
+from inspector.rules.document import Document, one, others
 from inspector.rules.rule import Explanation, NotChecked, document_rule
+from inspector.rules.served_prompts import EMPTY_REASONING, Difference, difference, served_mismatch, train_with
 
+_SHIPPED = "the shipped template"
 _ANSWER_HEADINGS = {"Alpaca": "### Response:", "Vicuna": "ASSISTANT:"}
-_PROBE = Chat("probe", (Message({"role": "user", "content": "Hi"}),))
-
-
-@document_rule(
-    "stop-token-mismatch",
-    Explanation(
-        what="The token that closes trained answers is not among the ids at which generation stops.",
-        why="The model writes its closer, the server ignores it, and the text runs on into invented turns.",
-        fine="The server adds stop ids or strings of its own; give them as `model.stop_token_ids`.",
-        fix="Add the closer to `eos_token_id` in the saved generation config and in every export.",
-        example=samples.CHAT,
-        lane={"model": {"stop_token_ids": [2]}},
-    ),
-    Goal.SERVED_FORMAT,
-    needs="labels",
-)
-def stop_token_mismatch(document: Document) -> Finding | None:
-    closers = [at for at in closers_of(document) if document.sequence.is_trained(at)]
-    if closers and document.batch.facts.stop_ids is None:
-        raise NotChecked("no generation config gives the stop ids")
-    stop_ids = list(document.batch.facts.stop_ids or ())
-    ignored = [at for at in closers if not any(token in stop_ids for token in _trained_ending(document, at))]
-    if not ignored:
-        return None
-    token = document.closer_id(ignored[0])
-    known = listing([named(document.engine, stop) for stop in stop_ids]) or "no token"
-    message = (
-        f"Answers end in {named(document.engine, token)}, but generation stops at {known}. It will run on "
-        "past the answer."
-    )
-    wider = [*stop_ids, *dict.fromkeys(map(document.closer_id, ignored))]
-    code = f"model.generation_config.eos_token_id = {wider}"
-    fix = Fix(f"stop at {quote(document.engine.text(token))} too", code, {"model": {"stop_token_ids": wider}})
-    return Finding(
-        "error", "generation does not stop at the trained end token", message, one(ignored[0]), lambda: [fix]
-    )
-
-
-def _trained_ending(document: Document, closer: int) -> Iterator[int]:
-    """The closer, and each trained control token straight after it: the model writes those too."""
-    for at in range(closer, len(document.sequence)):
-        if not document.sequence.is_trained(at) or not (
-            document.is_blank(at) or document.closer_id(at) in document.engine.marker_ids
-        ):
-            return
-        yield document.closer_id(at)
+_GREETING = whole(Chat("probe", (Message({"role": "user", "content": "Hi"}),)), add_generation_prompt=True)
 
 
 @document_rule(
@@ -81,13 +38,16 @@ def _trained_ending(document: Document, closer: int) -> Iterator[int]:
 def template_mismatch(document: Document) -> Finding | None:
     tokenizer, chat = document.tokenizer, document.sequence.chat
     given = tokenizer.lane.model.serving_template
-    serving = tokenizer.shipped_template(chat) if given in (None, SHIPPED) else given
+    if given not in (None, SHIPPED) or tokenizer.lane.model.server:
+        return _untranslated_roles(document) or _against_serving(document)
+    serving = tokenizer.shipped_template(chat)
     if given is None and not document.is_modelled:
         serving = tokenizer.template(chat)
         if chat is None and document.recovery.departures:
             return _departure(document)
     if chat is None:
-        return _other_family(document, serving) if serving and document.example.shape != "tokens" else None
+        is_rendered = serving and family(document.sequence.text)
+        return _other_family(document, tokenizer.attempt(_GREETING, serving) or "") if is_rendered else None
     if serving is None:
         raise NotChecked("the tokenizer ships no template, and no serving template is given")
     if found := _untranslated_roles(document):
@@ -96,15 +56,33 @@ def template_mismatch(document: Document) -> Finding | None:
         return _departure(document)
     follows_lane = document.sequence.own_format in (None, GUESSED_FORMAT)
     is_own_choice = given is None and follows_lane and tokenizer.template(chat) != serving
-    label = "the shipped template" if given in (None, SHIPPED) else "the serving template"
-    found = _mismatch(document, chat, serving, label, "note" if is_own_choice else "error")
+    found = _mismatch(document, chat, serving, _SHIPPED, is_own_choice=is_own_choice)
     if found or not document.uses_shipped_template or given is not None:
         return found
     copies = (
-        _mismatch(document, chat, copy, f"the copy in {name}", "error")
-        for name, copy in document.engine.other_templates.items()
+        _mismatch(document, chat, copy, f"the copy in {name}") for name, copy in document.engine.other_templates.items()
     )
     return next(filter(None, copies), None)
+
+
+def _against_serving(document: Document) -> Finding | None:
+    serving, sequence = document.batch.serving, document.sequence
+    if serving is None:
+        raise NotChecked("what was given as serving cannot be used")
+    prompt, template = serving.prompts.get(sequence), document.tokenizer.lane.model.serving_template or ""
+    is_jinja = serving.kind == "jinja"
+    if isinstance(prompt, NoPrompt):
+        if prompt.sample and (found := _other_family(document, prompt.sample)):
+            return found
+        if sequence.masking is None and sequence.chat is None:
+            return None  # A text that is only encoded.
+        if not (is_jinja and sequence.chat and document.is_modelled):
+            raise NotChecked(prompt.reason)
+    is_refused = isinstance(prompt, Prompt) and prompt.served is None
+    # Two Jinja templates can be compared on the whole chat, and not only on a prompt.
+    if is_jinja and sequence.chat and document.is_modelled and not is_refused:
+        return _mismatch(document, sequence.chat, template, serving.name)
+    return served_mismatch(document, serving, prompt) if isinstance(prompt, Prompt) else None
 
 
 def _departure(document: Document) -> Finding | None:
@@ -144,7 +122,9 @@ def _untranslated_roles(document: Document) -> Finding | None:
     return Finding("error", headline, message, sequence.overlapping(at, at + 3), lambda: in_standard_shape(example))
 
 
-def _mismatch(document: Document, chat: Chat, serving: str, label: str, severity: Severity) -> Finding | None:
+def _mismatch(
+    document: Document, chat: Chat, serving: str, label: str, *, is_own_choice: bool = False
+) -> Finding | None:
     tokenizer, sequence = document.tokenizer, document.sequence
     if document.is_modelled and not sequence.own_format and serving == tokenizer.template(chat):
         return None
@@ -155,37 +135,30 @@ def _mismatch(document: Document, chat: Chat, serving: str, label: str, severity
         except RenderError as error:
             raise NotChecked(f"{label} does not render these messages: {shorten(str(error), 200)}") from None
         raise NotChecked(f"{label} does not render a prompt for these messages")
-    difference = next((found for trained, served in pairs if (found := first_parting(document, trained, served))), None)
-    if difference is None:
-        return None
-    at, trained_text, served_text = difference
-    ours = f"The format {quote(sequence.own_format)}" if sequence.own_format else "Training"
+    ours = f"the trainer's format {quote(sequence.own_format)}" if sequence.own_format else "training"
     if sequence.own_format == GUESSED_FORMAT:
-        ours = "The format that the trainer guesses"
-    message = f"{ours} and {label} part at token {at}. Training has {trained_text} where serving has {served_text}."
-    message += (
-        " That is fine if you serve with your template."
-        if severity == "note"
-        else " The model is tuned on a prompt that it will not get."
-    )
+        ours = "the format that the trainer guesses"
+    start = sequence.documents[0].start
+    if document.is_modelled and not sequence.own_format:
+        start = sum(1 for position in sequence.inserted if sequence.starts[position] == 0)
+    differences = filter(None, (difference(document, sequence, start, *pair, (ours, label)) for pair in pairs))
+    found = min(differences, key=lambda found: found.is_mild, default=None)
+    if not (found := found or _other_reasoning_block(document, chat, serving, (ours, label))):
+        return None
+    headline, tokens = f"training and {label} give different ids", one(found.position)
+    if is_own_choice:
+        opening = f"{ours.capitalize()} and {label} part ways."
+        return Finding(
+            "note", headline, f"{opening} {found.sentence} That is fine if you serve with your template.", tokens
+        )
 
     def fixes() -> Iterator[Fix]:
         if serving == tokenizer.shipped_template(chat):
             yield from common_fixes.shipped_template(tokenizer)
-        elif not label.startswith("the copy"):
-            yield Fix(
-                "train with the serving template", "tokenizer.chat_template = serving_template", {"template": serving}
-            )
+        elif serving == tokenizer.lane.model.serving_template:
+            yield from train_with(serving)
 
-    leading = sum(1 for position in sequence.inserted if sequence.starts[position] == 0) * (not sequence.own_format)
-    position = min(at + leading, len(sequence) - 1)
-    return Finding(
-        severity,
-        f"training and {label} give different ids",
-        message,
-        one(position),
-        tuple if severity == "note" else fixes,
-    )
+    return Finding("warning" if found.is_mild else "error", headline, found.message, tokens, fixes)
 
 
 def _both_ways(document: Document, chat: Chat, serving: str) -> Iterator[tuple[list[int], list[int]]]:
@@ -196,8 +169,7 @@ def _both_ways(document: Document, chat: Chat, serving: str) -> Iterator[tuple[l
     if sequence.own_format or not document.is_modelled:
         served = tokenizer.attempt(jobs[0], serving) if jobs else None
         if last and served is not None:
-            end = sequence.overlapping(seam := last.start if last.seam is None else last.seam, seam).start
-            end += sum(1 for at in sequence.inserted if at >= end and sequence.starts[at] < seam)
+            end = prompt_ends(sequence, last).start
             yield [*sequence.ids[sequence.documents[0].start : end]], tokenizer.encode(served).ids
         return
     jobs.append(whole(chat, add_generation_prompt=True))
@@ -207,14 +179,43 @@ def _both_ways(document: Document, chat: Chat, serving: str) -> Iterator[tuple[l
             yield ([], []) if trained == served else (tokenizer.encode(trained).ids, tokenizer.encode(served).ids)
 
 
-def _other_family(document: Document, serving: str) -> Finding | None:
+def _other_reasoning_block(document: Document, chat: Chat, serving: str, names: tuple[str, str]) -> Difference | None:
+    """The prompts agree, and only one side opens the reply with an empty reasoning block."""
+    sequence, last = document.sequence, document.replies[-1].reply if document.replies else None
+    if not (sequence.own_format and last and last.turn):
+        return None
+    jobs = Job(chat, last.turn, True), Job(chat, last.turn + 1)
+    prompt, through = (document.tokenizer.attempt(job, serving) for job in jobs)
+    if not (prompt and through and through.startswith(prompt)):
+        return None
+    at = min(prompt_ends(sequence, last).start, len(sequence) - 1)
+    trained, served = (
+        EMPTY_REASONING.match(sequence.text, sequence.starts[at]),
+        EMPTY_REASONING.match(through, len(prompt)),
+    )
+    if trained and not served:
+        sentence = (
+            f"At the start of the reply, {names[0]} has the empty block {quote(trained[0])}, and {names[1]} has none."
+        )
+        return Difference(at, sentence, "The model learns to write that block before every answer.", is_mild=True)
+    if served and not trained:
+        sentence = (
+            f"At the start of the reply, {names[1]} has the empty block {quote(served[0])}, and {names[0]} has none."
+        )
+        effect = "A server that turns thinking off fills that block in, and the model was not tuned to go on from it."
+        return Difference(at, sentence, effect, is_mild=True)
+    return None
+
+
+def _other_family(document: Document, sample: str) -> Finding | None:
+    """`sample` is any prompt as it is served."""
     text = document.sequence.text
-    written = family(text)
+    written = family(text) if document.example.shape != "tokens" else None
     opening = text[:200].lstrip()
     is_rendered = _leads_into_answer(document, written) or opening.startswith("[INST]") or MARKER_SHAPE.match(opening)
     if written is None or not is_rendered:
         return None
-    served = family(document.tokenizer.attempt(whole(_PROBE, add_generation_prompt=True), serving) or "")
+    served = family(sample)
     if served is None:
         raise NotChecked("the serving template's format is none that the inspector knows")
     # GLM's own tokenizer adds the `[gMASK]` that tells its turns from Zephyr's.

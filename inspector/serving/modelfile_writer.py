@@ -16,8 +16,9 @@ from inspector.serving.question import Question
 TrainedPrompt = Callable[[Question], str | None]
 """The text before the reply in training, less what Ollama puts first by itself. None for a chat that is refused."""
 
+_WHOLE_TEMPLATE = "give the Modelfile the template of training"
 _MARK = re.compile(r"Probe\d(?:system|user|assistant)")
-_UNWRITABLE = re.compile(r'\{(?=\{|\Z)|"(?="")|\r|[^\t\n -~]')
+_UNWRITABLE = re.compile(r'\{(?![\n !#-z|-~])|"(?="")|[^\n -~]')
 
 
 def _probe(*roles: str) -> Question:
@@ -45,9 +46,12 @@ def rewrites(modelfile: Modelfile, trained: TrainedPrompt, closer: str, access: 
     changes = [("set SYSTEM as in training" if system else "remove SYSTEM", own, system)]
     if "\r\n" in own:
         changes.append(("save the Modelfile with LF line ends", own.replace("\r\n", "\n"), system))
-    if second:
+    if prompts[2] is None:  # A format for one exchange.
+        template = f"{_text(first[0])}{{{{ .Prompt }}}}{_text(first[1])}{{{{ .Response }}}}{_text(closer)}"
+        changes.append((_WHOLE_TEMPLATE, template, ""))
+    elif second:
         template = _template(first, with_system, second, closer, has_default=bool(system))
-        changes.append(("give the Modelfile the template of training", template, system))
+        changes.append((_WHOLE_TEMPLATE, template, system))
     for summary, template, system in changes:
         text = edited(modelfile, {"TEMPLATE": [template], "SYSTEM": [system] if system else []})
         if _gives(text, prompts, access):
@@ -55,16 +59,18 @@ def rewrites(modelfile: Modelfile, trained: TrainedPrompt, closer: str, access: 
 
 
 def edited(modelfile: Modelfile, changes: Mapping[str, Sequence[str]]) -> str:
-    """With other values for such heads as `SYSTEM` and `PARAMETER stop`. All else stays as written."""
+    """With other values for such heads as `SYSTEM` and `PARAMETER stop`. All else stays, with LF between the lines."""
     pending, parts, at = dict(changes), [], 0
     for each in modelfile.instructions:
         head = f"{each.keyword} {each.name}".strip()
+        parts.append(modelfile.text[at : each.start].replace("\r\n", "\n"))
         if head in changes:
-            parts += [modelfile.text[at : each.start], *(instruction(head, value) for value in pending.pop(head, ()))]
-            at = each.end + modelfile.text.startswith("\r\n", each.end - 1)
-    text = "".join(parts) + modelfile.text[at:]
-    added = "".join(instruction(head, value) for head, values in pending.items() for value in values)
-    return text + "\n" * (not text.endswith("\n")) + added
+            parts += [instruction(head, value) for value in pending.pop(head, ())]
+        else:
+            parts.append(modelfile.text[each.start : each.end].rstrip("\r\n") + "\n")
+        at = each.end + modelfile.text.startswith("\r\n", each.end - 1)
+    parts += [f"{line}\n" for line in modelfile.text[at:].splitlines()]
+    return "".join(parts) + "".join(instruction(head, value) for head, values in pending.items() for value in values)
 
 
 def _gives(text: str, prompts: Sequence[str | None], access: Access) -> bool:
@@ -89,7 +95,7 @@ def _default_system(first: list[str], with_system: list[str] | None) -> str:
     if not with_system:
         return ""
     found = re.fullmatch(f"{re.escape(with_system[0])}(.+){re.escape(with_system[1])}", first[0], re.DOTALL)
-    is_writable = found and '"""' not in found[1] and re.sub(r"[\t\n]", "", found[1]).isprintable()
+    is_writable = found and '"""' not in found[1] and found[1].replace("\n", "").isprintable()
     return found[1] if found and is_writable else ""
 
 

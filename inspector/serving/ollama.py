@@ -2,7 +2,9 @@
 
 import re
 import time
+from bisect import bisect_left
 from collections.abc import Callable, Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -55,13 +57,19 @@ def render(
         messages.insert(0, {"role": "system", "content": system})
     if architecture == "qwen3":
         messages = _without_past_thinking(messages)
-    limit = modelfile.context_length
-    for start in range(len(messages)):
+
+    @cache
+    def from_message(start: int) -> OllamaPrompt:
         kept = [message for at, message in enumerate(messages) if at >= start or message["role"] == "system"]
         text = _rendered(modelfile.value("TEMPLATE"), {**request, "messages": kept}, access)
-        if not (limit and count_tokens) or count_tokens(text) <= limit:
-            break
-    return OllamaPrompt(text, len(messages) - len(kept))
+        return OllamaPrompt(text, len(messages) - len(kept))
+
+    def fits(start: int) -> bool:
+        limit = modelfile.context_length
+        return not (limit and count_tokens) or count_tokens(from_message(start).text) <= limit
+
+    # The last message is kept even if it does not fit.
+    return from_message(0 if fits(0) else bisect_left(range(len(messages) - 1), True, key=fits))
 
 
 def has_past_thinking(question: Question) -> bool:
@@ -83,7 +91,7 @@ def _without_past_thinking(messages: Sequence[dict[str, Any]]) -> list[dict[str,
 def _rendered(template: str, chat: dict[str, Any], access: Access) -> str:
     request = {"language": _GO, "template": template, "chats": [chat], "clock": time.time()}
     try:
-        (answer,) = worker.ask(request, access.limits, access.visitor)
+        (answer,) = worker.ask(request, access)
     except worker.LimitExceeded as error:
         raise RenderError(str(error), "limit") from None
     if "error" in answer:

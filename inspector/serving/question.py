@@ -5,8 +5,9 @@ import json
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Protocol
 
+from inspector.core.case import ServerAnswer, ServerRecord
 from inspector.core.example import Chat
 
 _REASONING_KEYS = ("reasoning_content", "thinking", "reasoning")
@@ -19,8 +20,8 @@ class Question:
     template_args: Mapping[str, Any] = field(default_factory=dict)
 
     @classmethod
-    def before(cls, turn: int, chat: Chat, template_args: Mapping[str, Any]) -> "Question":
-        messages = (message.fields for message in chat.messages[:turn])
+    def of(cls, chat: Chat, template_args: Mapping[str, Any]) -> "Question":
+        messages = (message.fields for message in chat.messages)
         present = tuple({key: value for key, value in fields.items() if value is not None} for fields in messages)
         return cls(present, chat.tools or None, {**template_args, **chat.template_args})
 
@@ -46,6 +47,13 @@ class Question:
     def _wrapped_tools(self) -> list[Any]:
         """Templates take a bare function too, and servers do not."""
         return [tool if _is_wrapped(tool) else {"type": "function", "function": tool} for tool in self.tools or ()]
+
+
+class Server(Protocol):
+    record: ServerRecord
+    """With no answers yet."""
+
+    def ask(self, question: Question) -> ServerAnswer: ...
 
 
 def _openai_message(message: Mapping[str, Any]) -> dict[str, Any]:

@@ -4,25 +4,18 @@ import ast
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import Any, Protocol
+from typing import Any
 from urllib.parse import urlencode
 
 from inspector.core.access import Access
+from inspector.core.case import ServerAnswer, ServerRecord
 from inspector.core.errors import InspectorError, unknown_name
 from inspector.core.printable import listing
-from inspector.core.server_record import ServerAnswer, ServerRecord
 from inspector.serving.connection import LOADING_SECONDS, Connection, Reply, ServerLoading, TooSlow
 from inspector.serving.modelfile import instruction
-from inspector.serving.question import Question
+from inspector.serving.question import Question, Server
 
 _QUICK_SECONDS, _RETRY_SECONDS = 2, 0.5
-
-
-class Server(Protocol):
-    record: ServerRecord
-    """With no answers yet."""
-
-    def ask(self, question: Question) -> ServerAnswer: ...
 
 
 def connect(url: str, model: str | None, access: Access) -> Server:
@@ -91,15 +84,19 @@ def _chosen(wanted: str | None, names: Sequence[str], connection: Connection) ->
 class _Remote:
     def __init__(self, connection: Connection, model: str) -> None:
         self._connection, self._model = connection, model
+        self._answers: dict[str, ServerAnswer] = {}
 
     def ask(self, question: Question) -> ServerAnswer:
-        self._connection.start_clock()
-        try:
-            return self._answer(question)
-        except _Refused as refusal:
-            return ServerAnswer(refusal=str(refusal))
-        except (ValueError, TypeError):
-            raise _unknown_kind(self._connection) from None
+        """Each lane and each fix that is tried may ask the same again."""
+        if (checksum := question.checksum) not in self._answers:
+            self._connection.start_clock()
+            try:
+                self._answers[checksum] = self._answer(question)
+            except _Refused as refusal:
+                self._answers[checksum] = ServerAnswer(refusal=str(refusal))
+            except (ValueError, TypeError):
+                raise _unknown_kind(self._connection) from None
+        return self._answers[checksum]
 
     def _answer(self, question: Question) -> ServerAnswer:
         raise NotImplementedError

@@ -7,6 +7,7 @@ from inspector.api.report import Report
 from inspector.core.access import Access
 from inspector.core.printable import CODE_SPAN, count, harmless, quote
 from inspector.pipeline.results import LaneResult
+from inspector.pipeline.served_lanes import with_served
 from inspector.sharing.portable import case_text, portable
 from inspector.sharing.reproduction import NotReproducible, reproduction
 from inspector.views import wording
@@ -23,7 +24,7 @@ _ACTIVE = re.compile(
 
 def markdown(report: Report, access: Access) -> str:
     shared = portable(report, access)
-    lanes = shared.lanes
+    lanes = with_served(shared.lanes)
     boards = {name: Board(strips) for name, strips in strips_by_name(lanes).items()}
     chosen = excerpts(boards, lanes, _ROWS)
     _, badge, sentence = wording.verdict(lanes)
@@ -49,7 +50,7 @@ def _lane_row(number: int, result: LaneResult) -> list[str]:
     settings = wording.settings(result)
     return [
         wording.letter(number),
-        f"{_span(result.name)}, {_prose(result.engine.description)}",
+        ", ".join(filter(None, (_span(result.name), _prose(wording.encoder(result))))),
         ", ".join(map(_span, filter(None, (result.lane.recipe, settings)))),
         wording.outcome(result),
     ]

@@ -73,7 +73,7 @@ class LaneTokenizer:
             raise RenderError(reason, "absent")
         if source not in self._renderers:
             arguments = self.lane.template_args
-            self._renderers[source] = Renderer(source, self.engine.special, arguments, self.access.limits, self._clock)
+            self._renderers[source] = Renderer(source, self.engine.special, arguments, self.access, self._clock)
         return self._renderers[source]
 
     def render(self, job: Job, template: str | None = None) -> str:

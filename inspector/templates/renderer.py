@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
-from inspector.core.access import Limits
+from inspector.core.access import Access
 from inspector.core.rendering import Job, RenderError
 from inspector.templates import worker
 
@@ -16,18 +16,11 @@ class Rendering(NamedTuple):
 
 class Renderer:
     def __init__(
-        self,
-        source: str,
-        special: Mapping[str, str],
-        arguments: Mapping[str, Any],
-        limits: Limits,
-        clock: float = 0,
-        visitor: str = "",
+        self, source: str, special: Mapping[str, str], arguments: Mapping[str, Any], access: Access, clock: float = 0
     ) -> None:
         """Renderers that are compared share a `clock`, so that a printed date cannot differ."""
         self.source = source
-        self._special, self._arguments, self._limits = special, arguments, limits
-        self._visitor = visitor
+        self._special, self._arguments, self._access = special, arguments, access
         self._clock = clock or time.time()
         self._results: dict[Job, Rendering | RenderError] = {}
         self._runaway: RenderError | None = None
@@ -54,7 +47,7 @@ class Renderer:
         # A template that ran away once would cost the whole time limit at each further call.
         if not self._runaway:
             try:
-                answers = worker.ask(self._request(wanted), self._limits, self._visitor)
+                answers = worker.ask(self._request(wanted), self._access)
                 self._results.update(zip(wanted, map(_read_answer, answers), strict=True))
                 return
             except worker.LimitExceeded as error:

@@ -16,7 +16,7 @@ from typing import Any
 
 from cachetools import TTLCache
 
-from inspector.core.access import Limits
+from inspector.core.access import Access, Limits
 from inspector.core.errors import InspectorError
 from inspector.core.slots import FairSlots
 
@@ -93,15 +93,16 @@ _runaways: TTLCache[object, str] = TTLCache(maxsize=256, ttl=10)
 _runaways_lock = threading.Lock()
 
 
-def ask(request: dict[str, Any], limits: Limits, visitor: str) -> list[dict[str, Any]]:
+def ask(request: dict[str, Any], access: Access) -> list[dict[str, Any]]:
     """Sends `request` to `sandbox.answer` in a worker."""
     if (render := shortcut.get()) and (answers := render(request)) is not None:
         return answers
+    limits = access.limits
 
     def key() -> object:
         return hash(json.dumps({**request, "clock": None})), limits
 
-    with _slots.held_by(visitor, limits.visitor_renders):
+    with _slots.held_by(access.visitor, limits.visitor_renders):
         with _runaways_lock:
             if _runaways and (reason := _runaways.get(key())):
                 raise LimitExceeded(reason)

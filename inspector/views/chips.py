@@ -49,6 +49,8 @@ class Strip:
             if finding.sequence == sequence.name
             for at in finding.tokens or ()
         }
+        self.first_difference = lane.served.first_differences[sequence.name] if lane.served else None
+        """Of a served prompt from the trained one."""
 
     def state(self, position: int) -> str:
         if position in self.sequence.cut and self.sequence.recovery is None:

@@ -82,15 +82,20 @@ class Board:
         return f'<div class="ti-col{" ti-differs" * self.differs(self.columns[index])}"><div>{rows}</div></div>'
 
     def differs(self, column: Column) -> bool:
-        readings = {
-            tuple((strip.texts[strip.sequence.ids[at]], self._all_train and strip.state(at)) for at in tokens)
-            for strip, tokens in zip(self.strips, column, strict=True)
+        cells = [*zip(self.strips, column, strict=True)]
+        texts = {
+            tuple(strip.texts[strip.sequence.ids[at]] for at in tokens)
+            for strip, tokens in cells
+            # A served prompt has no reply to differ in.
+            if not (strip.lane.served and tokens.start == len(strip.sequence) != strip.first_difference)
         }
-        return len(readings) > 1
+        if len(texts) > 1 or not self._all_train:
+            return len(texts) > 1
+        return len({tuple(map(strip.state, tokens)) for strip, tokens in cells if not strip.lane.served}) > 1
 
     @cached_property
     def _all_train(self) -> bool:
-        return all(strip.sequence.labels is not None for strip in self.strips)
+        return all(strip.sequence.labels is not None or strip.lane.served for strip in self.strips)
 
     def _chips(self, row: int, index: int, *, line_breaks: bool = False) -> str:
         strip, tokens = self.strips[row], self.columns[index][row]
@@ -106,6 +111,7 @@ class Board:
                 + f" ti-{kind}" * (kind != "text")
                 + f" ti-has-{severity}" * bool(severity and not seam)
             )
+            classes += " ti-first-difference" * (at == strip.first_difference)
             body = token_html(text)
             if seam:
                 classes += " ti-crosses"
@@ -161,6 +167,7 @@ def legend(boards: Sequence[Board], html: str) -> str:
         ("ti-crosses", "abc", "crosses the seam"),
         ("ti-has-error", "abc", "error"),
         ("ti-has-warning", "abc", "warning"),
+        ("ti-first-difference", "abc", "first difference from training"),
         ("ti-differs", "", "lanes differ"),
     ]
     items = [

@@ -5,6 +5,7 @@ from html import escape
 
 from inspector.core.printable import count
 from inspector.pipeline.results import LaneResult
+from inspector.pipeline.served_lanes import with_served
 from inspector.views import wording
 from inspector.views.chips import strips_by_name
 from inspector.views.excerpts import excerpts, with_gaps
@@ -22,6 +23,7 @@ _CAPTION = (
 
 
 def picture_html(lanes: Sequence[LaneResult], *, lanes_apart: bool = False) -> str:
+    lanes = with_served(lanes)
     boards = {name: Board(strips) for name, strips in strips_by_name(lanes).items()}
     chosen = excerpts(boards, lanes, _CHIPS // max(len(lanes), 2))
     drawn = []

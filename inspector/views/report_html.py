@@ -10,6 +10,7 @@ from inspector.core.finding import Finding
 from inspector.core.printable import CODE_SPAN, harmless
 from inspector.pipeline.report_json import versions
 from inspector.pipeline.results import CheckedFix, LaneResult
+from inspector.pipeline.served_lanes import with_served
 from inspector.rules import RULES
 from inspector.views import wording
 from inspector.views.chips import strips_by_name
@@ -29,6 +30,7 @@ class View:
 
 
 def report_html(lanes: Sequence[LaneResult], view: View) -> str:
+    lanes = with_served(lanes)
     groups = strips_by_name(lanes)
     boards = {name: Board(strips, max(WINDOW // len(groups), _SMALLEST_WINDOW)) for name, strips in groups.items()}
     drawn = "".join(_board(name, board, lanes, view, is_titled=len(boards) > 1) for name, board in boards.items())
@@ -137,7 +139,7 @@ def _sources(lanes: Sequence[LaneResult]) -> str:
             facts, notes = [], [f'<div class="ti-failure">{prose(lane.error)}</div>']
         elif lane.engine:
             commit = lane.lane.tokenizer.rpartition("@")[2] if "@" in lane.lane.tokenizer else ""
-            facts = [wording.source(lane), wording.outcome(lane), wording.settings(lane), lane.engine.description]
+            facts = [wording.source(lane), wording.outcome(lane), wording.settings(lane), wording.encoder(lane)]
             facts.append(f"commit {commit[:7]}" * (len(commit) == 40))
         detail = escape(harmless(" · ".join(filter(None, facts))))
         rows.append(

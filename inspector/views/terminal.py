@@ -10,6 +10,8 @@ from inspector.core.finding import Finding
 from inspector.core.printable import CODE_SPAN, count, harmless, visible
 from inspector.pipeline.report_json import versions
 from inspector.pipeline.results import CheckedFix, LaneResult
+from inspector.pipeline.served_lanes import with_served
+from inspector.serving.modelfile import is_modelfile
 from inspector.views import wording
 from inspector.views.chips import Chip, Strip, strips_by_name
 
@@ -19,6 +21,7 @@ _SHOWN_TOKENS, _CONTEXT = 400, 30
 
 
 def print_report(lanes: Sequence[LaneResult], console: Console) -> None:
+    lanes = with_served(lanes)
     tone, badge, sentence = wording.verdict(lanes)
     console.print(Text.assemble((f"{badge}  ", TONES[tone]), prose(sentence, "bold")))
     strips = [strip for group in strips_by_name(lanes).values() for strip in group]
@@ -26,7 +29,8 @@ def print_report(lanes: Sequence[LaneResult], console: Console) -> None:
         console.print()
         _print_lane(console, number, lane, [strip for strip in strips if strip.number == number])
     if strips:
-        console.print(Text("\n^^^ trained   xxx cut   ‖ seam   · space   ↵ newline   ‹E4› byte", "dim"))
+        differs = "   ≠ first difference from training" * any(strip.first_difference is not None for strip in strips)
+        console.print(Text(f"\n^^^ trained   xxx cut   ‖ seam   · space   ↵ newline   ‹E4› byte{differs}", "dim"))
     for number, finding in wording.ranked(lanes):
         lane = lanes[number]
         place = [wording.letter(number)] * (len(lanes) > 1) + [finding.sequence or ""] * (len(lane.sequences) > 1)
@@ -44,9 +48,17 @@ def print_finding(
     _print_indented(console, prose(finding.message))
     if fix:
         _print_indented(console, prose(f"Checked fix: {fix.summary}.", "green"))
-        _print_indented(console, Text(harmless(fix.code), "dim"), 4)
+        print_code(console, fix.code)
     elif advice:
         _print_indented(console, prose(f"Advice (not checked): {advice}", "yellow"))
+
+
+def print_code(console: Console, code: str) -> None:
+    """In a Modelfile every space and line break counts, so a copy of it must get none that are ours."""
+    if is_modelfile(code):
+        console.print(Text(f"\n{harmless(code).rstrip()}", "dim"), soft_wrap=True)
+    else:
+        _print_indented(console, Text(harmless(code), "dim"), 4)
 
 
 def print_not_checked(console: Console, entries: Iterable[tuple[str, str, str]]) -> None:
@@ -79,7 +91,7 @@ def _print_lane(console: Console, number: int, lane: LaneResult, strips: list[St
         console.print(title)
         _print_indented(console, prose(lane.error or "", "red"))
         return
-    facts = [wording.source(lane), wording.outcome(lane), lane.engine.description, wording.settings(lane)]
+    facts = [wording.source(lane), wording.outcome(lane), wording.encoder(lane), wording.settings(lane)]
     console.print(title + Text(harmless("  " + " · ".join(filter(None, facts))), "dim"))
     for approximation in lane.approximations:
         _print_indented(console, prose(f"≈ {approximation}", "yellow"))
@@ -96,8 +108,10 @@ def _print_strip(console: Console, strip: Strip) -> None:
     for index in _shown(strip, drawn):
         if index > done:
             cells.append([Text(f"… {count(drawn[index] - drawn[done], 'token')} …", "italic"), Text(), Text()])
+        cells += [[Text("≠", "bold red"), Text(), Text()]] * (drawn[index] == strip.first_difference)
         cells += _cells(strip.chip(drawn[index]))
         done = index + 1
+    cells += [[Text("≠", "bold red"), Text(), Text()]] * (strip.first_difference == len(strip.sequence))
     rows = [Text("  ") for _ in range(3)]
     for cell in cells:
         width = max(part.cell_len for part in cell)
@@ -124,6 +138,7 @@ def _shown(strip: Strip, drawn: list[int]) -> Iterable[int]:
     if length <= _SHOWN_TOKENS:
         return range(length)
     own = [f.tokens.start for f in strip.lane.findings if f.tokens and f.sequence == strip.sequence.name]
+    own += [] if strip.first_difference is None else [strip.first_difference]
     found = [bisect_left(drawn, at) for at in own]
     centres = [0, _CONTEXT, *found, length - _CONTEXT, length]
     return sorted({at for centre in centres for at in range(max(centre - _CONTEXT, 0), min(centre + _CONTEXT, length))})

@@ -52,6 +52,7 @@ def no_fault(has_left_out: bool) -> str:
 
 
 def _verdict(lanes: Sequence[LaneResult]) -> Verdict:
+    lanes = _trained(lanes)
     findings = ranked(lanes)
     faults = [(number, finding) for number, finding in findings if finding.severity != "note"]
     failed = [number for number, lane in enumerate(lanes) if lane.error]
@@ -92,12 +93,23 @@ def size(sequence: TokenSequence, limit: int | None) -> str:
 def outcome(lane: LaneResult) -> str:
     if not lane.sequences:
         return "row dropped"
-    return size(lane.sequences[0], lane.limit) if len(lane.sequences) == 1 else count(len(lane.sequences), "sequence")
+    told = size(lane.sequences[0], lane.limit) if len(lane.sequences) == 1 else count(len(lane.sequences), "sequence")
+    if lane.served is None:
+        return told
+    at = next((at for at in lane.served.first_differences.values() if at is not None), None)
+    trained = f"lane {letter(lane.served.trained_lane)}"
+    return f"{told}, the same as in {trained}" if at is None else f"{told}, unlike {trained} from token {at:,} on"
+
+
+def encoder(lane: LaneResult) -> str:
+    return lane.engine.description if lane.engine and lane.served is None else ""
 
 
 def source(lane: LaneResult) -> str:
     """Where the ids came from: the recipe, or the trainer itself."""
     origin = lane.batch.origin if lane.batch else "modelled"
+    if lane.served:
+        return f"the last reply's prompt, {origin}"
     return (lane.lane.recipe or "") if origin == "modelled" else f"{origin} ids"
 
 
@@ -108,6 +120,8 @@ def settings(lane: LaneResult) -> str:
     facts += ["own template"] * ("template" in fields)
     for group in ("options", "overrides", "template_args", "model"):
         for key, value in fields.get(group, {}).items():
+            if key == "server":
+                continue
             shown = [token["content"] for token in value] if key == "added_tokens" else value
             facts.append(f"{key}={shown!r}" if len(repr(shown)) <= 60 else f"own {key}")
     return ", ".join(facts)
@@ -115,11 +129,15 @@ def settings(lane: LaneResult) -> str:
 
 def unchecked(lanes: Sequence[LaneResult]) -> list[tuple[str, str, str]]:
     """Each rule that was not checked, its reason, and in which lanes if not in all."""
-    places: dict[tuple[str, str], list[int]] = {}
+    lanes, places = _trained(lanes), dict[tuple[str, str], list[int]]()
     for number, lane in enumerate(lanes):
         for entry in lane.not_checked.items():
             places.setdefault(entry, []).append(number)
     return [(*entry, _lanes(numbers) if len(numbers) < len(lanes) else "") for entry, numbers in places.items()]
+
+
+def _trained(lanes: Sequence[LaneResult]) -> list[LaneResult]:
+    return [lane for lane in lanes if lane.served is None]
 
 
 def _lanes(numbers: list[int]) -> str:

@@ -7,7 +7,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any, Literal
 
-from inspector.core.access import Limits
+from inspector.core.access import Access
 from inspector.core.errors import InspectorError, unknown_name
 from inspector.core.example import Chat, Message
 from inspector.core.rendering import whole
@@ -58,13 +58,13 @@ def named(name: str) -> Format:
 
 
 @per_engine
-def guessed(engine: Engine, template: str, limits: Limits) -> Format:
+def guessed(engine: Engine, template: str, access: Access) -> Format:
     """LLaMA-Factory renders four small chats and cuts its slots out of them by length. Raises `RenderError`."""
     system, user, reply = (Message({"role": role, "content": CONTENT}) for role in ("system", "user", "assistant"))
     no_system = Message({"role": "system", "content": ""})
     probes = [((system,), False), ((no_system, user), True), ((user,), True), ((user, reply), False)]
     jobs = [whole(Chat("probe", messages), add_generation_prompt=opens) for messages, opens in probes]
-    renderer = Renderer(template, engine.special, {}, limits)
+    renderer = Renderer(template, engine.special, {}, access)
     renderer.prepare(jobs)
     prefix = engine.codec.decode([*engine.wrapping.prefix, *engine.wrapping.suffix])
     system_slot, after_empty_system, user_slot, exchange = (renderer.text(job)[len(prefix) :] for job in jobs)

@@ -47,7 +47,7 @@ def _guessed(tokenizer: LaneTokenizer) -> Format:
     if (template := _single_template(tokenizer)) is None:
         return named("empty")
     try:
-        found = guessed(tokenizer.engine, template, tokenizer.access.limits)
+        found = guessed(tokenizer.engine, template, tokenizer.access.apart_from_visit)
         if all(CONTENT in str(found.slots[kind][0]) for kind in ("system", "user", "assistant")):
             return found
         reason = "a message's text is missing from what it cuts out"

@@ -2,7 +2,7 @@
 
 import re
 
-from inspector.core.access import Limits
+from inspector.core.access import Access, Limits
 from inspector.core.example import Chat, Message
 from inspector.core.rendering import Job
 from inspector.engines import Engine
@@ -25,7 +25,7 @@ def template_markers(tokenizer: LaneTokenizer) -> tuple[str, str] | None:
 def detected(engine: Engine, template: str, limits: Limits) -> tuple[str, str] | None:
     """What stands between a reply and the next user text, and the other way round, without the closers."""
     exchange = [Message({"role": "user", "content": _USER}), Message({"role": "assistant", "content": _REPLY})]
-    chat, renderer = Chat("probe", tuple(exchange * 3)), Renderer(template, engine.special, {}, limits)
+    chat, renderer = Chat("probe", tuple(exchange * 3)), Renderer(template, engine.special, {}, Access(limits=limits))
     jobs = [Job(chat, 6), Job(chat, 5), Job(chat, 5, True)]
     renderer.prepare(jobs)
     text, closed, opened = (renderer.attempt(job) or "" for job in jobs)

@@ -1,0 +1,107 @@
+"""Turns what a user gave as `--serving` into a lane's fields. Nothing that a case holds ever comes here."""
+
+import json
+import os
+import re
+import sys
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from inspector.core.access import Access
+from inspector.core.case import SHIPPED, Lane, ServerRecord
+from inspector.core.errors import InspectorError
+from inspector.core.files import decode_text, read_bytes
+from inspector.core.printable import harmless
+from inspector.engines.sources import UPLOAD_PREFIX, Files, resolve
+from inspector.serving.gguf import Gguf, is_gguf
+from inspector.serving.modelfile import is_modelfile, read_modelfile
+from inspector.serving.ollama import check_modelled
+from inspector.serving.question import Server
+
+_URL = re.compile(r"[a-z][a-z0-9+.-]*://.*|[\w.\[\]:-]+:\d+(/.*)?", re.IGNORECASE)
+_ON_THE_HUB = re.compile(r"(https?://)?(www\.)?(huggingface\.co|hf\.co)/", re.IGNORECASE)
+
+
+class ServingSource(NamedTuple):
+    template: str | None = None
+    record: ServerRecord | None = None
+    server: Server | None = None
+
+    def applied_to(self, lane: Lane) -> Lane:
+        fields = {"serving_template": self.template, "server": self.record and self.record.model_dump()}
+        return lane.edited({"model": fields}).asking(self.server)
+
+
+def open_serving(
+    typed: str | os.PathLike[str], model: str | None, access: Access, tell: Callable[[str], object] | None = None
+) -> ServingSource:
+    """`typed` is a URL, a file, an upload, a GGUF on the Hub or `shipped`.
+
+    While a server loads its model, `tell` is told so and the call waits. Without `tell` it raises `ServerLoading`.
+    """
+    source = os.fspath(typed).strip().strip("\"'")
+    path = Path(os.path.expanduser(source))  # noqa: PTH111 (this never raises)
+    is_here = bool(source) and not access.public and os.path.exists(path)  # noqa: PTH110
+    if not is_here and _URL.fullmatch(source) and not _ON_THE_HUB.match(source):
+        from inspector.serving.servers import connect, connect_when_loaded
+
+        server = connect_when_loaded(source, model, access, tell) if tell else connect(source, model, access)
+        return ServingSource(None, server.record, server)
+    if model:
+        raise InspectorError("--serving-model names a model on a server. Give that server's URL with --serving.")
+    if is_here:
+        return _gguf(str(path), access) if is_gguf(path) else _text_file(path, access)
+    if source == SHIPPED:
+        return ServingSource(SHIPPED)
+    is_on_the_hub = source.lower().endswith(".gguf") and source.count("/") >= 2 and source[0].isalnum()
+    if is_on_the_hub or source.startswith(UPLOAD_PREFIX):
+        return _gguf(source, access)
+    raise InspectorError(
+        f"There is no file {source!r:.80}. Serving takes a Jinja template, a Modelfile, a GGUF, or a URL such as "
+        "http://localhost:11434."
+    )
+
+
+def _gguf(source: str, access: Access) -> ServingSource:
+    found = resolve(source, access)
+    if not (isinstance(found, Files) and is_gguf(found.path)):
+        raise InspectorError(f"{found.name} is no GGUF. Give a template or a Modelfile as text.")
+    gguf = Gguf(source, access)
+    return ServingSource(None, gguf.record, gguf)
+
+
+def _text_file(path: Path, access: Access) -> ServingSource:
+    text = decode_text(read_bytes(path, access.limits.lane_bytes), path.name)
+    if not text.strip():
+        raise InspectorError(f"{path.name} is empty. Give the chat template or the Modelfile that the server uses.")
+    if not (is_modelfile(text) or "modelfile" in path.name.lower()):
+        return ServingSource(_jinja(text, path.name))
+    modelfile = read_modelfile(text)
+    check_modelled(modelfile)
+    weights = path.parent / os.path.expanduser(modelfile.value("FROM"))  # noqa: PTH111
+    with suppress(InspectorError):  # The lane then says that the GGUF was not read.
+        if is_gguf(weights):
+            return ServingSource(text, Gguf(str(weights), access).record.model_copy(update={"kind": "ollama"}))
+    return ServingSource(text)
+
+
+def _jinja(text: str, name: str) -> str:
+    """Line ends become LF, as they do when a server written in Python opens a template."""
+    with suppress(ValueError, RecursionError):
+        if isinstance(config := json.loads(text), dict):
+            if not isinstance(config.get("chat_template"), str):
+                raise InspectorError(f"{name} holds no single `chat_template`. Give the template's own file.")
+            return str(config["chat_template"])
+    return re.sub(r"\r\n?", "\n", text)
+
+
+def served_with(
+    lanes: Sequence[Lane], typed: str | os.PathLike[str] | None, model: str | None, access: Access
+) -> tuple[Lane, ...]:
+    """For a command or a script, which waits for a server that is loading."""
+    if typed is None and not model:
+        return tuple(lanes)
+    source = open_serving(typed or "", model, access, lambda notice: print(harmless(notice), file=sys.stderr))
+    return tuple(map(source.applied_to, lanes or [Lane()]))
