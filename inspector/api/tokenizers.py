@@ -64,6 +64,7 @@ class Diff(Result):
 def check(
     source: Any,
     *,
+    weights: bool = False,
     serving: str | PathLike[str] | None = None,
     serving_model: str | None = None,
     trust_remote_code: bool = False,
@@ -73,7 +74,7 @@ def check(
 
     access = own_access(trust_remote_code=trust_remote_code)
     (lane,) = served_with([parse_lane(source)], serving, serving_model, access)
-    return Check(checking.check(lane, access))
+    return Check(checking.check(lane, access, weights=weights))
 
 
 def diff(a: Any, b: Any, *, trust_remote_code: bool = False) -> Diff:

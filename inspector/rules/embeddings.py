@@ -4,7 +4,7 @@ from inspector.core.finding import Finding
 from inspector.core.fix import Fix, Goal
 from inspector.core.printable import listing
 from inspector.core.sequence import IGNORED
-from inspector.rules import samples
+from inspector.rules import samples, weights
 from inspector.rules.document import Document, named, one
 from inspector.rules.rule import Explanation, NotChecked, document_rule
 
@@ -81,7 +81,8 @@ def _place_of(document: Document, token: int) -> range:
 @document_rule(
     "untrained-token",
     Explanation(
-        what="The row uses a newly added token while the embeddings are frozen.",
+        what="The row uses a marker that is new, or whose rows in the weights are untrained, and the embeddings may "
+        "be frozen.",
         why="The token's embedding and output rows stay at their initial values. Under LoRA the model can neither read "
         "the marker nor learn to write it.",
         fine="The rows are trainable, the checkpoint has learned them already, or the token is padding.",
@@ -96,10 +97,14 @@ def untrained_token(document: Document) -> Finding | None:
     trainable = document.batch.facts.trains_embeddings
     if trainable:
         return None
+    if found := weights.untrained_markers(document):
+        return found
     new = [at for at, token in enumerate(sequence.ids) if token in engine.new_ids] if engine.new_ids else []
     used = [at for at in new if sequence.inserted.get(at) != "padding" and at not in sequence.cut]
     if not used:
-        raise NotChecked("only the weights show whether a reserved token was ever trained")
+        if reason := weights.why_unread(engine):
+            raise NotChecked(reason)
+        return weights.untrained_pieces(document)
     if trainable is None:
         raise NotChecked("the row has new tokens, and `model.train_embeddings` does not say whether they are trained")
     tokens = [named(engine, token) for token in dict.fromkeys(sequence.ids[at] for at in used)]
@@ -107,6 +112,5 @@ def untrained_token(document: Document) -> Finding | None:
         f"{listing(tokens)} {'is' if len(tokens) == 1 else 'are'} new, and the embeddings are frozen. The model can "
         "neither read nor write such a token."
     )
-    code = 'LoraConfig(..., modules_to_save=["embed_tokens", "lm_head"])'
-    fix = Fix("train the embeddings", code, {"model": {"train_embeddings": True}})
-    return Finding("error", "new tokens keep untrained embeddings", message, one(used[0]), lambda: [fix])
+    headline = "new tokens keep untrained embeddings"
+    return Finding("error", headline, message, one(used[0]), lambda: [weights.TRAIN_EMBEDDINGS])

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from inspector.core.access import LOCAL, Access
@@ -12,6 +12,7 @@ from inspector.core.finding import SEVERITIES, Finding, Severity
 from inspector.core.printable import CODE_SPAN, harmless, listing, quote, shorten
 from inspector.core.rendering import RenderError, whole
 from inspector.engines import Engine, generic_reading, load, other_reading
+from inspector.engines.sources import Files
 from inspector.inputs.rows import read_example
 from inspector.pipeline.lanes import run_on
 from inspector.pipeline.report_json import finding_json, left_out_json, versions
@@ -19,11 +20,13 @@ from inspector.pipeline.results import CheckedFix, LaneResult
 from inspector.recipes import without_data_options
 from inspector.rules import RULES
 from inspector.rules.control_tokens import added_token_inside_word, marker_split
+from inspector.rules.embeddings import untrained_token
 from inspector.rules.lengths import row_dropped
 from inspector.rules.loaders import added_token_renumbered, renumbered, tokenizer_mismatch
 from inspector.rules.rendering import content_dropped, template_error
 from inspector.templates.lane_tokenizer import LaneTokenizer
 from inspector.tokenizer import probes
+from inspector.tokenizer.embedding_rows import insist_on_weights, table_findings, weights_json
 from inspector.tokenizer.summary import Summary, summarize
 
 _FEATURE_PARTS = {"tools": {"tools", "tool_calls"}, "reasoning": {"reasoning"}}
@@ -78,6 +81,7 @@ class Check:
         return {
             "schema": SCHEMA,
             "tokenizer": self.summary.to_dict(),
+            "weights": weights_json(self.summary.engine, self.summary.template),
             "versions": versions([self.summary.engine]),
             "findings": [
                 finding_json(found.finding, found.fix, found.advice) | {"probes": list(found.probes)}
@@ -88,16 +92,25 @@ class Check:
         }
 
 
-def check(lane: Lane, access: Access = LOCAL, ignored: Collection[str] = ()) -> Check:
+def check(lane: Lane, access: Access = LOCAL, ignored: Collection[str] = (), *, weights: bool = False) -> Check:
+    """Weights on this machine are read unasked. `weights` allows their download, and insists on reading some."""
+    access = replace(access, weights="any" if weights else "local")
+    if weights:
+        insist_on_weights(lane, load(lane, access)[0])
     run = _Run(without_data_options(lane), access, ignored)
     run.conversations()
     run.texts()
-    observations = [*_renumberings(lane, access), *_merged(run.observations)]
+    tokenizer = LaneTokenizer(lane, access)
+    of_tables = map(Observation, table_findings(lane, tokenizer.engine))
+    observations = [*_renumberings(lane, access), *_merged([*of_tables, *run.observations])]
     left_out = Counter(found.finding.rule for found in observations if found.finding.rule in ignored)
     observations = [found for found in observations if found.finding.rule not in ignored]
     observations.sort(key=lambda found: SEVERITIES.index(found.finding.severity))
     not_checked = [entry for entry in dict.fromkeys(run.not_checked) if entry.rule not in ignored]
-    return Check(summarize(LaneTokenizer(lane, access)), observations, not_checked, run.probe_count, left_out)
+    if isinstance(tokenizer.source, Files) and tokenizer.source.commit and not (weights or access.public):
+        hint = {untrained_token.name: "; `check --weights` fetches them"}
+        not_checked = [Unchecked(rule, reason + hint.get(rule, "")) for rule, reason in not_checked]
+    return Check(summarize(tokenizer), observations, not_checked, run.probe_count, left_out)
 
 
 @dataclass
@@ -189,6 +202,8 @@ class _Run:
         for finding in (*result.findings, *result.ignored):
             if finding.rule == row_dropped.name:
                 self.not_checked.append(Unchecked(finding.rule, f'the recipe does not take the probe "{name}"'))
+            elif (finding.rule, finding.severity) == (untrained_token.name, "note"):
+                continue  # The piece is the probe's, not the user's.
             elif only in (None, finding.rule) and finding.rule != added_token_renumbered.name:
                 self.observations.append(Observation(finding, (name,), *trial))
 
@@ -218,7 +233,7 @@ def _covers(one: Finding, other: Finding) -> bool:
     if (one.rule, one.headline, one.severity) != (other.rule, other.headline, other.severity):
         return False
     # These name the tokens at fault, and each probe can bring other ones.
-    names_tokens = one.rule in (marker_split.name, added_token_inside_word.name)
+    names_tokens = one.rule in (marker_split.name, added_token_inside_word.name, untrained_token.name)
     return not names_tokens or set(CODE_SPAN.findall(other.message)) <= set(CODE_SPAN.findall(one.message))
 
 
