@@ -28,6 +28,11 @@ class Comparison:
         ranked = sorted(first, key=lambda group: (-first[group].rows, group))
         return {group: [costs[group] for costs in self.by_lane] for group in ranked}
 
+    @property
+    def is_telling(self) -> bool:
+        """Lanes that differ only in their recipe have nothing to compare."""
+        return bool(self.column) or len(set(self.names)) > 1 or len(set(self.totals)) > 1
+
     def to_dict(self) -> dict[str, Any]:
         lanes = [
             {

@@ -33,7 +33,7 @@ def print_audit(outcome: Outcome, console: Console, repair: Repair | None = None
         console.print(prose(f"\n{words.difference(outcome, number)}"))
         if places := outcome.differing(lane, MOST_EXAMPLES):
             _say(console, "Most of all: " + ", ".join(words.place(outcome, place) for place in places), "dim")
-    if outcome.comparison:
+    if outcome.comparison and outcome.comparison.is_telling:
         _print_comparison(console, outcome.comparison)
     for number, finding in words.ranked(outcome):
         _print_grouped(console, outcome, number, finding)

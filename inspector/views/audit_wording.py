@@ -8,6 +8,7 @@ from inspector.core.printable import count, listing
 from inspector.dataset.limit_curve import WHOLE_SHARE, Stop
 from inspector.dataset.results import GroupedFinding, LaneAudit, Outcome, Place
 from inspector.pipeline.results import LaneResult
+from inspector.rules.datasets import loader_misreads
 from inspector.rules.lengths import dataset_empty
 from inspector.views import wording
 from inspector.views.wording import Verdict
@@ -94,12 +95,16 @@ def tokens(lane: LaneAudit) -> str:
 
 
 def approximations(outcome: Outcome, lane: LaneAudit) -> list[str]:
+    is_misread = any(finding.rule == loader_misreads.name for finding in lane.findings)
+    said = [
+        "These figures are of the rows as they are written, and not as the trainer's loader gives them."
+    ] * is_misread
     if (whole := outcome.estimate(lane)) is None:
-        return [*lane.approximations]
+        return [*said, *lane.approximations]
     about = {name: f"{round(figure, 2 - len(str(figure))):,}" for name, figure in whole.items()}
     scaled = f"{about['dropped']} dropped and {about['truncated']} cut, with {about['tokens']} tokens"
     scaled += f", {about['trained']} of them trained" * lane.summary.has_labels
-    return [f"For all {whole['read']:,} rows, that makes about {scaled}.", *lane.approximations]
+    return [f"For all {whole['read']:,} rows, that makes about {scaled}.", *said, *lane.approximations]
 
 
 def setup(lane: LaneAudit) -> str:

@@ -86,7 +86,7 @@ def comparison_chart(comparison: Comparison, most_groups: int) -> dict[str, Any]
         xaxis={"tickvals": [*range(len(groups))], "ticktext": [*map(_label, groups)], "automargin": True},
         yaxis={"title": {"text": "tokens per character"}},
     )
-    figure.update_xaxes(rangemode="normal", zeroline=False, showgrid=False)
+    figure.update_xaxes(range=[-1, 1] if len(groups) == 1 else None, rangemode="normal", zeroline=False, showgrid=False)
     return dict(figure.to_plotly_json())
 
 
