@@ -6,6 +6,7 @@ from inspector.core.batch import Batch, Dropped
 from inspector.core.finding import Drop, Finding
 from inspector.core.fix import Fix, Goal
 from inspector.core.printable import count
+from inspector.core.row_fixes import towards_kept
 from inspector.core.sequence import ReplyTokens, TokenSequence
 from inspector.rules import common_fixes, samples
 from inspector.rules.document import REPLY_ROLES, Document, one, place
@@ -27,7 +28,9 @@ from inspector.rules.rule import Explanation, Rule, batch_rule, document_rule, l
 )
 def row_dropped(batch: Batch) -> Finding | None:
     failure = batch.failure
-    return dropped_finding(failure.drop, failure.message, failure.fixes) if isinstance(failure, Dropped) else None
+    if not isinstance(failure, Dropped):
+        return None
+    return dropped_finding(failure.drop, failure.message, (*failure.fixes, *towards_kept(batch.example)))
 
 
 def dropped_finding(drop: Drop, message: str, fixes: Sequence[Fix] = ()) -> Finding:

@@ -3,7 +3,6 @@
 import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain
 from typing import NamedTuple
 
 from inspector import recipes
@@ -12,7 +11,6 @@ from inspector.core.errors import InspectorError
 from inspector.core.fields import with_values
 from inspector.core.finding import Drop, Finding
 from inspector.core.fix import Fix, Goal
-from inspector.core.row_fixes import towards_kept
 from inspector.dataset.columns import KNOWN_COLUMNS
 from inspector.dataset.judging import left_out
 from inspector.dataset.loader.findings import misreading
@@ -139,8 +137,7 @@ class _Repair:
             return replace(result, findings=tuple(found for found in result.findings if found.rule not in unrelated))
 
         def repairing() -> Iterator[Fix | Goal]:
-            fixes = chain(finding.fixes(), towards_kept(batch.example) if finding.drop else ())
-            return (fix for fix in fixes if not isinstance(fix, Fix) or (fix.repairs and not fix.lane))
+            return (fix for fix in finding.fixes() if not isinstance(fix, Fix) or (fix.repairs and not fix.lane))
 
         recipe = recipes.choose(self._planned.lane, batch.example)[0]
         fix = checked_fix(state.result, recipe, rerun, replace(finding, fixes=repairing))
