@@ -357,8 +357,12 @@ def test_an_audit_renders_a_modelfile_for_every_row_and_asks_a_server_about_a_st
     assert "In 230 of 230 rows, training and the Modelfile give different ids" in shown
     with mock_server(vllm(real(SMOL), template=chatml())) as (url, requests):
         _, shown = command(*arguments, url)
-    assert "on the audit's first 200 rows" in shown
+    assert "on a sample of 200 rows" in shown
     assert sum(request.path == "/tokenize" for request in requests) == 200
+    saved_lines(tmp_path / "rows.jsonl", [chat(f"Knot {number}?", "Yes.") for number in reversed(range(230))])
+    with mock_server(vllm(real(SMOL), template=chatml())) as (url, again):
+        command(*arguments, url)
+    assert [request.body for request in again] == [request.body for request in requests]
 
 
 def test_check_compares_its_probes_with_serving(hub, command):

@@ -109,7 +109,7 @@ class Run:
 
     def _answered(self, plan: Plan) -> Plan:
         asks = any(planned.lane.live_server for planned in plan.planned_lanes)
-        return with_answers(plan, first_rows(self._covered()), self.stop.is_set) if asks else plan
+        return with_answers(plan, self._covered(), self.stop.is_set) if asks else plan
 
     def _summaries(self, plan: Plan, only: Sequence[bool] | None) -> Generator[Summary | None, None, None]:
         records = self._covered() if only is None else compress(self._covered(), only)
