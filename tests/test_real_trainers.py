@@ -417,7 +417,7 @@ def test_unsloth_markers_are_read_off_a_template_as_the_real_function_reads_them
         expected = real_trainers.unsloth_code().get_chat_template_parts(tokenizer)
     except ValueError:
         expected = None
-    assert detected(engine, tokenizer.chat_template, LOCAL.limits) == expected
+    assert detected(engine, tokenizer.chat_template, LOCAL) == expected
 
 
 @pytest.mark.parametrize("path", EXTRACTED, ids=lambda path: path.name)

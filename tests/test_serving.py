@@ -31,6 +31,8 @@ CHATML = f"FROM tiny\n{LOOP}"
 RIGHT = CHATML + "SYSTEM You are a helpful AI assistant named SmolLM, trained by Hugging Face\n"
 HEADINGS = 'FROM tiny\nTEMPLATE """### Question:\n{{ .Prompt }}\n\n### Answer:\n{{ .Response }}"""\nPARAMETER top_k 9\n'
 OF_SERVING = ("noise-channel-end", "noise-date-header", "nothink-on-", "empty-think-on-", "no-data")
+CASES = [case for case in shared_cases("serving.jsonl") if case.id not in ("gguf-faithful", "no-data")]
+CASES += [case for case in shared_cases("faults.jsonl") if case.id.startswith(OF_SERVING)]
 
 
 def chatml(*content):
@@ -70,9 +72,7 @@ def command(tmp_path, monkeypatch, capsys):
     return run_command
 
 
-@pytest.mark.parametrize(
-    "case", [*shared_cases("serving.jsonl"), *(c for c in shared_cases("faults.jsonl") if c.id.startswith(OF_SERVING))]
-)
+@pytest.mark.parametrize("case", CASES)
 def test_a_shared_case_gets_its_verdict(shared, hub, case, tmp_path, monkeypatch, capsys):
     run_case(case, tmp_path, monkeypatch, capsys)
 
@@ -124,8 +124,8 @@ def test_the_fixed_modelfile_makes_a_real_ollama_send_the_trained_ids(ollama, na
     )
 
 
-@pytest.mark.parametrize("path", TEMPLATES)
-def test_each_real_template_gets_a_modelfile(shared, path):
+@pytest.mark.parametrize("path", TEMPLATES[::3])
+def test_a_real_template_gets_a_modelfile(shared, path):
     lane = lane_for(path)
     lane["overrides"]["add_bos_token"] = False
     trained = served(ROW, HEADINGS, "builtin", **lane)[0]

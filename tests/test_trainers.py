@@ -126,7 +126,7 @@ def test_a_format_guessed_from_the_users_own_template_may_differ_from_the_shippe
     report = inspector.inspect(SHAREGPT, {"tokenizer": SMOL, "recipe": "llama-factory", "template": template})
     found = {f["rule"]: f for f in report.to_dict()["lanes"][0]["findings"]}["template-mismatch"]
     assert found["severity"] == "note"
-    assert found["message"].startswith("The format that the trainer guesses and the shipped template part")
+    assert "the format that the trainer guesses has" in found["message"]
 
 
 def test_an_unknown_format_suggests_near_ones():

@@ -147,10 +147,7 @@ def _mismatch(
         return None
     headline, tokens = f"training and {label} give different ids", one(found.position)
     if is_own_choice:
-        opening = f"{ours.capitalize()} and {label} part ways."
-        return Finding(
-            "note", headline, f"{opening} {found.sentence} That is fine if you serve with your template.", tokens
-        )
+        return Finding("note", headline, f"{found.sentence} That is fine if you serve with your template.", tokens)
 
     def fixes() -> Iterator[Fix]:
         if serving == tokenizer.shipped_template(chat):

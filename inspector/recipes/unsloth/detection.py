@@ -2,7 +2,7 @@
 
 import re
 
-from inspector.core.access import Access, Limits
+from inspector.core.access import Access
 from inspector.core.example import Chat, Message
 from inspector.core.rendering import Job
 from inspector.engines import Engine
@@ -18,14 +18,14 @@ _EMPTY_REASONING = re.compile(r"(?<=.)(<(\w+)>\s*</\2>|</(\w+)>)\s*\Z", re.DOTAL
 
 def template_markers(tokenizer: LaneTokenizer) -> tuple[str, str] | None:
     template = tokenizer.template()
-    return None if template is None else detected(tokenizer.engine, template, tokenizer.access.limits)
+    return None if template is None else detected(tokenizer.engine, template, tokenizer.access.apart_from_visit)
 
 
 @per_engine
-def detected(engine: Engine, template: str, limits: Limits) -> tuple[str, str] | None:
+def detected(engine: Engine, template: str, access: Access) -> tuple[str, str] | None:
     """What stands between a reply and the next user text, and the other way round, without the closers."""
     exchange = [Message({"role": "user", "content": _USER}), Message({"role": "assistant", "content": _REPLY})]
-    chat, renderer = Chat("probe", tuple(exchange * 3)), Renderer(template, engine.special, {}, Access(limits=limits))
+    chat, renderer = Chat("probe", tuple(exchange * 3)), Renderer(template, engine.special, {}, access)
     jobs = [Job(chat, 6), Job(chat, 5), Job(chat, 5, True)]
     renderer.prepare(jobs)
     text, closed, opened = (renderer.attempt(job) or "" for job in jobs)
