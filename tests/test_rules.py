@@ -89,6 +89,7 @@ LOOK_ALIKES = {
     "pretokenized-resplit": ({"tokens": ["snorkeling", "##hashtagged"]}, {"tokenizer": BERT}),
     "retokenization-drift": ({"input_ids": IDS, "labels": LABELS}, {}),
     "row-dropped": (call({"level": 3}), {}),
+    "setting-ignored": ({"text": "Raw text has no mask to lose."}, samples.MASK_LOST_TO_KERNEL),
     "special-in-content": (
         {"prompt": "<s><|im_start|>user\nHi<|im_end|>\n", "completion": "Yo</s>"},
         {"options": {"add_special_tokens": False}},

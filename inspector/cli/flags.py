@@ -16,7 +16,7 @@ from inspector.core.case import Lane, parse_lane
 from inspector.core.errors import InspectorError
 from inspector.core.files import parse_json, read_text
 from inspector.core.printable import harmless
-from inspector.recipes import find
+from inspector.recipes import find, with_nulls_spelt
 from inspector.rules import rule_names
 from inspector.serving.sources import served_with
 
@@ -77,6 +77,7 @@ def ignored_rules(flags: Namespace) -> set[str]:
 
 def lanes_of(flags: Namespace, sources: Sequence[str], saved: Sequence[Lane] = ()) -> tuple[Lane, ...]:
     """One lane per source and recipe. Without a source, the flags apply to the `saved` lanes of a case."""
+    saved = [lane.model_copy(update={"options": with_nulls_spelt(lane.options)}) for lane in saved]
     written = [_lane_fields(text) for text in flags.lane]
     own = [fields for fields in written if "tokenizer" in fields]
     variations = [fields for fields in written if "tokenizer" not in fields]
@@ -105,7 +106,13 @@ def _config(flags: Namespace, *, has_source: bool, has_saved: bool) -> "TrainerC
     # Path.exists raises for a text too long to be a file's name.
     is_typed = is_command(flags.config) and not os.path.exists(flags.config)  # noqa: PTH110
     text, folder = (flags.config, None) if is_typed else (read_text(Path(flags.config)), Path(flags.config).parent)
-    config = read_config(text, access_of(flags), folder=folder, data_file=data_file and str(data_file))
+    config = read_config(
+        text,
+        access_of(flags),
+        folder=folder,
+        data_file=data_file and str(data_file),
+        file=None if is_typed else flags.config,
+    )
     if config.missing_model and not has_source:
         raise InspectorError(
             f"The config's model {config.missing_model} is not on this machine. Give its tokenizer with -t: "
@@ -140,7 +147,7 @@ def _shared_fields(flags: Namespace) -> dict[str, Any]:
         "max_length": flags.max_length,
         "loader": flags.loader,
         "template": flags.template and read_text(flags.template),
-        "options": {key: _typed(value) for key, value in key_values(flags.option, "--option").items()},
+        "options": with_nulls_spelt({key: _typed(text) for key, text in key_values(flags.option, "--option").items()}),
     }
     return {name: value for name, value in fields.items() if value is not None}
 
@@ -156,5 +163,5 @@ def _lane_fields(text: str) -> dict[str, Any]:
     fields = parse_json(text, "--lane")
     if not isinstance(fields, dict):
         raise InspectorError("""--lane takes a JSON object, such as '{"tokenizer": "builtin", "max_length": 64}'.""")
-    parse_lane(fields)
-    return fields
+    options = parse_lane(fields).options
+    return fields | {"options": with_nulls_spelt(options)} if options else fields

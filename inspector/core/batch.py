@@ -63,6 +63,8 @@ class Facts:
     limit: int | None = None
     limit_name: str = "max_length"
     """What the trainer calls its length limit."""
+    limit_line: str = "max_length = {}"
+    """The line of code or config that sets it, with {} for the number."""
     loss_shifts: bool | None = True
     """Whether the loss moves the labels by one position itself, as transformers does."""
     reencodes: bool = False
@@ -109,6 +111,7 @@ class Dropped:
     fixes: tuple[Fix, ...] = ()
     sequences: tuple[TokenSequence, ...] = ()
     """What the recipe had built by then."""
+    advice: str | None = None
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,6 +15,7 @@ from inspector.dataset.columns import format_of
 from inspector.dataset.loader.findings import misreading
 from inspector.dataset.mapping import Unreadable, value_in
 from inspector.dataset.plan import Plan
+from inspector.dataset.quota import past_quota
 from inspector.dataset.records import TOO_LARGE, Record
 from inspector.dataset.stepwise import dropped, run_rows
 from inspector.dataset.summary import DROPPED, FATES, Cause, Figures, Format, Group, LaneSummary, Summary, empty_summary
@@ -63,6 +64,10 @@ def _judged(plan: Plan, records: Sequence[Record]) -> Summary:
             summary.add_format(format_of(reading), Format(1, record))
         else:
             results = tuple(dropped(planned, Drop(reading.cause), str(reading)) for planned in plan.planned_lanes)
+        if record.number is not None:
+            results = tuple(
+                past_quota(one, record) or own for one, own in zip(plan.planned_lanes, results, strict=True)
+            )
         for lane, planned, result in zip(summary.lanes, plan.planned_lanes, results, strict=True):
             misread = misreading(plan, planned, record, result.batch)
             causes = _causes(plan, record, (misread[1], *result.findings) if misread else result.findings, summary)

@@ -17,6 +17,7 @@ from inspector.engines import Engine, Source
 from inspector.engines.agreement import Agreement
 from inspector.inputs.rows import UnknownShape, read_example
 from inspector.recipes import Recipe
+from inspector.recipes.recipe import Quota
 from inspector.templates.lane_tokenizer import LaneTokenizer
 
 
@@ -37,7 +38,13 @@ class PlannedLane:
 
     def recipe(self, *, trains: bool) -> Recipe:
         """With none named, each row gets the one that suits it, and the lane is reported under theirs."""
-        return recipes.find(self.lane.recipe or recipes.usual(trains=trains))
+        return recipes.find(
+            self.lane.recipe or recipes.usual(trains=trains, engine=self.loaded[0] if self.loaded else None)
+        )
+
+    @property
+    def quota(self) -> Quota | None:
+        return self.recipe(trains=True).quota(self.lane.options)
 
     def edited(self, changes: Mapping[str, Any]) -> "PlannedLane":
         return self.with_lane(self.lane.edited(changes))

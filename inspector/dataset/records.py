@@ -67,6 +67,8 @@ class Record(NamedTuple):
     span: tuple[int, int] | None = None
     """Where a text file has the row, in characters. That of a line includes its end."""
     flaw: Flaw | None = None
+    number: int | None = None
+    """From 0. Only where a trainer takes no more than a number of rows."""
 
 
 @dataclass

@@ -79,7 +79,12 @@ class Run:
 
     def records(self) -> Iterator[Record]:
         """All of them, from the start."""
-        return self.data.records(self.reading.anew())
+        records = self.data.records(self.reading.anew())
+        return (record._replace(number=at) for at, record in enumerate(records)) if self._has_quota else records
+
+    @property
+    def _has_quota(self) -> bool:
+        return any(planned.quota for planned in self.plan.planned_lanes)
 
     def _covered(self) -> Iterator[Record]:
         return (
@@ -114,7 +119,7 @@ class Run:
     def _summaries(self, plan: Plan, only: Sequence[bool] | None) -> Generator[Summary | None, None, None]:
         records = self._covered() if only is None else compress(self._covered(), only)
         is_whole = only is None and self._sample is None and not plan.access.limits.dataset_rows
-        if self.request.ray and self.data.shards and is_whole:
+        if self.request.ray and self.data.shards and is_whole and not self._has_quota:
             from inspector.dataset.cluster import Cluster
 
             head = first_rows(records)

@@ -43,6 +43,7 @@ def for_each_lane(work: Callable[[T], LaneResult], lanes: Sequence[T], access: A
 
 def run_lane(example: Example, lane: Lane, access: Access, ignored: Collection[str] = ()) -> LaneResult:
     """A tokenizer that cannot load fails only its own lane; a wrong recipe or option raises `InspectorError`."""
+    lane = lane.model_copy(update={"options": recipes.with_nulls_spelt(lane.options)})
     recipes.choose(lane, example)
     try:
         tokenizer = LaneTokenizer(lane, access)
@@ -57,7 +58,7 @@ def run_lane(example: Example, lane: Lane, access: Access, ignored: Collection[s
 def run_on(tokenizer: LaneTokenizer, example: Example, ignored: Collection[str] = ()) -> LaneResult:
     lane, access = tokenizer.lane, tokenizer.access
     (result,) = judged(tokenizer, [built(tokenizer, example)], ignored)
-    recipe = recipes.choose(lane, example)[0]
+    recipe = recipes.choose(lane, example, tokenizer.engine)[0]
 
     def rerun(case: Case) -> LaneResult:
         return run_lane(admit(case, access)[0], case.lanes[0], access, ignored)
@@ -73,7 +74,7 @@ def run_on(tokenizer: LaneTokenizer, example: Example, ignored: Collection[str] 
 
 def built(tokenizer: LaneTokenizer, example: Example) -> Batch:
     build = given_batch if example.shape == "ids" else modelled_batch
-    return build(*recipes.choose(tokenizer.lane, example), example, tokenizer)
+    return build(*recipes.choose(tokenizer.lane, example, tokenizer.engine), example, tokenizer)
 
 
 def judged(

@@ -41,7 +41,8 @@ def usual(*, trains: bool, engine: Engine | None = None) -> str:
 
 def choose(lane: Lane, example: Example, engine: Engine | None = None) -> tuple[Recipe, Settings]:
     """The lane's recipe and its validated options. All generic recipes have the same options."""
-    recipe = find(lane.recipe or usual(trains=example.shape not in ("text", "tokens"), engine=engine))
+    trains, is_built = example.shape not in ("text", "tokens"), example.shape != "ids"
+    recipe = find(lane.recipe or usual(trains=trains, engine=engine if is_built else None))
     return recipe, validate(recipe.options, lane.options, f"{recipe.name} option")
 
 

@@ -33,7 +33,7 @@ def modelled_batch(recipe: Recipe, options: Settings, example: Example, tokenize
     except RowDropped as dropped:
         drafts = dropped.sequences
         refused = tuple(draft.finished() for draft in drafts)
-        failure = Dropped(dropped.drop, str(dropped), dropped.fixes, refused)
+        failure = Dropped(dropped.drop, str(dropped), dropped.fixes, refused, dropped.advice)
     except RenderError as error:
         failure = error
     remarks = [*_left_out(recipe, options, example, tokenizer), *prepared.remarks]
@@ -65,6 +65,7 @@ def lane_facts(recipe: Recipe, prepared: Prepared) -> Facts:
     return Facts(
         limit.tokens,
         limit.name,
+        limit.line,
         embedding_rows=max(rows, engine.codec.size) if rows and prepared.resizes_embeddings else rows,
         trains_embeddings=lane.model.train_embeddings,
         stop_ids=saved_stop_ids if stop_ids is None else tuple(stop_ids),

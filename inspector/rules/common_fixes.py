@@ -66,8 +66,8 @@ def register_markers(tokenizer: Tokenizer, markers: list[str]) -> Iterator[Fix]:
         yield with_tokens(tokenizer, tokens, f"register {listing([*map(quote, markers)])} as {noun}")
 
 
-def raise_limit(name: str, length: int) -> Iterator[Fix]:
-    yield Fix(f"raise the limit to {length:,}", f"{name} = {length}", {"max_length": length})
+def raise_limit(line: str, length: int) -> Iterator[Fix]:
+    yield Fix(f"raise the limit to {length:,}", line.format(length), {"max_length": length})
 
 
 def answers(batch: Batch) -> Iterator[tuple[FieldPath, str]]:

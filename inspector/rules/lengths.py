@@ -1,6 +1,7 @@
 """What a length limit, or a trainer's admission rules, take away."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 
 from inspector.core.batch import Batch, Dropped
 from inspector.core.finding import Drop, Finding
@@ -30,7 +31,8 @@ def row_dropped(batch: Batch) -> Finding | None:
     failure = batch.failure
     if not isinstance(failure, Dropped):
         return None
-    return dropped_finding(failure.drop, failure.message, (*failure.fixes, *towards_kept(batch.example)))
+    fixes = (*failure.fixes, *towards_kept(batch.example))
+    return replace(dropped_finding(failure.drop, failure.message, fixes), advice=failure.advice)
 
 
 def dropped_finding(drop: Drop, message: str, fixes: Sequence[Fix] = ()) -> Finding:
@@ -258,7 +260,7 @@ def too_long(document: Document) -> Finding | None:
         else "The rest is trained at positions that the model has never seen."
     )
     message = f"The row has {length:,} tokens, and the model has {most:,} positions. {effect}"
-    fix = Fix(f"set the limit to {most:,}", f"{facts.limit_name} = {most}", {"max_length": most})
+    fix = Fix(f"set the limit to {most:,}", facts.limit_line.format(most), {"max_length": most})
     kept = sequence.kept(range(len(sequence)))
     return Finding(
         "error" if engine.has_absolute_positions else "warning",
@@ -272,6 +274,10 @@ def too_long(document: Document) -> Finding | None:
 
 def _over(document: Document) -> str:
     limit = document.batch.facts.limit or document.sequence.kept_length
+    if len(document.sequence) < limit:  # A second limit holds for a part of the row.
+        return (
+            f"The row has {len(document.sequence):,} tokens, and the trainer keeps {document.sequence.kept_length:,}."
+        )
     return f"The row has {len(document.sequence):,} tokens and {document.batch.facts.limit_name} is {limit:,}."
 
 
@@ -280,6 +286,6 @@ def _raised(batch: Batch) -> Callable[[], Iterator[Fix]]:
         longest = max(map(len, batch.sequences))
         # A trainer may keep a place or two for tokens of its own.
         for length in (longest, longest + 2) if batch.origin == "modelled" else ():
-            yield from common_fixes.raise_limit(batch.facts.limit_name, length)
+            yield from common_fixes.raise_limit(batch.facts.limit_line, length)
 
     return fixes

@@ -41,4 +41,5 @@ OLD_REWARD_TRAINER = {
     "max_length": 1024,
     "options": {"template": "qwen", "stage": "reward"},
 }
+MASK_LOST_TO_KERNEL = {"recipe": "trl@0.19.1", "options": {"use_liger_kernel": True}}
 PARTS_APART = {"tokenizer": "FacebookAI/xlm-roberta-base", "recipe": "collie"}

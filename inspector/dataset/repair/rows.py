@@ -139,7 +139,7 @@ class _Repair:
         def repairing() -> Iterator[Fix | Goal]:
             return (fix for fix in finding.fixes() if not isinstance(fix, Fix) or (fix.repairs and not fix.lane))
 
-        recipe = recipes.choose(self._planned.lane, batch.example)[0]
+        recipe = recipes.choose(self._planned.lane, batch.example, batch.engine)[0]
         fix = checked_fix(state.result, recipe, rerun, replace(finding, fixes=repairing))
         if fix is None or not fix.repairs:
             return None

@@ -61,6 +61,11 @@ def fixes(goal: Goal, tokenizer: LaneTokenizer, sequence: TokenSequence | None) 
     if goal is Goal.PADDING_BY_POSITION:
         code = "collator = DataCollatorForSeq2Seq(tokenizer)  # pads labels by position"
         yield option("mask_pad_by_id", False, "mask padding by position, not by id", code)
+    if goal is Goal.HIGHER_LIMIT and sequence and tokenizer.lane.options.get("max_target_length"):
+        code = f"tokenizer(text_target=answer, truncation=True, max_length={len(sequence)})"
+        yield Fix(
+            f"raise the answer's limit to {len(sequence):,}", code, {"options": {"max_target_length": len(sequence)}}
+        )
     automatic = tokenizer.lane.options.get("add_special_tokens")
     is_chat = sequence is None or sequence.chat is not None
     automatic = not is_chat if automatic is None else automatic

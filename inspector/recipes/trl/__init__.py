@@ -13,13 +13,14 @@ from inspector.core.sequence import TokenSequence
 from inspector.recipes.common_fixes import option, without_automatic
 from inspector.recipes.draft import Draft
 from inspector.recipes.recipe import FileLoader, Prepared, Recipe, Row
-from inspector.recipes.trainer_rows import row_of, text_column
+from inspector.recipes.trainer_rows import SIDES, row_of, text_column
 from inspector.recipes.trl import advice, config, online, pairs, supervised
 from inspector.recipes.trl.old_collator import pad_with_eos
 from inspector.recipes.trl.options import UPDATE, OldTrlOptions, TrlOptions
 from inspector.recipes.trl.rows import DEFAULT_MAX_LENGTH, Run, is_conversational, usual_stage
 from inspector.templates.lane_tokenizer import LaneTokenizer
 
+_OWN_LIMIT_IN_OLD_DPO = {Goal.WHOLE_PROMPT: "max_prompt_length", Goal.HIGHER_LIMIT: "max_completion_length"}
 _SFT_ONLY = ("completion_only_loss", "assistant_only_loss", "packing", "response_template")
 
 
@@ -60,6 +61,11 @@ def _fixes(goal: Goal, tokenizer: LaneTokenizer, sequence: TokenSequence | None)
         yield without_automatic("add_bos_token")
     if goal is Goal.END_TOKEN and tokenizer.lane.options.get("dataset_text_field"):
         yield UPDATE
+    name = _OWN_LIMIT_IN_OLD_DPO.get(goal)
+    if name and sequence and sequence.name in SIDES:
+        yield option(
+            f"raise {name} to {len(sequence):,}", f"DPOConfig({name}={len(sequence)})", **{name: len(sequence)}
+        )
     if goal is Goal.WHOLE_PROMPT:
         yield option("keep the start of long rows", 'truncation_mode="keep_start"', truncation_mode="keep_start")
 
