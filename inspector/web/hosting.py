@@ -29,6 +29,8 @@ class Hosting:
     limits: Limits
     folder: Path
     """Holds all that visitors brought, and goes when the server stops."""
+    is_on_this_machine: bool = False
+    """The browser is, as far as we can tell: no proxy was announced by `--public` or `--auth`."""
 
     @property
     def uploads(self) -> Path:
@@ -78,7 +80,8 @@ def hosted(host: str, *, public: bool, has_auth: bool, trust_remote_code: bool) 
         raise InspectorError("A public server never runs a repo's code. Drop --trust-remote-code, or serve privately.")
     limits = configured(PUBLIC_LIMITS if public else Limits())
     with TemporaryDirectory(prefix="inspector-", ignore_cleanup_errors=True) as folder:
-        hosting, has_stopped = Hosting(public, trust_remote_code, limits, Path(folder)), threading.Event()
+        hosting = Hosting(public, trust_remote_code, limits, Path(folder), not (public or has_auth))
+        has_stopped = threading.Event()
 
         def keep_sweeping() -> None:
             while not has_stopped.wait(min(limits.upload_seconds or _SWEEP_SECONDS, _SWEEP_SECONDS)):
