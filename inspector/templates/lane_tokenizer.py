@@ -3,6 +3,7 @@
 import time
 
 from inspector.core.access import Access
+from inspector.core.budget import budget_under
 from inspector.core.case import Lane, Overrides
 from inspector.core.example import Chat
 from inspector.core.rendering import Job, RenderError
@@ -53,7 +54,11 @@ class LaneTokenizer:
     def encode(self, text: str) -> Encoded:
         """Without automatic tokens. The result is shared: do not change it."""
         if text not in self._encoded:
+            if budget := budget_under(self.access.limits):
+                budget.check_text(self.engine.codec, text)
             self._encoded[text] = self.engine.codec.encode(text)
+            if budget:
+                budget.spend(encoded=len(self._encoded[text].ids))
         return self._encoded[text]
 
     def shipped_template(self, chat: Chat | None = None) -> str | None:
