@@ -255,3 +255,12 @@ def test_a_long_examples_picture_shows_the_tokens_around_each_finding():
 def test_a_picture_of_many_choices_says_how_many_it_leaves_out():
     lanes = inspector.inspect({"input": "Pick:", "output": [f" {n}" for n in range(50)], "target": 0}).lanes
     assert "more sequences not shown" in picture_html(lanes)
+
+
+@pytest.mark.parametrize("columns", [{"example": "See above."}, {"example": {"text": "other"}, "schema": "CREATE TABLE"}])
+def test_a_row_with_a_column_named_example_is_a_row(tmp_path, capsys, columns):
+    (path := tmp_path / "row.json").write_text(json.dumps({**SEAM, **columns}))
+    report = shown(capsys, path)
+    assert report["case"]["example"] == {**SEAM, **columns}
+    path.write_text(json.dumps(report))
+    assert shown(capsys, path) == report

@@ -18,6 +18,11 @@ from inspector.core.files import check_depth
 SCHEMA = 1
 BUILTIN = "builtin"
 SHIPPED = "shipped"
+# Every shape of example has one of these.
+_ROW_KEYS = {
+    *("text", "prompt", "instruction", "input", "question", "messages", "conversations", "segments", "tokens"),
+    *("chosen", "chosen_messages", "input_ids", "chosen_ids", "chosen_input_ids", "prompt_ids"),
+}
 
 TokenText = Annotated[str, Field(min_length=1)]
 TokenId = Annotated[int, Field(ge=0, lt=2**32)]
@@ -164,9 +169,9 @@ def parse_case(document: object) -> Case:
     """Takes a whole case, a saved report (which holds its case), or a bare example."""
     if not isinstance(document, Mapping):
         raise InspectorError('A case is a JSON object: {"schema": 1, "example": {...}, "lanes": [{...}]}.')
-    if isinstance(document.get("case"), Mapping) and "example" in document["case"]:
+    if isinstance(document.get("case"), Mapping) and "example" in document["case"] and not _is_row(document):
         document = document["case"]
-    if "example" not in document:
+    if "example" not in document or _is_row(document):
         _refuse_a_result(document)
         return Case(document, ())
     if (schema := document.get("schema", SCHEMA)) != SCHEMA:
@@ -180,6 +185,13 @@ def parse_case(document: object) -> Case:
     if not isinstance(document["example"], Mapping):
         raise InspectorError('"example" must be an object, such as {"text": "Hello"}.')
     return Case(document["example"], tuple(map(parse_lane, lanes)))
+
+
+def _is_row(document: Mapping[str, Any]) -> bool:
+    """A dataset may have a column named `example` too, and even one named `schema`."""
+    if isinstance(document.get("lanes"), list) or type(document.get("schema")) is int:
+        return False
+    return any(str(key).strip().lower() in _ROW_KEYS for key in document)
 
 
 def _refuse_a_result(document: Mapping[str, Any]) -> None:
