@@ -228,6 +228,24 @@ def test_a_picture_of_a_local_tokenizer_reopens_once_that_is_named(tmp_path, cap
     assert shown(capsys, tmp_path / "a.png", "-t", private_folder) == written
 
 
+def test_two_tokenizers_of_one_name_stay_apart_in_a_picture(tmp_path, capsys):
+    folders = [tmp_path / run / "final" for run in ("r1", "r2")]
+    for folder, end in zip(folders, ("hello", "world"), strict=True):
+        folder.mkdir(parents=True)
+        (folder / "tokenizer.json").write_text(tiny_json())
+        (folder / "tokenizer_config.json").write_text(json.dumps({"eos_token": end}))
+    lanes = [{"tokenizer": str(folders[at]), "recipe": recipe} for at, recipe in [(0, "joint"), (1, "trl"), (0, "trl")]]
+    expected = inspector.inspect(SEAM, *lanes).to_dict()
+    case = case_in_png(SIGNATURE + base64.b64decode(sharing.as_picture(request(SEAM, *lanes), LOCAL)["chunk"])).decode()
+    assert [lane["tokenizer"] for lane in json.loads(case)["lanes"]] == ["local:final", "local:final-2", "local:final"]
+    (path := tmp_path / "p.png").write_bytes(with_case(GOLDEN_PNG, case))
+    assert shown(capsys, path, "-t", folders[0], "-t", folders[1]) == expected
+    assert "needs final and final-2" in shown(capsys, path, "-t", folders[0])["error"]
+    assert "'./final-2'" in sharing.as_markdown(request(SEAM, *lanes), LOCAL)["text"]
+    path.write_bytes(with_case(GOLDEN_PNG, case.replace("final-2", "final")))
+    assert shown(capsys, path, *(part for at in (0, 1, 0) for part in ("-t", folders[at]))) == expected
+
+
 def test_a_png_without_a_case_says_where_to_get_one(tmp_path, capsys):
     Image.new("RGB", (4, 4)).save(tmp_path / "screenshot.png")
     assert "no saved case inside" in shown(capsys, tmp_path / "screenshot.png")["error"]
@@ -257,7 +275,9 @@ def test_a_picture_of_many_choices_says_how_many_it_leaves_out():
     assert "more sequences not shown" in picture_html(lanes)
 
 
-@pytest.mark.parametrize("columns", [{"example": "See above."}, {"example": {"text": "other"}, "schema": "CREATE TABLE"}])
+@pytest.mark.parametrize(
+    "columns", [{"example": "See above."}, {"example": {"text": "other"}, "schema": "CREATE TABLE"}]
+)
 def test_a_row_with_a_column_named_example_is_a_row(tmp_path, capsys, columns):
     (path := tmp_path / "row.json").write_text(json.dumps({**SEAM, **columns}))
     report = shown(capsys, path)

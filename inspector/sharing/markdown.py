@@ -8,7 +8,7 @@ from inspector.core.access import Access
 from inspector.core.printable import CODE_SPAN, count, harmless, quote
 from inspector.pipeline.results import LaneResult
 from inspector.pipeline.served_lanes import with_served
-from inspector.sharing.portable import case_text, portable
+from inspector.sharing.portable import absent_name, case_text, portable
 from inspector.sharing.reproduction import NotReproducible, reproduction
 from inspector.views import wording
 from inspector.views.chips import Strip, strips_by_name
@@ -35,7 +35,7 @@ def markdown(report: Report, access: Access) -> str:
         f"{count(len(boards) - len(chosen), 'more sequence')} not shown." * (len(chosen) < len(boards)),
         "`·` is a space and `↵` a newline. Each token is followed by its id. ≠ marks where lanes differ, ⚠ a fault.",
         "\n".join(_findings(lanes, is_titled=len(boards) > 1)),
-        *_code(report, [*chosen], access),
+        *_code(report, shared, [*chosen], access),
         " · ".join(f"{name} {version}" for name, version in report.versions.items()),
         "<details><summary>The case: save it as case.json and run <code>inspector show case.json</code></summary>",
         _fenced(case_text(shared), "json"),
@@ -90,11 +90,13 @@ def _findings(lanes: Sequence[LaneResult], *, is_titled: bool) -> Iterator[str]:
         yield f"- Not checked: `{rule}`{f' in {where}' * bool(where)} ({_prose(reason)})"
 
 
-def _code(report: Report, names: list[str], access: Access) -> Iterator[str]:
+def _code(report: Report, shared: Report, names: list[str], access: Access) -> Iterator[str]:
     scripts = []
     for number, result in enumerate(report.lanes):
+        folder = absent_name(shared.lanes[number].lane) or result.name
         try:
-            scripts.append(f"# Lane {wording.letter(number)}\n{reproduction(result, report.example, names, access)}")
+            code = reproduction(result, report.example, names, access, folder)
+            scripts.append(f"# Lane {wording.letter(number)}\n{code}")
         except NotReproducible as reason:
             yield f"Plain `transformers` cannot reproduce lane {wording.letter(number)}: {_prose(str(reason))}."
     if scripts:

@@ -1,8 +1,9 @@
 """Makes a report fit to leave this machine: whole enough to reproduce, and without its paths."""
 
+import itertools
 import json
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -14,7 +15,8 @@ from inspector.core.access import Access
 from inspector.core.case import Lane
 from inspector.core.errors import InspectorError
 from inspector.core.finding import Finding
-from inspector.engines.sources import ABSENT_PREFIX, LPE_PREFIX, last_part, portable_source
+from inspector.core.printable import count, listing
+from inspector.engines.sources import ABSENT_PREFIX, LPE_PREFIX, Greedy, last_part, portable_source, resolve
 from inspector.pipeline.results import CheckedFix, LaneResult
 from inspector.serving.modelfile import is_modelfile
 
@@ -22,7 +24,9 @@ _ROOTED_PATH = re.compile(r"""(?im)^([ \t]*(?:FROM|ADAPTER|DRAFT)[ \t]+"?)((?:[/
 
 
 def portable(report: Report, access: Access) -> Report:
-    return replace(report, lanes=tuple(_portable(result, report.example.row, access) for result in report.lanes))
+    sources = _portable_sources([result.lane.tokenizer for result in report.lanes], access)
+    lanes = (_portable(*pair, report.example.row, access) for pair in zip(report.lanes, sources, strict=True))
+    return replace(report, lanes=tuple(lanes))
 
 
 def case_text(report: Report, view: Mapping[str, Any] | None = None) -> str:
@@ -36,21 +40,48 @@ def absent_name(lane: Lane) -> str | None:
 
 
 def with_supplied(lanes: Sequence[Lane], sources: Sequence[str]) -> list[Lane]:
-    """The lanes with `sources` for the absent tokenizers, in order. Empty unless there is one for each."""
-    names = [*dict.fromkeys(filter(None, map(absent_name, lanes)))]
-    if not names or len(names) != len(sources):
+    """The lanes with `sources` for the absent tokenizers, in order. Empty if none is absent, or none is given."""
+    absent = {at: name for at, lane in enumerate(lanes) if (name := absent_name(lane))}
+    if not absent or not sources:
         return []
-    given = {
-        f"{prefix}{ABSENT_PREFIX}{name}": prefix + source
-        for name, source in zip(names, sources, strict=True)
-        for prefix in ("", LPE_PREFIX)
-    }
-    return [lane.edited({"tokenizer": given.get(lane.tokenizer, lane.tokenizer)}) for lane in lanes]
+    if len(names := [*dict.fromkeys(absent.values())]) == len(sources):
+        given = {at: sources[names.index(name)] for at, name in absent.items()}
+    elif len(absent) == len(sources):  # In an early picture, two tokenizers can share a name.
+        given = dict(zip(absent, sources, strict=True))
+    else:
+        raise InspectorError(
+            f"This case needs {listing(names)}, and -t was given {count(len(sources), 'time')}. "
+            "Give one -t for each, in that order."
+        )
+    return [
+        lane.edited({"tokenizer": lane.tokenizer.partition(ABSENT_PREFIX)[0] + given[at]}) if at in given else lane
+        for at, lane in enumerate(lanes)
+    ]
 
 
-def _portable(result: LaneResult, row: Mapping[str, Any], access: Access) -> LaneResult:
+def _portable_sources(typed: Sequence[str], access: Access) -> Iterator[str]:
+    """r1/final and r2/final become final and final-2, so that each is asked for by itself."""
+    names: dict[object, str] = {}
+    for source in typed:
+        prefix, is_absent, name = (shown := portable_source(source, access)).partition(ABSENT_PREFIX)
+        if not is_absent or shown == source:
+            yield shown
+            continue
+        try:
+            found = resolve(source, access)
+            files = (found.inner if isinstance(found, Greedy) else found).fingerprint()
+        except (InspectorError, OSError):
+            files = source.removeprefix(LPE_PREFIX)
+        taken = {*names.values(), *(last_part(other) for other in typed if ABSENT_PREFIX in other)}
+        yield prefix + ABSENT_PREFIX + names.setdefault(files, unused_name(name, taken))
+
+
+def unused_name(name: str, taken: Collection[str]) -> str:
+    return next(each for number in itertools.count(1) if (each := name + f"-{number}" * (number > 1)) not in taken)
+
+
+def _portable(result: LaneResult, source: str, row: Mapping[str, Any], access: Access) -> LaneResult:
     typed = result.lane.tokenizer
-    source = portable_source(typed, access)
     lane = _with_entry(result.lane, row, access).edited({"tokenizer": source})
     if template := lane.model.serving_template:
         lane = lane.edited({"model": {"serving_template": _without_folders(template)}})
@@ -60,7 +91,8 @@ def _portable(result: LaneResult, row: Mapping[str, Any], access: Access) -> Lan
     short = last_part(source)
     # Such an error can name the path in any spelling, and concerns only the sender.
     error = result.error and f"{short} could not be loaded."
-    return replace(result, lane=lane, name=short if result.name == typed else result.name, error=error)
+    name = result.lane.name or LPE_PREFIX * source.startswith(LPE_PREFIX) + short
+    return replace(result, lane=lane, name=name, error=error)
 
 
 def _without_folders(text: str) -> str:

@@ -23,8 +23,9 @@ class NotReproducible(Exception):
     """Its text is a clause: the reason."""
 
 
-def reproduction(result: LaneResult, example: Example, names: list[str], access: Access) -> str:
-    """The code prints the `input_ids` of the sequences with these names. It needs `AutoTokenizer` imported."""
+def reproduction(result: LaneResult, example: Example, names: list[str], access: Access, folder: str) -> str:
+    """The code prints the `input_ids` of the sequences with these names. It needs `AutoTokenizer` imported, and a
+    tokenizer that is not on the Hub in `folder`."""
     engine, lane = result.engine, result.lane
     if engine is None or not result.sequences:
         raise NotReproducible("it has no ids")
@@ -38,7 +39,7 @@ def reproduction(result: LaneResult, example: Example, names: list[str], access:
         tokenizer = LaneTokenizer(as_loaded, access)
     except InspectorError as error:
         raise NotReproducible("its tokenizer no longer loads") from error
-    lines = [*_loading(tokenizer, arguments), *_changes(tokenizer.engine, engine)]
+    lines = [*_loading(tokenizer, arguments, folder), *_changes(tokenizer.engine, engine)]
     for sequence in result.sequences:
         if sequence.name in names:
             lines += _building(tokenizer, engine, example, sequence)
@@ -49,7 +50,7 @@ def reproduction(result: LaneResult, example: Example, names: list[str], access:
     return "\n".join(lines)
 
 
-def _loading(tokenizer: LaneTokenizer, arguments: dict[str, Any]) -> Iterator[str]:
+def _loading(tokenizer: LaneTokenizer, arguments: dict[str, Any], folder: str) -> Iterator[str]:
     source, engine = tokenizer.source, tokenizer.engine
     if not isinstance(source, Files):
         raise NotReproducible("it holds a tokenizer object, which may have been changed in code")
@@ -60,8 +61,8 @@ def _loading(tokenizer: LaneTokenizer, arguments: dict[str, Any]) -> Iterator[st
     if source.repo:
         yield f"tokenizer = {_call('AutoTokenizer.from_pretrained', source.repo, revision=source.commit, **arguments)}"
     else:
-        call = _call("AutoTokenizer.from_pretrained", f"./{source.name}", **arguments)
-        yield f"tokenizer = {call}  # the folder with these tokenizer files"
+        call = _call("AutoTokenizer.from_pretrained", f"./{folder.removesuffix('.zip')}", **arguments)
+        yield f"tokenizer = {call}  # a folder with this tokenizer's files"
 
 
 def _changes(loaded: Engine, engine: Engine) -> Iterator[str]:

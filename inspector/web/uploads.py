@@ -7,9 +7,8 @@ import os
 import re
 import shutil
 import uuid
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +21,7 @@ from inspector.core.disk import trim
 from inspector.core.errors import InspectorError
 from inspector.engines.formats import TEMPLATE_FOLDER, find_vocabulary, has_standard_name
 from inspector.engines.sources import LPE_PREFIX, UPLOAD_PREFIX, last_part
+from inspector.sharing.portable import unused_name
 
 _USUAL_NAME = "my-tokenizer"
 _FILE_NAME = re.compile(rf"(?!\.\.?$)({TEMPLATE_FOLDER}/)?[^/\\\0]+")
@@ -95,7 +95,7 @@ def as_tokenizer(files: Mapping[str, Path], request: Upload, access: Access) -> 
         name = own[2]
     else:
         wanted = request.folder_name or (only.name.removesuffix(".zip") if only else _USUAL_NAME)
-        name = _unused(last_part(wanted) or _USUAL_NAME, map(last_part, request.taken))
+        name = unused_name(last_part(wanted) or _USUAL_NAME, [*map(last_part, request.taken)])
     source = f"{UPLOAD_PREFIX}{_keep(joined, access).name}/{name}"
     return {"source": source, "files": sorted(joined), "earlier": sorted(earlier)}
 
@@ -128,11 +128,6 @@ def _is_whole(files: Mapping[str, Path]) -> bool:
     vocabularies = [path for path in files.values() if holds_vocabulary(path)]
     is_configured = bool(vocabularies) and "tokenizer_config.json" in files
     return is_configured or not all(map(has_standard_name, vocabularies)) or any(map(_stands_alone, files.values()))
-
-
-def _unused(name: str, taken: Iterable[str]) -> str:
-    used = set(taken)
-    return next(each for number in count(1) if (each := name + f"-{number}" * (number > 1)) not in used)
 
 
 def _keep(files: Mapping[str, Path], access: Access) -> Path:
