@@ -67,6 +67,7 @@ def user_files(tmp_path, monkeypatch, hub):
     }
     for name, text in texts.items():
         (tmp_path / name).write_text(text, encoding="utf-8")
+    shutil.copy(ROOT / "tests/golden/run-1.json", tmp_path / "run.json")
     (tmp_path / "report.png").write_bytes(b64decode((ROOT / "tests/golden/picture-1.png.base64").read_text()))
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("HOME", str(tmp_path))

@@ -64,6 +64,14 @@ LOOK_ALIKES = {
     ),
     "id-out-of-range": (CLEAN_SEAM, {"model": {"embedding_rows": samples.BUILTIN_SIZE + 31}}),
     "labels-shifted": ({"input_ids": IDS, "labels": [*LABELS[1:], -100]}, {"options": {"loss_shifts_labels": False}}),
+    "loss-ignores-labels": (
+        {
+            "input_ids": [samples.IDS],
+            "labels": [samples.LABELS],
+            "measured": {"rows": [{"name": "main"}], "asked_by": ["labels"]},
+        },
+        {},
+    ),
     "lossy-encoding": ({"text": "Héllo,  WORLD (ﬁne)\n中文"}, {"tokenizer": BERT}),
     "marker-not-found": (CLEAN_SEAM, {"recipe": "marker", "options": {"response_marker": " is:"}}),
     "marker-split": (chat("What is <|user|>?", "A marker."), {"template": chatml("[INST] {{ m.content }} <tools>")}),
@@ -117,6 +125,7 @@ WITHOUT_FIX = {
     "document-split",
     "documents-attend",
     "input-unread",
+    "loss-ignores-labels",
     "phantom-space",
     "tokenizer-mismatch",
 }

@@ -9,14 +9,14 @@ import os
 import sys
 from contextlib import suppress
 
-from inspector.cli import audit, check, diff, explain, project, serve, show
+from inspector.cli import audit, check, diff, explain, probe, project, run, serve, show
 from inspector.cli.output import INTERRUPTED, UNUSABLE, print_json
 from inspector.core.case import SCHEMA
 from inspector.core.errors import InspectorError
 from inspector.core.printable import harmless
 from inspector.pipeline.report_json import versions
 
-_COMMANDS = [serve, show, check, diff, audit, explain]
+_COMMANDS = [serve, run, show, check, diff, audit, explain, probe]
 _PIPE_CLOSED = 141
 _NOT_WRITABLE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO, errno.EBADF)
 

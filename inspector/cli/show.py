@@ -2,6 +2,7 @@
 
 import sys
 from argparse import Namespace
+from collections.abc import Iterable
 from os.path import lexists
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,7 @@ from inspector.core.errors import InspectorError
 from inspector.core.files import decode_text, read_bytes
 from inspector.core.printable import harmless
 from inspector.core.writing import check_target
+from inspector.engines.formats import holds_saved_run
 from inspector.inputs.pasted import read_pasted
 from inspector.sharing import link, png
 from inspector.sharing.portable import case_text, portable, with_supplied
@@ -28,7 +30,10 @@ _STANDARD_INPUT = 0
 def add_parser(commands: Any) -> None:
     parser = commands.add_parser("show", help="show one example's tokens, labels and faults")
     parser.add_argument(
-        "case", nargs="?", metavar="CASE", help="a case, a saved PNG, a link, a dataset row or printed ids; - for stdin"
+        "case",
+        nargs="?",
+        metavar="CASE",
+        help="a case, a saved run or PNG, a link, a dataset row or printed ids; - for stdin",
     )
     parser.add_argument("--text", help="a text to encode")
     parser.add_argument("--prompt", help="a prompt; needs --completion")
@@ -42,10 +47,8 @@ def add_parser(commands: Any) -> None:
 
 
 def show(flags: Namespace) -> int:
-    if flags.output and flags.output.suffix.lower() not in (".html", ".htm", ".png"):
-        raise InspectorError(f"-o writes an .html file or a .png, not {flags.output.name}. For JSON, use --json.")
     if flags.output:
-        check_target(flags.output, [_STANDARD_INPUT if flags.case == "-" else flags.case, *named_inputs(flags)])
+        check_output(flags.output, [_STANDARD_INPUT if flags.case == "-" else flags.case, *named_inputs(flags)])
     access = access_of(flags)
     case = _case(flags, access)
     if not case.lanes:
@@ -54,14 +57,20 @@ def show(flags: Namespace) -> int:
     lanes = lanes_of(flags, [], supplied) if supplied else lanes_of(flags, flags.tokenizer, case.lanes)
     report = run(Case(case.example, lanes), access, ignored_rules(flags))
     if flags.output:
-        _write(portable(report, access), flags.output)
-    _emit(report, flags)
+        write_report(portable(report, access), flags.output)
+    emit(report, flags)
     if any(lane.error for lane in report.lanes):
         return UNUSABLE
     return exit_status((finding.severity for lane in report.lanes for finding in lane.findings), flags.fail_on)
 
 
-def _write(report: Report, path: Path) -> None:
+def check_output(path: Path, inputs: Iterable[str | Path | int | None]) -> None:
+    if path.suffix.lower() not in (".html", ".htm", ".png"):
+        raise InspectorError(f"-o writes an .html file or a .png, not {path.name}. For JSON, use --json.")
+    check_target(path, inputs)
+
+
+def write_report(report: Report, path: Path) -> None:
     from inspector.views.picture import picture_html
     from inspector.views.report_html import View, report_html, standalone
     from inspector.views.screenshot import screenshot
@@ -72,7 +81,7 @@ def _write(report: Report, path: Path) -> None:
         write_file(path, standalone(report_html(report.lanes, View())).encode())
 
 
-def _emit(report: Report, flags: Namespace) -> None:
+def emit(report: Report, flags: Namespace) -> None:
     if flags.json:
         print_json(report.to_dict())
         for lane in report.lanes:
@@ -102,6 +111,10 @@ def _case(flags: Namespace, access: Access) -> Case:
     if link.MARK in flags.case:
         return _linked(flags.case, access)
     path = Path(flags.case)
+    if holds_saved_run(path):
+        from inspector.runs.case import open_run
+
+        return open_run(path, access)
     case = _parsed(read_bytes(path, limit), path.name, access)
     return Case(case.example, tuple(_beside(path.parent, lane) for lane in case.lanes))
 

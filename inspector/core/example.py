@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from inspector.core.fields import FieldPath
+from inspector.core.measurement import Measurement
 
 Shape = Literal["text", "prompt", "chat", "preference", "choices", "tokens", "ids"]
 SHAREGPT_ROLES = {"human": "user", "gpt": "assistant", "function_call": "assistant", "observation": "tool"}
@@ -110,6 +111,7 @@ class GivenIds:
     has_media: bool = False
     editable: Mapping[str, str] = field(default_factory=dict)
     """The row's own spelling of `input_ids`, `labels` and `attention_mask`, if its labels alone decide the mask."""
+    measured: Measurement | None = None
 
 
 Variant = Pieces | Chat | TokenList | GivenIds

@@ -1,5 +1,7 @@
 """The kinds of vocabulary file, and how to tell them apart: by content first, because names mislead."""
 
+import json
+import os
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -8,6 +10,7 @@ from pathlib import Path, PurePath
 from typing import TypeVar
 
 from inspector.core.errors import LoadError
+from inspector.core.measurement import RUN_FORMAT
 
 P = TypeVar("P", bound=PurePath)
 
@@ -28,6 +31,7 @@ class Format:
 
 
 GGUF = Format("gguf_file", rb"GGUF", (), ("*.gguf",))
+SAVED_RUN = Format("saved_run", rb'[{,]\s*"format"\s*:\s*"' + RUN_FORMAT.encode() + b'"', ())
 # A folder with several is read by the first.
 FORMATS = [
     Format("tokenizers_backend", rb'(?s)\s*\{.*"(added_tokens|pre_tokenizer|model)"\s*:\s*[\[{]', ("tokenizer.json",)),
@@ -121,6 +125,18 @@ def has_standard_name(path: Path) -> bool:
     return path.name.lower() in {"merges.txt", *(name for known in FORMATS for name in known.standard_names)}
 
 
+def holds_saved_run(path: Path) -> bool:
+    """In any encoding that JSON allows. A pipe is not read, since that would use it up."""
+    if not (os.path.isfile(path) and os.access(path, os.R_OK)):  # noqa: PTH113 (it never raises)
+        return False
+    with path.open("rb") as file:
+        head = file.read(_HEAD_BYTES)
+        # A tool that orders the keys anew may put the mark last.
+        file.seek(max(path.stat().st_size - _HEAD_BYTES, len(head)))
+        text = (head + file.read()).decode(json.detect_encoding(head), "ignore")
+    return text.lstrip().startswith("{") and re.search(SAVED_RUN.signature, text.encode()) is not None
+
+
 def check_whole(path: Path) -> None:
     """Refuses what a failed download or clone leaves under the right name."""
     head = _head(path)
@@ -146,6 +162,8 @@ def _single_file(path: Path) -> tuple[Path, Format]:
 
 
 def _by_content(path: Path) -> Format | None:
+    if holds_saved_run(path):
+        return SAVED_RUN
     head = _head(path)
     return next((known for known in FORMATS if re.match(known.signature, head)), None)
 

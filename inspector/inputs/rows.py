@@ -10,12 +10,14 @@ from inspector.core.errors import InspectorError
 from inspector.core.example import Example, MalformedRow, Message, Piece, Pieces, Shape, TokenList, Unencodable, Variant
 from inspector.core.fields import FieldPath
 from inspector.core.files import check_depth
+from inspector.core.measurement import RUN_FORMAT
 from inspector.core.overlap import shared_prefix
 from inspector.core.printable import listing, quote
 from inspector.inputs.chats import chat_of, read_message, read_messages, text_message
 from inspector.inputs.columns import Columns, text_piece
 from inspector.inputs.id_keys import ALL as ID_KEYS
 from inspector.inputs.id_tables import depth
+from inspector.inputs.measured import is_measured, read_measured
 from inspector.inputs.token_ids import has_token_ids, read_token_ids
 
 SURROGATE = re.compile("[\ud800-\udfff]")
@@ -90,6 +92,8 @@ def as_json(row: Mapping[str, Any]) -> str:
 def _reader(
     columns: Columns, row: Mapping[str, Any], what: str
 ) -> tuple[Shape, Callable[[Columns], Sequence[Variant]]]:
+    if is_measured(columns):
+        return "ids", read_measured
     if has_token_ids(columns):
         return "ids", read_token_ids
     # A column with a value decides before one that is null.
@@ -110,6 +114,8 @@ def _reader(
             return "tokens", _token_list
         if has(*_PROMPTS):
             return _answered_shape(columns), _answered
+    if columns["format"] == RUN_FORMAT:
+        raise UnknownShape(f"{what} is a saved run, which also holds a tokenizer. Open it as a file.")
     found = f"Its keys are {listing([quote(key) for key in row])}." if row else "It is empty."
     raise UnknownShape(
         f"{what} has no key that the inspector knows. {found} Give `text`, `prompt` and `completion`, "

@@ -15,6 +15,7 @@ from inspector.core.layout import Layout, Reply, Segment
 from inspector.core.markers import MEDIA_TAG
 from inspector.core.printable import count, quote
 from inspector.core.sequence import IGNORED, Insertion, Masking, Recovery, TokenSequence
+from inspector.pipeline.measured import measured_batch
 from inspector.pipeline.recovery import Recoverer
 from inspector.recipes import Recipe
 from inspector.recipes.building import lane_facts
@@ -30,6 +31,14 @@ _MASK_READ_AS_SHIFTED = (
 
 
 def given_batch(recipe: Recipe, options: Settings, example: Example, tokenizer: LaneTokenizer) -> Batch:
+    if (given := example.given) and given.measured:
+        # No option overrules what was measured.
+        unset = type(options)()
+        return measured_batch(example, given, given.measured, lambda ids: _batch(recipe, unset, ids, tokenizer))
+    return _batch(recipe, options, example, tokenizer)
+
+
+def _batch(recipe: Recipe, options: Settings, example: Example, tokenizer: LaneTokenizer) -> Batch:
     given, engine = example.given, tokenizer.engine
     facts = replace(lane_facts(recipe, Prepared(tokenizer)), limit=tokenizer.lane.max_length)
     batch = Batch("given", example, tokenizer, facts=facts)
@@ -190,7 +199,8 @@ def _media(engine: Engine, ids: Sequence[int], has_media: bool) -> Iterator[rang
 
 def _padding(engine: Engine, sequence: TokenSequence, row: GivenRow) -> set[int]:
     ids, mask = sequence.ids, sequence.attention_mask
-    if mask is None:
+    # A packer may pad its rows and attend to all of it.
+    if mask is None or (row.document_starts and all(mask)):
         return _evident_padding(engine, sequence, row.position_ids)
 
     def is_the_real_end_token(at: int) -> bool:

@@ -2,13 +2,14 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from functools import cache
 from importlib.metadata import PackageNotFoundError, version
 from itertools import accumulate
 from typing import Any
 
 from inspector.core.finding import Finding
-from inspector.core.sequence import TokenSequence
+from inspector.core.sequence import IGNORED, TokenSequence
 from inspector.engines import Engine
 from inspector.pipeline.results import CheckedFix, LaneResult
 
@@ -24,7 +25,7 @@ def lane_json(result: LaneResult) -> dict[str, Any]:
         "approximations": list(result.approximations),
         "error": result.error,
         "fate": None if result.error else result.fate,
-        "sequences": [_sequence_json(sequence, engine) for sequence in result.sequences] if engine else [],
+        "sequences": [_sequence_json(sequence, engine) for sequence in _with_own_labels(result)] if engine else [],
         "findings": [finding_json(f, result.fix_for(f), result.advice_for(f)) for f in result.findings],
         "not_checked": not_checked_json(result.not_checked),
         "ignored": left_out_json(Counter(finding.rule for finding in result.ignored)),
@@ -62,6 +63,13 @@ def _version(distribution: str) -> str | None:
         return version(distribution)
     except PackageNotFoundError:
         return None
+
+
+def _with_own_labels(result: LaneResult) -> Iterable[TokenSequence]:
+    """A measured label stands at the token that is predicted, also where the loss does not shift."""
+    if result.batch is None or result.batch.origin != "measured" or result.batch.facts.loss_shifts:
+        return result.sequences
+    return (replace(it, labels=it.labels and (IGNORED, *it.labels[:-1])) for it in result.sequences)
 
 
 def _sequence_json(sequence: TokenSequence, engine: Engine) -> dict[str, Any]:

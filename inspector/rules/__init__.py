@@ -19,6 +19,7 @@ from inspector.rules import (
     lengths,
     loaders,
     masks,
+    measured,
     packing,
     python_values,
     reasoning,
@@ -37,7 +38,7 @@ __all__ = ["FOLLOW_UPS", "RULES", "Judgement", "Rule", "judge", "rule_names"]
 
 # Among findings of one severity, those of an earlier family come first: it is nearer to the cause.
 _FAMILIES = [unused_input, rendering, python_values, content, reasoning]
-_FAMILIES += [control_tokens, seams, masks, start_tokens, end_tokens, stops, serving, consistency]
+_FAMILIES += [control_tokens, seams, measured, masks, start_tokens, end_tokens, stops, serving, consistency]
 _FAMILIES += [packing, lengths, round_trips, loaders, embeddings, datasets]
 RULES = {rule.name: rule for family in _FAMILIES for rule in vars(family).values() if isinstance(rule, Rule)}
 
@@ -47,12 +48,24 @@ FOLLOW_UPS = (embeddings.id_out_of_range, embeddings.untrained_token, stops.stop
 # Where one fault meets two rules, only its cause is reported: a key gives way to each of its values.
 _GIVES_WAY_TO = {
     "history-rewritten": {"per-turn-mismatch"},
-    "mask-leak": {"per-turn-mismatch", "history-rewritten", "marker-not-found", "prompt-repeated"},
+    "mask-leak": {
+        "per-turn-mismatch",
+        "history-rewritten",
+        "marker-not-found",
+        "prompt-repeated",
+        "loss-ignores-labels",
+    },
     "mask-offset": {
         *("per-turn-mismatch", "history-rewritten", "mask-leak", "boundary-merge"),
-        *("marker-not-found", "assistant-mask-empty", "generation-prompt-mismatch"),
+        *("marker-not-found", "assistant-mask-empty", "generation-prompt-mismatch", "loss-ignores-labels"),
     },
-    "eos-masked": {"labels-shifted", "history-rewritten", "per-turn-mismatch", "generation-prompt-mismatch"},
+    "eos-masked": {
+        *("labels-shifted", "history-rewritten", "per-turn-mismatch"),
+        *("generation-prompt-mismatch", "loss-ignores-labels"),
+    },
+    "loss-ignores-labels": {"labels-shifted"},
+    "pad-masks-eos": {"loss-ignores-labels"},
+    "pad-trained": {"loss-ignores-labels"},
     "double-eos": {"pad-trained"},
     "answer-empty": {"content-dropped", "repr-in-text"},
     "content-dropped": {"repr-in-text"},
@@ -93,6 +106,7 @@ def judge(batches: Sequence[Batch], ignored: Collection[str] = (), skipped: Coll
                     not_checked.setdefault(rule.name, str(result))
     judgements = []
     for batch, _, found, not_checked in work:
+        found = measured.apart_from_rollouts(batch, found, not_checked, ignored)
         reported = _reported(batch, found) if found else found
         shown = [finding for finding in reported if finding.rule not in ignored]
         judgements.append(Judgement(shown, not_checked, [finding for finding in reported if finding.rule in ignored]))

@@ -6,6 +6,7 @@ from inspector.core.printable import listing
 from inspector.core.sequence import IGNORED
 from inspector.rules import samples, weights
 from inspector.rules.document import Document, named, one
+from inspector.rules.measured import frozen_new_tokens
 from inspector.rules.rule import Explanation, NotChecked, document_rule
 
 _NEW_MARKER = {"added_tokens": [{"content": "<|answer|>", "special": True}]}
@@ -94,6 +95,8 @@ def _place_of(document: Document, token: int) -> range:
 )
 def untrained_token(document: Document) -> Finding | None:
     sequence, engine = document.sequence, document.engine
+    if found := frozen_new_tokens(document):
+        return found
     trainable = document.batch.facts.trains_embeddings
     if trainable:
         return None

@@ -3,9 +3,10 @@
 from inspector.core.batch import Batch
 from inspector.core.finding import Finding
 from inspector.core.fix import Goal
-from inspector.core.printable import count
+from inspector.core.printable import count, quote
 from inspector.rules import samples
 from inspector.rules.document import Document, one
+from inspector.rules.measured import measurement
 from inspector.rules.rule import Explanation, NotChecked, batch_rule, document_rule
 
 
@@ -55,12 +56,18 @@ def documents_attend(batch: Batch) -> Finding | None:
     packed, facts = [sequence for sequence in batch.sequences if sequence.packed], batch.facts
     if not packed or facts.documents_attend is False:
         return None
+    measured = measurement(batch)
     if facts.documents_attend is None and facts.marks_documents:
+        if measured and "attn_implementation" in (measured.stand_in_dropped or ()):
+            raise NotChecked("the stand-in model cannot use the attention back end that the run asks for")
+        if measured:
+            raise NotChecked("the probe could not run this model a second time, as when it is sharded")
         raise NotChecked("only `inspector run` shows whether attention honours the boundaries that the batch marks")
     parts = [part for sequence in packed for _, part in sequence.packed]
     is_raw_text = all(part.chat is None and part.masking and part.masking.trains_all for part in parts)
+    back_end = quote(measured.attention) if measured and measured.attention else "in use"
     evidence = (
-        "changing a token of the first one changed the model's output in a later one"
+        f"changing the first one changed the model's output in the next, under the attention back end {back_end}"
         if facts.documents_attend
         else "nothing in the batch marks where they start: no position ids that restart, and no lengths"
     )

@@ -18,6 +18,7 @@ from inspector.views.chips import Chip, Strip, strips_by_name
 TONES = {"error": "bold red", "warning": "bold yellow", "note": "bold blue", "ok": "bold green"}
 _STATES = {"trained": ("bold green", "^"), "masked": ("dim", " "), "cut": ("dim strike", "x"), "plain": ("", " ")}
 _SHOWN_TOKENS, _CONTEXT = 400, 30
+_MEASURED_ROWS = 8
 
 
 def print_report(lanes: Sequence[LaneResult], console: Console) -> None:
@@ -95,10 +96,16 @@ def _print_lane(console: Console, number: int, lane: LaneResult, strips: list[St
     console.print(title + Text(harmless("  " + " · ".join(filter(None, facts))), "dim"))
     for approximation in lane.approximations:
         _print_indented(console, prose(f"≈ {approximation}", "yellow"))
-    for strip in strips:
+    # A run of many steps has hundreds of rows, and the findings are below them.
+    named = {finding.sequence for finding in lane.findings}
+    most = _MEASURED_ROWS if lane.batch and lane.batch.origin == "measured" else len(strips)
+    shown = [strip for at, strip in enumerate(strips) if at < most or strip.sequence.name in named]
+    for strip in shown:
         if len(strips) > 1:
             console.print(Text(f"  {strip.sequence.name}: {wording.size(strip.sequence, lane.limit)}", "bold"))
         _print_strip(console, strip)
+    if left_out := len(strips) - len(shown):
+        console.print(Text(f"  … and {count(left_out, 'more sequence')}, which -o and --json show", "italic"))
 
 
 def _print_strip(console: Console, strip: Strip) -> None:

@@ -1,0 +1,68 @@
+"""What only a measurement knows of a batch. An example holds it under `measured`, beside its ids and labels."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from inspector.core.case import Settings, TokenId
+from inspector.core.errors import InspectorError
+
+RUN_FORMAT, RUN_VERSION = "inspector-run", 1
+Short = Annotated[str, Field(max_length=200)]
+Place = Annotated[int, Field(ge=0)]
+Caveat = Literal[
+    "targets-inferred",
+    "targets-assumed",
+    "mask-hidden",
+    "underflow",
+    "last-target-added",
+    "rows-without-gradient",
+    "steps-passed-over",
+    "steps-missing",
+    "tokenizer-not-held",
+]
+"""Where the report rests on more than the gradient."""
+
+
+class MeasuredRow(Settings):
+    name: Short
+    document_starts: list[Place] | None = None
+    """None where nothing in the batch marks them."""
+    generated_from: Place | None = None
+    """Where the text starts that the model wrote itself."""
+    unasked: list[Place] = Field(default_factory=list)
+    """Trained, although the batch's own labels or masks leave them out."""
+    unreached: list[Place] = Field(default_factory=list)
+    """Not trained, although the batch asks for them."""
+
+
+class Measurement(Settings):
+    rows: list[MeasuredRow]
+    pairs: list[Annotated[list[Short], Field(min_length=2, max_length=2)]] = Field(default_factory=list)
+    """The names of each chosen row and its rejected one."""
+    trainer: Short | None = None
+    libraries: dict[Short, Short] = Field(default_factory=dict)
+    steps: int = 1
+    outcome: Literal["tokens", "scores", "not-finite", "crashed"] = "tokens"
+    """What the gradient trains, or why there is none to read."""
+    asked_by: list[Short] = Field(default_factory=list)
+    """The names of the batch's own labels and masks."""
+    has_auxiliary_loss: bool = False
+    attention: Short | None = None
+    documents_attend: bool | None = None
+    trains_all_rows: bool = True
+    """Of the embedding table and the output layer."""
+    frozen_inputs: list[TokenId] | None = Field(default_factory=list[int])
+    """New tokens whose embedding cannot change. None if it is not known which tokens are new."""
+    frozen_outputs: list[TokenId] = Field(default_factory=list)
+    stand_in_dropped: list[Short] | None = None
+    """The settings that were taken out for a stand-in model. None with the real weights."""
+    caveats: dict[Caveat, int] = Field(default_factory=dict)
+    """With the number of tokens, rows or steps that each concerns."""
+
+
+def check_run_version(document: Mapping[str, Any]) -> None:
+    if (version := document.get("version")) != RUN_VERSION:
+        advice = "Update the inspector." if type(version) is int and version > RUN_VERSION else "Measure the run again."
+        raise InspectorError(f"This saved run has version {version!r:.20}, and this one reads {RUN_VERSION}. {advice}")

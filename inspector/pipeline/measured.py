@@ -1,0 +1,150 @@
+"""A measured batch is read as given ids are, with the facts that only a measurement has."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+from inspector.core.batch import Batch, Remark, Unread
+from inspector.core.example import Example, GivenIds, GivenRow
+from inspector.core.layout import Segment
+from inspector.core.measurement import Caveat, Measurement
+from inspector.core.printable import count, listing, quote
+from inspector.core.sequence import IGNORED, Masking, TokenSequence
+
+Reader = Callable[[Example], Batch]
+_CAVEATS: dict[Caveat, tuple[str, str]] = {
+    "targets-assumed": (
+        "token",
+        "The gradient shows that {} are trained, but not towards what, as under distillation. They are shown with "
+        "the ids or labels of the batch.",
+    ),
+    "targets-inferred": (
+        "trained token",
+        "The target of {} was not read off the gradient. It is taken to follow the same rule as those that were.",
+    ),
+    "mask-hidden": (
+        "row",
+        "In {}, gradient reaches every position and pulls most towards no token, as under an auxiliary loss. The batch "
+        "has no labels to tell the mask, so only the ids are judged.",
+    ),
+    "underflow": (
+        "token",
+        "The gradient is zero at {} that the batch asks for. Half precision rounds small gradients away, so such a "
+        "token is shown as trained.",
+    ),
+    "last-target-added": (
+        "row",
+        "The loop shifts by itself. In {}, the last token is only a target and never reaches the model.",
+    ),
+    "rows-without-gradient": (
+        "row",
+        "No gradient reached {}, as with a weight of zero or equal rewards in a group. Only the ids are judged there.",
+    ),
+    "steps-passed-over": ("step", "The probe passed over {} whose gradient was all zero or not finite."),
+    "steps-missing": ("step", "The run ended, or began to save a checkpoint, {} short of those asked for."),
+    "tokenizer-not-held": ("", "The code holds no tokenizer, so the model's own is used. If that is wrong, give -t."),
+}
+
+
+def measured_batch(example: Example, given: GivenIds, measured: Measurement, as_given: Reader) -> Batch:
+    copies = _copies_its_input(given)
+    rows = tuple(map(_at_predicting_positions, given.rows)) if copies else given.rows
+
+    def read(rows: tuple[GivenRow, ...]) -> Batch:
+        return as_given(replace(example, variants=(replace(given, rows=rows, loss_shifts=not copies),)))
+
+    batch = read(rows)
+    ends = [row.generated_from for row in measured.rows]
+    if any(ends) and len(batch.sequences) == len(rows):
+        prompts = read(tuple(_prompt(row, end) for row, end in zip(rows, ends, strict=True))).sequences
+        unread = read(tuple(replace(row, document_starts=()) for row in rows)).sequences
+        batch = replace(batch, sequences=tuple(map(_rollout, unread, prompts, ends)))
+        batch = replace(batch, facts=replace(batch.facts, splits_documents=False))
+    chosen = {name for name, _ in given.pairs}
+    batch = replace(batch, sequences=tuple(_with_extent(it, it.name in chosen) for it in batch.sequences))
+    facts = replace(batch.facts, documents_attend=measured.documents_attend, trains_embeddings=measured.trains_all_rows)
+    batch = replace(batch, origin="measured", example=example, facts=facts)
+    return replace(batch, remarks=tuple(_remarks(batch, measured)))
+
+
+def _copies_its_input(given: GivenIds) -> bool:
+    """Each position is trained towards its own id. The labels are then read as a loss that does not shift gets them."""
+    rows = [row for row in given.rows if row.labels and not row.decoder_ids]
+    trained = [(row.ids, at, it) for row in rows for at, it in enumerate(row.labels or ()) if at and it != IGNORED]
+    own, before = (sum(label == ids[at - back] for ids, at, label in trained) for back in (0, 1))
+    return 2 * before > len(trained) and before > own
+
+
+def _at_predicting_positions(row: GivenRow) -> GivenRow:
+    return replace(row, labels=row.labels and (*row.labels[1:], IGNORED))
+
+
+def _with_extent(sequence: TokenSequence, is_chosen: bool) -> TokenSequence:
+    """Two losses train all that they can, although other rows or a second token are not trained.
+
+    ORPO and its kin add a loss on the whole chosen row. A loss that shifts twice has no position for the second token.
+    """
+    masking = sequence.masking
+    if masking is None or not (is_chosen or masking.label_shift):
+        return sequence
+    if all(map(sequence.is_trained, sequence.text_positions[1 + masking.label_shift :])):
+        masking = replace(masking, trains_all=True)
+    packed = tuple((start, _with_extent(part, is_chosen)) for start, part in sequence.packed)
+    return replace(sequence, masking=masking, packed=packed)
+
+
+def _prompt(row: GivenRow, end: int | None) -> GivenRow:
+    if end is None:
+        return row
+    return GivenRow(row.name, row.ids[:end], None, row.attention_mask and row.attention_mask[:end], None, ())
+
+
+def _rollout(whole: TokenSequence, prompt: TokenSequence, end: int | None) -> TokenSequence:
+    """What a model wrote may hold any marker and stop anywhere. So only the prompt has turns, and there is no reply."""
+    if end is None:
+        return whole
+    written = Segment(whole.starts[end], whole.ends[max(end, whole.documents[-1].stop - 1)], "assistant")
+    segments = [
+        segment._replace(role="prompt") if prompt.chat is None else segment for segment in prompt.layout.segments
+    ]
+    layout = replace(whole.layout, segments=(*segments, written), replies=())
+    masking = whole.masking and Masking("given", label_shift=whole.masking.label_shift)
+    return replace(whole, layout=layout, masking=masking, chat=prompt.chat, renderings=(), recovery=prompt.recovery)
+
+
+def _remarks(batch: Batch, measured: Measurement) -> Iterator[Remark]:
+    if (dropped := measured.stand_in_dropped) is not None:
+        without = f", and without {listing([*map(quote, dropped)])}" if dropped else ""
+        yield f"A tiny model with random weights stood in for the real one{without}."
+    if measured.outcome == "scores":
+        yield "The loss trains a score or a class, and no token. Only the ids are checked."
+    if any(row.generated_from for row in measured.rows):
+        yield "The model wrote these replies itself. Their prompts and masks are judged, and not their text or end."
+    for caveat, (noun, sentence) in _CAVEATS.items():
+        is_covered = caveat == "targets-inferred" and "targets-assumed" in measured.caveats
+        if (number := measured.caveats.get(caveat)) and not is_covered:
+            yield sentence.format(count(number, noun))
+    if measured.outcome == "not-finite":
+        yield Unread(
+            "the gradient is not finite",
+            "The gradient was infinite or NaN in each step that was tried, so it does not show which tokens are "
+            "trained. Only the ids are checked.",
+            "Look for a division by a row's count of labels, which may be zero. Under fp16, try bf16.",
+        )
+    if measured.outcome == "crashed":
+        yield "The run fails on this batch in an embedding table, before any gradient. Only the ids are checked."
+        yield from _unexplained_crash(batch)
+
+
+def _unexplained_crash(batch: Batch) -> Iterator[Unread]:
+    rows, given = batch.facts.embedding_rows, batch.example.given
+    if rows is not None and given and any(max(row.ids) >= rows for row in given.rows):
+        return
+    longest = max(map(len, batch.sequences), default=0)
+    if longest > (batch.engine.max_positions or longest):
+        return
+    yield Unread(
+        "the run fails in an embedding table",
+        f"The model looked up a row that one of its tables lacks. The batch is {count(longest, 'token')} long, so it "
+        "may be the table of positions.",
+        "Cut the rows to the length that the model takes, and check `position_ids` and `token_type_ids`.",
+    )

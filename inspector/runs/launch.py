@@ -1,0 +1,152 @@
+"""Runs a command with the probe in each of its Python processes, and gathers what they measured."""
+
+import json
+import os
+import shlex
+import shutil
+import signal
+import threading
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, NamedTuple
+
+from inspector.core.errors import InspectorError
+from inspector.runs import PROBE_FILE, PROBE_NAME
+from inspector.runs.probe import FOLDER_VARIABLE
+from inspector.runs.processes import Command, signals_noted
+
+_POLL_SECONDS = 0.02
+_RANK_SECONDS = 60
+"""How long the other ranks get, once one has its result."""
+_LAST_LINES = 12
+# Any Python imports this at its start, so it must parse in all of them.
+_SITECUSTOMIZE = f'''\
+import os
+import sys
+
+if sys.version_info >= (3, 9) and "{FOLDER_VARIABLE}" in os.environ:
+    import _{Path(PROBE_NAME).stem} as probe
+
+    probe.attach()
+
+# The environment may have a module of this name, which this one hides.
+sys.path[:] = [entry for entry in sys.path if entry != os.path.dirname(__file__)]
+this = sys.modules.pop("sitecustomize")
+try:
+    import sitecustomize
+except ImportError as error:
+    if getattr(error, "name", None) not in (None, "sitecustomize"):
+        raise
+finally:
+    sys.modules.setdefault("sitecustomize", this)
+'''
+_ELSEWHERE = "`inspector probe` prints a file that measures from within your own code."
+# By the furthest stage that a process reached.
+_WHY_NO_STEP = {
+    "model": "A model ran, but no gradient came back to it. Check that the command trains, and not only evaluates.",
+    "torch": "No language model ran with gradients on. Check that the command trains, and that its dataset has rows.",
+    "python": "It never imported torch. Give the command that starts the training itself.",
+    None: (
+        "The probe reached no Python of 3.9 or newer. It travels in PYTHONPATH, which `python -I`, a container and a "
+        f"job queue do not pass on. {_ELSEWHERE}"
+    ),
+}
+
+
+class Measured(NamedTuple):
+    run: dict[str, Any]
+    """A saved run's JSON."""
+    data_files: list[Path]
+    """Those that the command read with `datasets`."""
+
+
+def measure_command(words: Sequence[str], *, steps: int = 1, no_weights: bool = False) -> Measured:
+    """The command's output goes to standard error, and its processes end."""
+    with signals_noted() as interrupted, TemporaryDirectory(prefix="inspector-run-") as name:
+        folder = Path(name)
+        (folder / "settings").write_text(json.dumps({"steps": steps, "no_weights": no_weights, "pid": os.getpid()}))
+        command = _started(words, folder)
+        try:
+            results = _awaited(command, folder, interrupted)
+            status = command.status
+        finally:
+            command.end()
+        runs = [result["run"] for result in results if result["run"]]
+        if not runs:
+            raise InspectorError(_failure(command, status, folder, results, no_weights=no_weights))
+        return Measured(_joined(runs), [*map(Path, results[0]["data_files"])])
+
+
+def _started(words: Sequence[str], folder: Path) -> Command:
+    (code := folder / "code").mkdir()
+    shutil.copy(PROBE_FILE, code / f"_{PROBE_NAME}")
+    (code / "sitecustomize.py").write_text(_SITECUSTOMIZE)
+    path = os.pathsep.join(filter(None, [str(code), os.environ.get("PYTHONPATH")]))
+    variables = {FOLDER_VARIABLE: str(folder), "PYTHONPATH": path, "PYTHONUNBUFFERED": "1"}
+    try:
+        return Command(words, variables, FOLDER_VARIABLE)
+    except OSError as error:
+        raise InspectorError(f"Cannot run {words[0]}: {error.strerror}. {_how_to_start(words)}") from error
+
+
+def _how_to_start(words: Sequence[str]) -> str:
+    first = words[0]
+    if first.endswith(".py") and " " not in first:
+        return f"Name the Python too: inspector run -- python {shlex.join(words)}"
+    if "=" in first and " " not in first:
+        return f"Set variables before `inspector`, or write: inspector run -- env {shlex.join(words)}"
+    if " " in first and len(words) == 1:
+        return f"Give the command without quotes around it: inspector run -- {first}"
+    return "Activate the environment that you train in, or give the program's whole path."
+
+
+def _awaited(command: Command, folder: Path, interrupted: threading.Event) -> list[dict[str, Any]]:
+    results: dict[Path, dict[str, Any]] = {}
+    deadline = float("inf")
+    while True:
+        has_ended = command.status is not None
+        for path in set(folder.glob("*.result")) - results.keys():
+            results[path] = json.loads(path.read_bytes())
+            deadline = min(deadline, time.monotonic() + _RANK_SECONDS)
+        # The ranks that did not crash would wait for the one that did.
+        is_whole = any(len(results) >= it["ranks"] or not it["run"] or it["run"]["crashed"] for it in results.values())
+        if is_whole or has_ended or interrupted.is_set() or time.monotonic() > deadline:
+            return sorted(results.values(), key=lambda result: result["rank"])
+        time.sleep(_POLL_SECONDS)
+
+
+def _joined(runs: list[dict[str, Any]]) -> dict[str, Any]:
+    """Ranks that share out the data have batches of their own. Ranks that share out the model have the same."""
+    passes = [*runs[0]["passes"]]
+    for run in runs[1:]:
+        known = [(seen["step"], seen["input_ids"]) for seen in passes]
+        passes += [seen for seen in run["passes"] if (seen["step"], seen["input_ids"]) not in known]
+    return {**runs[0], "passes": sorted(passes, key=lambda seen: seen["step"])}
+
+
+def _failure(
+    command: Command, status: int | None, folder: Path, results: list[dict[str, Any]], *, no_weights: bool
+) -> str:
+    if any(result["unrecognised"] for result in results):
+        what = "The command trained something that the probe does not know as a language model, and was stopped."
+        advice = "It knows the models of transformers, and others that take ids and end in a linear layer over them."
+    elif status:
+        how = f"with exit status {status}" if status > 0 else f"by the signal {signal.strsignal(-status) or -status}"
+        what, advice = f"The command ended {how} before its first training step.", _after_crash(status, no_weights)
+    else:
+        what = "The command ended with no training step."
+        advice = next(why for stage, why in _WHY_NO_STEP.items() if not stage or (folder / f"{stage}.seen").exists())
+    lines = "".join(f"\n    {line}" for line in command.last_lines(_LAST_LINES))
+    return f"{what}{f' Its last lines:{lines}' if lines else ' It printed nothing.'}\n{advice}"
+
+
+def _after_crash(status: int, no_weights: bool) -> str:
+    if status in (-9, 128 + 9):
+        way = "a smaller batch" if no_weights else "--no-weights"
+        return f"Most likely it ran out of memory. Try {way}."
+    advice = "Check that the command runs by itself, in this folder and with this environment active."
+    if no_weights:
+        return f"{advice} If it does, it may need the real model: leave out --no-weights."
+    return f"{advice} If it needs a GPU or weights that this machine lacks, add --no-weights."

@@ -1,0 +1,108 @@
+"""Starts a command, passes its output on, and ends every process that it led to."""
+
+import os
+import signal
+import subprocess
+import sys
+import threading
+from codecs import getincrementaldecoder
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+
+import psutil
+
+_KEPT_CHARACTERS = 16_000
+_ENDING_SIGNALS = [
+    getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT") if hasattr(signal, name)
+]
+
+
+class Command:
+    def __init__(self, words: Sequence[str], variables: Mapping[str, str], mark: str) -> None:
+        """`mark` names the one of `variables` by whose value the command's processes are known."""
+        self._mark = mark, variables[mark]
+        self._output = ""
+        # In a session of its own it gets no Ctrl-C, to which trainers answer by saving a checkpoint.
+        self._process = subprocess.Popen(
+            words,
+            env={**os.environ, **variables},
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            start_new_session=True,
+        )
+        self._first = psutil.Process(self._process.pid)
+        self._reader = threading.Thread(target=self._pass_on, daemon=True)
+        self._reader.start()
+
+    @property
+    def status(self) -> int | None:
+        """None while it runs; negative for a signal."""
+        return self._process.poll()
+
+    def last_lines(self, count: int) -> list[str]:
+        # A progress bar redraws its line after each carriage return.
+        lines = (line.rstrip().rpartition("\r")[2] for line in self._output.split("\n"))
+        return [line for line in lines if line][-count:]
+
+    def end(self) -> None:
+        """All are halted before any is killed, so that no launcher restarts a worker and no shell goes on."""
+        halted: set[psutil.Process] = set()
+        while running := self._processes() - halted:
+            for process in running:
+                with suppress(psutil.Error):
+                    process.suspend()
+            halted |= running
+        for process in halted:
+            with suppress(psutil.Error):
+                process.kill()
+        self._process.wait()
+        # The pipe closes when its last writer is gone.
+        self._reader.join(5)
+        if self._output[-1:] not in ("", "\n"):
+            print(file=sys.stderr)
+
+    def _processes(self) -> set[psutil.Process]:
+        """A launcher gives each worker a session, and a daemon leaves its parent. Both keep their variables."""
+        found, started = {self._first}, self._first.create_time()
+        with suppress(psutil.Error):
+            found.update(self._first.children(recursive=True))
+        name, value = self._mark
+        for process in psutil.process_iter():
+            with suppress(psutil.Error, OSError):
+                if process.create_time() >= started and (
+                    self._is_in_session(process) or process.environ().get(name) == value
+                ):
+                    found.add(process)
+        return found
+
+    def _is_in_session(self, process: psutil.Process) -> bool:
+        return hasattr(os, "getsid") and os.getsid(process.pid) == self._first.pid
+
+    def _pass_on(self) -> None:
+        assert self._process.stdout is not None
+        decoder = getincrementaldecoder("utf-8")("replace")
+        with self._process.stdout as pipe:
+            while data := os.read(pipe.fileno(), 65_536):
+                text = decoder.decode(data)
+                self._output = (self._output + text)[-_KEPT_CHARACTERS:]
+                with suppress(OSError):  # With no reader left, the command must still be able to write.
+                    print(text, end="", file=sys.stderr, flush=True)
+
+
+@contextmanager
+def signals_noted() -> Iterator[threading.Event]:
+    """Ctrl-C and its kin set the event, and interrupt only at the end, so that none cuts the cleaning up short."""
+    noted = threading.Event()
+    is_main = threading.current_thread() is threading.main_thread()
+    # Under nohup, a hang-up is meant to be ignored.
+    numbers = [
+        it for it in _ENDING_SIGNALS if is_main and (it == signal.SIGINT or signal.getsignal(it) != signal.SIG_IGN)
+    ]
+    before = {number: signal.signal(number, lambda *_: noted.set()) for number in numbers}
+    try:
+        yield noted
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+        if noted.is_set():
+            raise KeyboardInterrupt
