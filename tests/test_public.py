@@ -22,6 +22,7 @@ from inspector.core.access import PUBLIC_LIMITS, Limits, configured
 from inspector.core.errors import InspectorError
 from inspector.web.hosting import Hosting, hosted
 from inspector.web.panel import answer_of
+from tests.mock_servers import mock_server
 from tests.support import chat
 from tests.tokenizer_files import tiny_json
 from tests.visitors import Visitor, public_server
@@ -416,3 +417,15 @@ def test_a_port_that_is_taken_is_named_with_the_reason(capsys):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         assert main(["--port", str(taken.getsockname()[1]), "--no-browser"]) == 2
     assert "already in use" in capsys.readouterr().err
+
+
+def test_no_serving_source_reads_a_path_or_asks_a_server(server, ann, endpoint):
+    (server.home / "decoy/Modelfile").write_text('FROM a\nTEMPLATE "decoyword"')
+    with mock_server(lambda request: (200, {})) as (url, seen):
+        for source in (url, str(server.home / "decoy/Modelfile")):
+            lane = {"serving": {"source": source}}
+            assert ann.show(CHAT, lane)["lanes"][0]["error"]
+            assert "decoyword" not in everything_about(ann, lane)
+            with pytest.raises(AppError, match="Unknown lane field"):
+                endpoint({"example": CHAT, "lanes": [lane]})
+    assert not seen

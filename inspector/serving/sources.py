@@ -72,14 +72,25 @@ def _gguf(source: str, access: Access) -> ServingSource:
     return ServingSource(None, gguf.record, gguf)
 
 
-def _text_file(path: Path, access: Access) -> ServingSource:
-    text = decode_text(read_bytes(path, access.limits.lane_bytes), path.name)
+def template_in(text: str, name: str) -> str:
+    """For `serving_template`, from the text of a file of that name."""
     if not text.strip():
-        raise InspectorError(f"{path.name} is empty. Give the chat template or the Modelfile that the server uses.")
-    if not (is_modelfile(text) or "modelfile" in path.name.lower()):
-        return ServingSource(_jinja(text, path.name))
+        raise InspectorError(f"{name} is empty. Give the chat template or the Modelfile that the server uses.")
+    if not holds_modelfile(text, name):
+        return _jinja(text, name)
+    check_modelled(read_modelfile(text))
+    return text
+
+
+def holds_modelfile(text: str, name: str) -> bool:
+    return is_modelfile(text) or "modelfile" in name.lower()
+
+
+def _text_file(path: Path, access: Access) -> ServingSource:
+    text = template_in(decode_text(read_bytes(path, access.limits.lane_bytes), path.name), path.name)
+    if not holds_modelfile(text, path.name):
+        return ServingSource(text)
     modelfile = read_modelfile(text)
-    check_modelled(modelfile)
     weights = path.parent / os.path.expanduser(modelfile.value("FROM"))  # noqa: PTH111
     with suppress(InspectorError):  # The lane then says that the GGUF was not read.
         if is_gguf(weights):

@@ -12,7 +12,7 @@ from typing import Any
 from pydantic import Field
 
 from inspector.core.access import Access
-from inspector.core.case import Lane, Settings, parse_lane, validate_known
+from inspector.core.case import Lane, Settings, validate_known
 from inspector.core.errors import InspectorError
 from inspector.core.files import parse_json
 from inspector.dataset.audit_json import audit_json
@@ -27,6 +27,7 @@ from inspector.web.audit_states import AUDITS, Job, Place, Work
 from inspector.web.data_names import names_in
 from inspector.web.inspect_tab import example_text
 from inspector.web.lane_changes import changes, split_changes
+from inspector.web.serving import page_lane
 from inspector.web.uploads import kept
 
 _POLL_SECONDS = 0.3
@@ -61,7 +62,7 @@ def begin_audit(data: Mapping[str, Any], access: Access) -> dict[str, Any]:
     """Returns the key by which the other calls name the audit."""
     page = validate_known(PageAudit, data, "field")
     request = Request(
-        [*map(parse_lane, page.lanes)],
+        [page_lane(fields, access) for fields in page.lanes],
         page.columns,
         page.roles,
         _dataset_info(page.dataset_info),
@@ -144,7 +145,7 @@ HANDLERS = (describe_data, begin_audit, follow_audit, list_rows, read_row, expor
 def _for_page(asked: Lane, planned: Lane, audit: LaneAudit) -> dict[str, Any]:
     """`decided` is what the audit settled for this data, and what one of its rows needs to give the same result."""
     return {
-        "decided": changes(asked, planned),
+        "decided": {name: value for name, value in changes(asked, planned).items() if name in ("recipe", "options")},
         "fixes": [found.fix and split_changes(planned, found.fix.case.lanes[0]) for found in audit.findings],
     }
 

@@ -9,7 +9,7 @@ from pydantic import Field
 
 from inspector.core.access import Access
 from inspector.core.budget import TooManyTokens
-from inspector.core.case import BUILTIN, Case, Lane, Settings, parse_lane, validate_known
+from inspector.core.case import BUILTIN, Case, Lane, Settings, validate_known
 from inspector.core.errors import InspectorError
 from inspector.core.example import Example
 from inspector.engines import load, other_reading
@@ -17,11 +17,13 @@ from inspector.engines.sources import UPLOAD_PREFIX
 from inspector.inputs.pasted import read_pasted
 from inspector.pipeline.lanes import admit, for_each_lane, run_lane
 from inspector.pipeline.results import LaneResult
+from inspector.serving.connection import ServerLoading
 from inspector.views import wording
 from inspector.views.report_html import View, fix_html, report_html
 from inspector.web.hints import foreign_ids
 from inspector.web.kinds import holds_case, kind_of_text
 from inspector.web.lane_changes import split_changes
+from inspector.web.serving import page_lane
 
 _UPLOAD = re.compile(rf"{UPLOAD_PREFIX}\w+/")
 
@@ -43,10 +45,15 @@ def example_text(row: Mapping[str, Any]) -> str:
 
 def load_lane(data: Mapping[str, Any], access: Access) -> dict[str, Any]:
     """Apart from `show`, so that a download never holds up the other lanes."""
-    lane = parse_lane(data.get("lane"))
+    try:
+        lane = page_lane(data.get("lane"), access)
+    except ServerLoading as loading:
+        return {"error": str(loading), "lost": True}
     engine, _ = load(lane, access)
     other_reading(lane, access)
-    return {"template": engine.templates.get("default")}
+    server = lane.model.server
+    served = lane.model.serving_template or (server and server.modelfile)
+    return {"template": engine.templates.get("default"), "served": served, "server": server and server.name}
 
 
 def show(data: Mapping[str, Any], access: Access) -> dict[str, Any]:
@@ -79,7 +86,7 @@ def check_fixes(data: Mapping[str, Any], access: Access) -> dict[str, Any]:
             "finding": index,
             "html": fix_html(fix, is_live=True),
             "example": None if fix.case.example == example.row else example_text(fix.case.example),
-            **split_changes(parse_lane(page.lanes[number]), fix.case.lanes[0]),
+            **split_changes(page_lane(page.lanes[number], access), fix.case.lanes[0]),
         }
         for number, lane in enumerate(lanes)
         for index, finding in enumerate(lane.findings)
@@ -107,7 +114,7 @@ def run_page(page: PageCase, row: Mapping[str, Any], access: Access) -> tuple[Ex
         if str(number) in page.waiting:
             return LaneResult(Lane(), name, error=page.waiting[str(number)])
         try:
-            return run_lane(example, parse_lane(fields), access)
+            return run_lane(example, page_lane(fields, access), access)
         except TooManyTokens:
             raise
         except InspectorError as error:

@@ -14,7 +14,7 @@ from inspector.web.uploads import Upload, arrived, as_dataset, as_tokenizer
 
 _TAKEN = (
     "The page takes a dataset row, a dataset, a trainer's config or command, printed ids, a saved run, "
-    "a tokenizer's files, a chat template, or a saved case or picture."
+    "a tokenizer's files, a chat template, a Modelfile, or a saved case or picture."
 )
 
 

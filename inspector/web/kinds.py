@@ -17,10 +17,12 @@ from inspector.engines.formats import CONFIGURATION_FILES, TEMPLATE_FOLDER, has_
 from inspector.inputs.pasted import read_pasted
 from inspector.inputs.rows import read_example
 from inspector.recipes.configs import NotModelled, is_command, read_config
+from inspector.serving.modelfile import is_modelfile
+from inspector.serving.sources import holds_modelfile
 from inspector.sharing import link, png
 from inspector.web.uploads import holds_vocabulary
 
-Kind = Literal["example", "case", "dataset", "dataset_info", "config", "template", "tokenizer"]
+Kind = Literal["example", "case", "dataset", "dataset_info", "config", "template", "modelfile", "tokenizer"]
 _BY_SUFFIX: dict[str, Kind] = {
     **dict.fromkeys((".yaml", ".yml", ".sh", ".bat", ".ps1"), "config"),
     **dict.fromkeys((".jinja", ".jinja2", ".j2"), "template"),
@@ -39,6 +41,8 @@ def kind_of_file(path: Path, access: Access, *, is_alone: bool) -> Kind | None:
     name = path.name.lower()
     if name == "dataset_info.json":
         return "dataset_info"
+    if holds_modelfile("", name):
+        return "modelfile"
     if has_standard_name(path) or is_zip(path) or name.endswith(".gguf") or path.parent.name == TEMPLATE_FOLDER:
         return "tokenizer"
     if not is_alone and (name in CONFIGURATION_FILES or name.endswith(".py")):
@@ -89,7 +93,9 @@ def kind_of_text(text: str, access: Access) -> Kind | None:
         with suppress(NotModelled):  # Reading it again tells the user which trainer it is for.
             read_config(text, access)
         return "config"
-    return "config" if is_command(text) and not text.lstrip().startswith(("{", "[")) else None
+    if text.lstrip().startswith(("{", "[")):
+        return None
+    return "modelfile" if is_modelfile(text) else "config" if is_command(text) else None
 
 
 def is_link(text: str) -> bool:

@@ -8,7 +8,8 @@ from inspector.recipes import without_data_options
 
 def changes(before: Lane, after: Lane) -> dict[str, Any]:
     """As `Lane.edited` takes them."""
-    old, new = before.to_dict(), after.to_dict()
+    # A server's answers are for one example, and the page asks again for the next.
+    old, new = (lane.edited({"model": {"server": None}}).to_dict() for lane in (before, after))
     found = _differing(old, new)
     for group in [name for name in found if isinstance(old.get(name, new.get(name)), dict)]:
         found[group] = _differing(old.get(group, {}), new.get(group, {}))

@@ -7,7 +7,18 @@ from inspector.core.access import MB, Access, Limits
 from inspector.core.case import BUILTIN, ModelFacts, Overrides
 from inspector.recipes import RECIPES
 from inspector.rules import samples
-from inspector.web import dataset_tab, gallery, inspect_tab, intake, repairs, sharing, tokenizer_tab, trainers, uploads
+from inspector.web import (
+    dataset_tab,
+    gallery,
+    inspect_tab,
+    intake,
+    repairs,
+    serving,
+    sharing,
+    tokenizer_tab,
+    trainers,
+    uploads,
+)
 from inspector.web.forms import fields_of
 from inspector.web.hosting import Hosting
 from inspector.web.panel import panel
@@ -30,7 +41,7 @@ _SUGGESTIONS = [
 
 
 def build(hosting: Hosting) -> None:
-    parts = (dataset_tab, inspect_tab, intake, repairs, sharing, tokenizer_tab, trainers, uploads)
+    parts = (dataset_tab, inspect_tab, intake, repairs, serving, sharing, tokenizer_tab, trainers, uploads)
     panel(hosting, start, reshape, stamp_files, *(handler for part in parts for handler in part.HANDLERS))
 
 

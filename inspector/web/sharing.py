@@ -11,7 +11,7 @@ from pydantic import Field
 
 from inspector.api.report import Report, run
 from inspector.core.access import Access
-from inspector.core.case import Case, Settings, parse_case, parse_lane, validate, validate_known
+from inspector.core.case import Case, Settings, parse_case, validate, validate_known
 from inspector.core.files import check_depth, decode_text
 from inspector.engines.sources import UPLOAD_PREFIX
 from inspector.inputs.pasted import read_pasted
@@ -24,6 +24,7 @@ from inspector.views.picture import SCALE, WIDTH, picture_html
 from inspector.views.wording import letter
 from inspector.web.inspect_tab import example_text
 from inspector.web.kinds import is_link
+from inspector.web.serving import page_lane
 
 
 class SharedView(Settings):
@@ -102,7 +103,9 @@ HANDLERS = (as_link, as_markdown, as_picture, as_case, open_case)
 
 def _report(data: Mapping[str, Any], access: Access) -> tuple[Report, SharedView]:
     request = validate_known(_Request, data, "request field")
-    return run(Case(read_pasted(request.example), tuple(map(parse_lane, request.lanes))), access), request.view
+    return run(
+        Case(read_pasted(request.example), tuple(page_lane(fields, access) for fields in request.lanes)), access
+    ), request.view
 
 
 def _absent(case: Case) -> list[str]:

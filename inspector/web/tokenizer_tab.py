@@ -6,9 +6,10 @@ from contextlib import suppress
 from typing import Any, Literal
 
 from inspector.core.access import Access
-from inspector.core.case import Lane, Settings, parse_lane, validate_known
+from inspector.core.case import Lane, Settings, validate_known
 from inspector.core.errors import InspectorError
 from inspector.engines import Engine, load
+from inspector.engines.sources import Files
 from inspector.templates.lane_tokenizer import LaneTokenizer
 from inspector.tokenizer.check import check
 from inspector.tokenizer.diff import diff
@@ -17,6 +18,7 @@ from inspector.tokenizer.vocabulary import search
 from inspector.views import wording
 from inspector.views.script_chart import script_chart
 from inspector.views.tokenizer_html import check_html, diff_html, summary_html, vocabulary_html
+from inspector.web.serving import page_lane
 
 
 class Search(Settings):
@@ -26,21 +28,26 @@ class Search(Settings):
 
 
 def describe(data: Mapping[str, Any], access: Access) -> dict[str, Any]:
-    summary = summarize(LaneTokenizer(parse_lane(data.get("lane")), access))
+    summary = summarize(LaneTokenizer(page_lane(data.get("lane"), access), access))
     return {"html": summary_html(summary)}
 
 
 def check_lane(data: Mapping[str, Any], access: Access) -> dict[str, Any]:
-    return {"html": check_html(check(_without_recipe(data.get("lane")), access))}
+    """With `weights`, those of a model on the Hub are fetched."""
+    lane = _without_recipe(data.get("lane"), access)
+    source = load(lane, access)[1]
+    is_on_hub = isinstance(source, Files) and source.commit is not None and not access.public
+    fetches = is_on_hub and data.get("weights") is True
+    return {"html": check_html(check(lane, access, weights=fetches)), "offers_weights": is_on_hub and not fetches}
 
 
 def compare_lanes(data: Mapping[str, Any], access: Access) -> dict[str, Any]:
-    return {"html": diff_html(diff(parse_lane(data.get("lane")), parse_lane(data.get("other")), access))}
+    return {"html": diff_html(diff(page_lane(data.get("lane"), access), page_lane(data.get("other"), access), access))}
 
 
 def search_vocabulary(data: Mapping[str, Any], access: Access) -> dict[str, Any]:
     wanted = validate_known(Search, data, "request field")
-    engine, _ = load(parse_lane(data.get("lane")), access)
+    engine, _ = load(page_lane(data.get("lane"), access), access)
     return {"html": vocabulary_html(engine, search(engine, wanted.query, wanted.mode, wanted.page))}
 
 
@@ -52,7 +59,7 @@ def chart_scripts(data: Mapping[str, Any], access: Access) -> dict[str, Any]:
     for number, fields in enumerate(lanes):
         # A lane that cannot load says why where it is shown.
         with suppress(InspectorError):
-            summary = summarize(LaneTokenizer(parse_lane(fields), access))
+            summary = summarize(LaneTokenizer(page_lane(fields, access), access))
             names.setdefault(summary.engine, f"{wording.letter(number)} {summary.name}")
     return {"figure": json.loads(script_chart({name: engine for engine, name in names.items()}).to_json())}
 
@@ -60,6 +67,6 @@ def chart_scripts(data: Mapping[str, Any], access: Access) -> dict[str, Any]:
 HANDLERS = (describe, check_lane, compare_lanes, search_vocabulary, chart_scripts)
 
 
-def _without_recipe(fields: object) -> Lane:
+def _without_recipe(fields: object, access: Access) -> Lane:
     """A lane's recipe and limit suit its own example, and may take none of the probes."""
-    return parse_lane(fields).edited({"recipe": None, "options": None, "max_length": None})
+    return page_lane(fields, access).edited({"recipe": None, "options": None, "max_length": None})

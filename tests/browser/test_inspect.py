@@ -15,6 +15,7 @@ from tests.browser.harness import (
     press,
     served,
     setup,
+    show_tab,
     toast,
     verdict,
 )
@@ -37,10 +38,13 @@ def test_offline_it_opens_on_a_labelled_sample_with_a_real_finding_and_says_why_
     expect(verdict(page)).to_be_in_viewport()
 
 
-def test_online_it_adds_the_hub_lane(hub, context):
+def test_online_it_adds_the_hub_lane_and_fetches_its_weights_on_request(hub, context):
     with served() as url, opened(context, url) as page:
         expect(page.locator(".ti-lane").nth(2)).to_contain_text(SMOL)
         expect(chips(page, 2).last).to_have_text("<|im_end|>")
+        press(page, "Use lane C as my set-up")
+        press(show_tab(page, "Tokenizer"), "Check the weights too")
+        expect(page.locator("#ti-tokenizer-check").get_by_role("img")).to_be_visible()
 
 
 def test_deleting_typing_and_pasting_each_update_the_finding(page):

@@ -2,9 +2,11 @@ import json
 
 import pytest
 from playwright.sync_api import expect
+from safetensors.numpy import save_file
 
 from tests.browser.harness import chips, choose, edit_lane, enter, paste_example, press, setup, show_tab
 from tests.tokenizer_files import tiny_json
+from tests.weight_files import INPUT, MARKERS, SIZE, trained, with_rows, write_model
 
 MARKUP = "<img src=x onerror=alert(1)>"
 OPEN_ENDED = "{% for m in messages %}{{ m.content }}\n{% endfor %}"
@@ -67,6 +69,17 @@ def test_an_added_lane_is_compared_charted_and_can_be_checked(tab, tmp_path):
     expect(part(tab, "summary")).to_contain_text(MARKUP.replace(" ", "·"))
     expect(part(tab, "check")).to_contain_text("missing-eos")
     expect(tab.locator("#ti-tokenizer img")).to_have_count(0)
+
+
+def test_a_models_weights_are_plotted_with_the_untrained_markers_until_they_are_trained(tab, tmp_path):
+    first = SIZE - len(MARKERS)
+    write_model(tmp_path, {INPUT: with_rows(0, first)})
+    enter(setup(tab), "Tokenizer", tmp_path)
+    expect(part(tab, "check")).to_contain_text("untrained-token")
+    expect(part(tab, "check").get_by_role("img")).to_contain_text(MARKERS[0])
+    save_file({INPUT: trained()}, tmp_path / "model.safetensors")
+    tab.evaluate("dispatchEvent(new Event('focus'))")
+    expect(part(tab, "check")).to_contain_text("No token looks untrained")
 
 
 def test_a_tokenizer_that_is_mended_on_disk_gets_its_new_verdict_on_every_tab(tab, tmp_path):

@@ -1,6 +1,6 @@
 // Whatever the user brings, by a drop, a paste, a chosen file or a link, goes to its place in the state and to its tab.
 import { redraw } from "./drawing.js";
-import { offerOnlyNew, readConfig, uploadFields, withTokenizer } from "./lane_actions.js";
+import { offerOnlyNew, readConfig, uploadFields, withServing, withTokenizer } from "./lane_actions.js";
 import { act } from "./server/calls.js";
 import { lookAgain } from "./server/disk.js";
 import { upload } from "./server/uploads.js";
@@ -92,6 +92,10 @@ async function take({ error, tokenizer, dataset, texts, left_out: leftOut }) {
   if (texts.template) {
     next = underSetup(withSlot(next, setup, (slot) => ({ ...slot, lane: edited(slot.lane, { template: texts.template.text }) })), tab);
     taken.push(`${texts.template.name} as your chat template`);
+  }
+  if (texts.modelfile) {
+    next = underSetup(withSlot(next, setup, (slot) => withServing(slot, { template: texts.modelfile.text })), tab);
+    taken.push(`${texts.modelfile.name} as your serving`);
   }
   if (texts.example) {
     [next, tab] = [withOwn(next, "inspect", newExample(texts.example.text)), "inspect"];

@@ -70,17 +70,31 @@ export function offerOnlyNew(id, { earlier }) {
   say(`Added to the files that you uploaded before: ${earlier.join(", ")}.`, { actions, stays: true });
 }
 
+/** One source takes the place of any other. @param {Slot} slot @param {{ serving?: Lane["serving"], template?: string }} source @returns {Slot} */
+export const withServing = (slot, { serving, template }) =>
+  ({ ...slot, lane: edited(slot.lane, { serving, model: { serving_template: template, server: null } }) });
+
+/** @param {Slot} slot @param {Parameters<typeof withServing>[1]} source */
+export const setServing = ({ id }, source) => changeSlot(id, "Changed the serving", (slot) => withServing(slot, source));
+
+/** @param {Slot} slot @param {File[]} files */
+export function uploadServing(slot, files) {
+  return upload("read_serving", files, () => ({}), ({ source, text, error }) =>
+    error ? complain(error) : setServing(slot, source ? { serving: { source } } : { template: text }),
+  );
+}
+
 /** Answers with the slot as the config leaves it. @param {Slot} slot @param {string} text @returns {Promise<Answer & { edit?: (slot: Slot) => Slot }>} */
 export async function readConfig(slot, text) {
-  const answer = await act("fill_lane", { config: text, lane: slot.lane });
+  const answer = await act("fill_lane", { config: text, lane: edited(slot.lane, { serving: null }) });
   if (answer.error) return answer;
   const config = { text, summary: answer.summary, missingModel: answer.missing_model };
   const keepsTokenizer = answer.lane.tokenizer === slot.lane.tokenizer;
   /** @param {Slot} now */
   const edit = (now) =>
     keepsTokenizer
-      ? { ...now, config, lane: { ...answer.lane, tokenizer: now.lane.tokenizer } }
-      : { id: now.id, config, lane: answer.lane, isForeign: true };
+      ? { ...now, config, lane: edited(answer.lane, { tokenizer: now.lane.tokenizer, serving: now.lane.serving }) }
+      : { id: now.id, config, lane: edited(answer.lane, { serving: now.lane.serving }), isForeign: true };
   return { edit };
 }
 

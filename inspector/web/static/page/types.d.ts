@@ -6,6 +6,8 @@ interface Lane {
   name?: string;
   recipe?: string;
   template?: string;
+  /** No field of a case: only the Serving box sets it, so that nobody else names a server for us to call. */
+  serving?: { source: string; model?: string; attempt?: string };
   options?: Record<string, unknown>;
   [field: string]: any;
 }

@@ -3,7 +3,7 @@ import { redraw } from "../drawing.js";
 import { lanesFor, newId, same, trustsCode } from "../state/lanes.js";
 import { remember, session } from "../state/store.js";
 import { call, pause, retryPause } from "./calls.js";
-import { dataStamp, tokenizerStamp } from "./disk.js";
+import { dataStamp, laneStamp } from "./disk.js";
 
 // An audit of so few rows is run again whenever a setting changes. A longer one waits to be asked.
 const FEW_ROWS = 2000;
@@ -31,7 +31,7 @@ export function dataRequest(data) {
 /** Null until the files' stamps are known. @param {Data} data @param {Slot[]} slots */
 function requestFor(data, slots) {
   const lanes = lanesFor(slots, data.decided);
-  const stamps = [dataStamp(data), ...lanes.map(tokenizerStamp)];
+  const stamps = [dataStamp(data), ...lanes.map(laneStamp)];
   if (stamps.includes(undefined)) return null;
   return { ...dataRequest(data), lanes, sample: data.sample, group_by: data.groupBy, dataset_info: data.datasetInfo, trusts_code: trustsCode(slots), stamps };
 }

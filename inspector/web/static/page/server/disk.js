@@ -14,14 +14,14 @@ export function lookAgain() {
   redraw();
 }
 
-/** Undefined until it is known. @param {"tokenizer" | "dataset"} kind @param {string} source */
+/** Undefined until it is known. @param {"tokenizer" | "dataset" | "file"} kind @param {string} source */
 function stampOf(kind, source) {
   const key = `${kind} ${source}`;
   const entry = known.get(key) ?? { round: -1, isAsking: false };
   known.set(key, entry);
   if (entry.round !== round && !entry.isAsking) {
     Object.assign(entry, { round, isAsking: true });
-    call("stamp_files", { [kind]: source }).then(({ stamp }) => {
+    call("stamp_files", { kind, source }).then(({ stamp }) => {
       Object.assign(entry, { stamp: stamp ?? entry.stamp ?? "", isAsking: false });
       redraw();
     });
@@ -29,10 +29,12 @@ function stampOf(kind, source) {
   return entry.stamp;
 }
 
-/** @param {Lane} lane */
-export function tokenizerStamp(lane) {
-  const mayChange = !catalogue.is_public && lane.tokenizer !== BUILTIN && !sourceOf(lane).place;
-  return mayChange ? stampOf("tokenizer", lane.tokenizer) : "";
+/** Of its tokenizer and of its serving file. @param {Lane} lane */
+export function laneStamp(lane) {
+  if (catalogue.is_public) return "";
+  const mayChange = lane.tokenizer !== BUILTIN && !sourceOf(lane).place;
+  const stamps = [mayChange ? stampOf("tokenizer", lane.tokenizer) : "", lane.serving ? stampOf("file", lane.serving.source) : ""];
+  return stamps.includes(undefined) ? undefined : stamps.join();
 }
 
 /** @param {Data} data */

@@ -17,7 +17,7 @@ let lastKept = Promise.resolve();
 /**
  * The state goes on changing while files travel, so `fields` is asked only once they are there. `use` takes the answer
  * before the next upload is kept, which may add to this one.
- * @param {"keep_upload" | "keep_dataset" | "take_files"} name
+ * @param {"keep_upload" | "keep_dataset" | "take_files" | "read_serving"} name
  * @param {File[]} files
  * @param {() => object} fields
  * @param {(answer: Answer) => unknown} use
@@ -26,7 +26,7 @@ export async function upload(name, files, fields, use) {
   const wanted = files.filter((file) => !WEIGHTS.test(file.name));
   if (files.length && !wanted.length) return use({ error: "These are a model's weights. Give its tokenizer's files." });
   const parts = wanted.map((file) => (/\.gguf$/i.test(file.name) ? file.slice(0, GGUF_HEAD) : file));
-  const limit = name === "keep_upload" ? catalogue.upload_bytes : catalogue.dataset_bytes;
+  const limit = ["keep_upload", "read_serving"].includes(name) ? catalogue.upload_bytes : catalogue.dataset_bytes;
   if (limit && parts.reduce((sum, part) => sum + part.size, 0) > limit) {
     return use({ error: `That is more than this server's limit of ${limit / 1e6} MB. Upload a part of it.` });
   }

@@ -4,7 +4,7 @@ import { bringText, withOpened } from "../arrivals.js";
 import { afterDrawing, el } from "../drawing.js";
 import { shownIfSetup } from "../lane_actions.js";
 import { act, query } from "../server/calls.js";
-import { tokenizerStamp } from "../server/disk.js";
+import { laneStamp } from "../server/disk.js";
 import { loadOf, waitingLanes } from "../server/loads.js";
 import { catalogue } from "../state/catalogue.js";
 import { formOf, fits } from "../state/forms.js";
@@ -21,7 +21,7 @@ import { trainerComparison, trainersButton } from "./trainers.js";
 const FIX_PAUSE = 200;
 const EMPTY = "Paste a row of your data, or the ids that your trainer printed. You see each token that the model reads, which of them it is trained on, and any fault.";
 /** @type {Record<string, string>} */
-const MISPLACED = { config: "Use it as my set-up", dataset: "Audit it as a dataset", template: "Use it as my chat template" };
+const MISPLACED = { config: "Use it as my set-up", dataset: "Audit it as a dataset", template: "Use it as my chat template", modelfile: "Use it as my serving" };
 /** @type {[boolean, string][]} */
 const LAYOUTS = [[false, "Aligned"], [true, "Side by side"]];
 
@@ -55,7 +55,7 @@ export function inspectTab() {
   const [asked, { id }] = [shownCase(), subjectOf(state, "inspect")];
   const subject = [id, ...slotsOf(state, "inspect").map((slot) => slot.id)].join();
   const waiting = waitingLanes(asked.lanes, asked.trusts_code);
-  const request = asked.example.trim() ? { ...asked, waiting, subject, stamps: asked.lanes.map(tokenizerStamp) } : null;
+  const request = asked.example.trim() ? { ...asked, waiting, subject, stamps: asked.lanes.map(laneStamp) } : null;
   const { answer: last, request: answered, isCurrent } = shown(request);
   // The result for another example, or in other lanes, is not shown even for a moment.
   const isOurs = request && /** @type {typeof request | null} */ (answered)?.subject === subject;

@@ -1,6 +1,6 @@
 // One lane's settings: the set-up's, in the bar above every tab, and any other lane's, in the card of lanes.
 import { el, redraw } from "../drawing.js";
-import { changeSlot, setFields, setRecipe, setTokenizer, uploadTokenizer } from "../lane_actions.js";
+import { changeSlot, setFields, setRecipe, setServing, setTokenizer, uploadTokenizer } from "../lane_actions.js";
 import { loadOf, retryFailedLoads } from "../server/loads.js";
 import { catalogue, recipeOf, titleOf } from "../state/catalogue.js";
 import { BUILTIN, edited, sourceOf, trustsCode } from "../state/lanes.js";
@@ -9,7 +9,7 @@ import { PANELS } from "./lane_panels.js";
 
 const LONGEST_VALUE = 40;
 // Each of these has a control of its own in plain sight.
-const IN_SIGHT = ["tokenizer", "recipe", "max_length", "template", "model.serving_template"];
+const IN_SIGHT = ["tokenizer", "recipe", "max_length", "template", "serving", "model.serving_template", "model.server"];
 
 /** @type {Map<string, keyof typeof PANELS | null>} */
 const openPanels = new Map();
@@ -48,7 +48,7 @@ export function laneForm(slot, slots) {
       { ...labelled("Trainer", trainerChoice(slot)), selector: "div.ti-field.ti-trainer" },
       labelled("Length limit", limit),
       opener("template", "Chat template", lane.template === undefined ? "The tokenizer's" : "Your own"),
-      opener("serving", "Serving", lane.model?.serving_template === undefined ? "Not given" : "Given"),
+      opener("serving", "Serving", servingKind(lane)),
       opener("config", "", "Config"),
       opener("more", "", "Settings"),
     ),
@@ -59,11 +59,17 @@ export function laneForm(slot, slots) {
   );
 }
 
+/** @param {Lane} lane */
+function servingKind({ serving, model }) {
+  if (model?.serving_template !== undefined) return /^\s*FROM\s/im.test(model.serving_template) ? "A Modelfile" : "A template";
+  return serving ? (/:\d|:\/\//.test(serving.source) && !serving.source.startsWith("upload:") ? "A server" : "A file") : model?.server ? "Saved answers" : "Not given";
+}
+
 /** @param {ReturnType<typeof loadOf>} load */
-export function loadLine({ since, error }) {
+export function loadLine({ since, awaited, error }) {
   const seconds = since ? Math.floor((Date.now() - since) / 1000) : 0;
   if (error) return el("small.ti-failure", {}, prose(error), " ", link("Try again", retryFailedLoads));
-  return Boolean(since) && el(seconds ? "small.ti-loading" : "small.ti-spoken", { "aria-busy": true }, `Loading the tokenizer… ${seconds} s`);
+  return Boolean(since) && el(seconds ? "small.ti-loading" : "small.ti-spoken", { "aria-busy": true }, `${awaited ?? "Loading…"} ${seconds} s`);
 }
 
 /** @param {Slot} slot */
@@ -113,5 +119,8 @@ function tags(slot) {
       .filter(([name]) => !IN_SIGHT.includes(isGroup ? `${field}.${name}` : name))
       .map(([name, each]) => tag(name, each, () => setFields(slot, name, isGroup ? { [field]: { [name]: null } } : { [name]: null })));
   });
+  const { serving, model } = slot.lane;
+  const served = serving ? sourceOf({ tokenizer: serving.source }).name : model?.server?.name;
+  if (served) files.push(tag(`serving: ${served}`, undefined, () => setServing(slot, {})));
   return files.length + settings.length > 0 && el("ul.ti-tags", { "aria-label": "Files and further settings" }, files, settings);
 }

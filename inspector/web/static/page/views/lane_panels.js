@@ -1,9 +1,9 @@
 // The settings of a lane that need more room than one box.
 import { el, redraw } from "../drawing.js";
-import { changeSlot, readConfig, setFields } from "../lane_actions.js";
+import { changeSlot, readConfig, setFields, setServing, uploadServing } from "../lane_actions.js";
 import { hubToken, setHubToken } from "../server/calls.js";
 import { catalogue, recipeOf } from "../state/catalogue.js";
-import { edited } from "../state/lanes.js";
+import { edited, newId } from "../state/lanes.js";
 import { button, chooseFiles, entry, jsonBox, labelled, primary, problem, select, textarea } from "./controls.js";
 
 const COMMAND = "llamafactory-cli train --stage rm --template qwen --cutoff_len 1024";
@@ -37,7 +37,7 @@ function setting(slot, group, { name, hint, control, choices = [], default: usua
 /** @param {string} title @param {Child[]} controls */
 const group = (title, ...controls) => el("fieldset", { key: title }, el("legend", {}, title), el("div.ti-settings", {}, controls));
 
-/** @type {Record<"template" | "serving" | "config" | "more", (slot: Slot, load: { template?: string | null }) => Child>} */
+/** @type {Record<"template" | "serving" | "config" | "more", (slot: Slot, load: import("../server/loads.js").Load) => Child>} */
 export const PANELS = {
   template(slot, { template: shipped }) {
     /** @param {string} text */
@@ -52,7 +52,35 @@ export const PANELS = {
     ];
   },
 
-  serving: (slot) => group("What the model gets once it is served", catalogue.model.map((field) => setting(slot, "model", field))),
+  serving(slot, { served, server }) {
+    const { serving, model } = slot.lane;
+    /** @param {Partial<NonNullable<Lane["serving"]>>} changes */
+    function name(changes) {
+      const named = { source: "", ...serving, ...changes };
+      setServing(slot, { serving: named.source ? named : undefined });
+    }
+    /** @param {string} text */
+    const write = (text) => setFields(slot, "the serving template", { model: { serving_template: text && text !== served ? text : null } });
+    const [label, placeholder] = catalogue.is_public ? ["GGUF on the Hub", "OWNER/REPO/model.gguf"] : ["Server or file", "http://localhost:11434, or a path"];
+    const typed = serving?.source.startsWith("upload:") ? "" : (serving?.source ?? "");
+    const fields = [
+      labelled(label, entry(typed, (source) => name({ source: source.trim(), model: undefined }), { key: "source", placeholder }), !catalogue.is_public && "Ollama, llama.cpp or vLLM; a Modelfile, a GGUF or a Jinja file."),
+      !catalogue.is_public && labelled("Model on that server", entry(serving?.model ?? "", (named) => name({ model: named.trim() }), { key: "model", disabled: !serving, placeholder: "if it has several" })),
+      catalogue.model.filter((field) => field.name === "stop_token_ids").map((field) => setting(slot, "model", field)),
+    ];
+    const isEdited = Boolean(serving) && model?.serving_template !== undefined;
+    return [
+      group("Compare what you train on with what the served model gets", fields),
+      el(
+        "div.ti-row",
+        {},
+        button("Upload a Modelfile, GGUF or template…", () => chooseFiles((files) => uploadServing(slot, files), { multiple: false })),
+        serving && button("Ask again", () => name({ attempt: newId() })),
+        el("small", {}, isEdited ? "The text below is compared, in place of that source." : server && `Asking ${server}.`),
+      ),
+      labelled("Modelfile or Jinja template", textarea(model?.serving_template ?? served ?? "", write, { rows: 6, dir: "ltr" })),
+    ];
+  },
 
   config(slot) {
     const draft = drafts.get(slot.id) ?? { text: slot.config?.text ?? "" };
@@ -83,6 +111,7 @@ export const PANELS = {
     return [
       group(`Options of ${slot.lane.recipe ?? "the generic recipes"}`, recipe?.options.map((field) => setting(slot, "options", field))),
       group("Changes to the tokenizer", catalogue.overrides.map((field) => setting(slot, "overrides", field))),
+      group("The model", catalogue.model.filter((field) => !["serving_template", "stop_token_ids"].includes(field.name)).map((field) => setting(slot, "model", field))),
       group("Loading", labelled("Loader", loader), labelled("Hub token", entry(hubToken, (typed) => setHubToken(typed.trim()), { type: "password" }), TOKEN_HINT)),
     ];
   },

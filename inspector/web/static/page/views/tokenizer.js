@@ -2,13 +2,13 @@
 import { plot } from "../../plot.js";
 import { afterDrawing, el, redraw } from "../drawing.js";
 import { query } from "../server/calls.js";
-import { tokenizerStamp } from "../server/disk.js";
+import { laneStamp } from "../server/disk.js";
 import { loadOf } from "../server/loads.js";
 import { letter, nameOf, same, trustsCode } from "../state/lanes.js";
 import { complain } from "../state/notice.js";
 import { guestOf } from "../state/state.js";
 import { state } from "../state/store.js";
-import { card, link, problem, select, withText } from "./controls.js";
+import { button, card, link, problem, select, withText } from "./controls.js";
 import { addLaneToCompare, lanesCard } from "./lanes.js";
 import { resultIsDrawn } from "./reveal.js";
 
@@ -29,7 +29,7 @@ const QUERIES = {
 const canvas = Object.assign(document.createElement("div"), { role: "img", ariaLabel: "Bar chart of tokens per character by script" });
 /** @type {unknown} */
 let plotted;
-let chosen = { lane: "", other: "", query: "", mode: "text", page: 0 };
+let chosen = { lane: "", other: "", query: "", mode: "text", page: 0, weights: "" };
 
 /** @param {Partial<typeof chosen>} changes */
 function choose(changes) {
@@ -41,7 +41,7 @@ function choose(changes) {
 const tokenizerOf = ({ lane }) => [lane.tokenizer, lane.loader, lane.overrides, lane.template, lane.template_args];
 
 /** @param {Slot[]} slots */
-const about = (...slots) => ({ trusts_code: trustsCode(state.setup.includes(slots[0]) ? [...state.setup, ...slots] : slots), stamps: slots.map(({ lane }) => tokenizerStamp(lane)) });
+const about = (...slots) => ({ trusts_code: trustsCode(state.setup.includes(slots[0]) ? [...state.setup, ...slots] : slots), stamps: slots.map(({ lane }) => laneStamp(lane)) });
 
 export function tokenizerTab() {
   const guest = guestOf(state, "inspect");
@@ -71,7 +71,7 @@ export function tokenizerTab() {
   const noDiff = el("p.ti-quiet", {}, "To see what differs between two tokenizers, ", link("add a lane", addLaneToCompare), " and give it the other one.");
   const { query: text, mode, page } = chosen;
   const cards = [
-    card("Check", {}, picker, problem(error) || part("check", request)),
+    card("Check", {}, picker, problem(error) || part("check", request && { ...request, weights: chosen.weights === lane.tokenizer }, weightsOffer(lane))),
     card("Diff", {}, otherPicker, other ? part("diff", request && { lane, other: other.lane, ...about(slot, other) }) : noDiff),
     card("Summary", { "data-half": true }, null, part("summary", request)),
     card("Vocabulary", { onclick, "data-half": true }, null, search, part("vocabulary", request && { ...request, query: text, mode, page })),
@@ -80,8 +80,17 @@ export function tokenizerTab() {
   return el("div.ti-workspace", {}, el("div.ti-inputs", {}, lanesCard()), el("div.ti-result.ti-tokenizer-report", {}, error ? cards[0] : cards));
 }
 
-/** A card's content. Each has a request of its own, so that a slow one holds up no other. @param {keyof typeof QUERIES} name @param {object | null} request */
-function part(name, request) {
+/** @param {Lane} lane @returns {(answer: Answer) => Child} */
+function weightsOffer({ tokenizer }) {
+  const hint = el("small", {}, "Downloads only its embedding rows, to find tokens that were never trained.");
+  return ({ offers_weights: isOffered, error }) =>
+    isOffered
+      ? el("div.ti-row", {}, button("Check the weights too", () => choose({ weights: tokenizer })), hint)
+      : error && chosen.weights === tokenizer && button("Check without the weights", () => choose({ weights: "" }));
+}
+
+/** A card's content. Each has a request of its own, so that a slow one holds up no other. @param {keyof typeof QUERIES} name @param {object | null} request @param {(answer: Answer) => Child} [more] */
+function part(name, request, more) {
   const { answer: last, isCurrent } = QUERIES[name](request);
   const answer = request ? last : {};
   if (name === "check" && request && isCurrent) resultIsDrawn({ isFinal: true });
@@ -90,5 +99,5 @@ function part(name, request) {
     afterDrawing(() => plot(canvas, answer.figure).catch(() => complain("The chart could not be drawn. Reload the page.")));
   }
   const content = problem(answer.error) || (answer.figure ? canvas : answer.html && el("div", { html: answer.html }));
-  return el("div.ti-part", { id: `ti-tokenizer-${name}`, "aria-busy": !request || !isCurrent }, content);
+  return el("div.ti-part", { id: `ti-tokenizer-${name}`, "aria-busy": !request || !isCurrent }, content, more?.(answer));
 }

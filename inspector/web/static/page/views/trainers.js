@@ -2,9 +2,9 @@
 import { afterDrawing, el, redraw } from "../drawing.js";
 import { addLane } from "../lane_actions.js";
 import { query } from "../server/calls.js";
-import { tokenizerStamp } from "../server/disk.js";
+import { laneStamp } from "../server/disk.js";
 import { catalogue } from "../state/catalogue.js";
-import { letter, nameOf, newSlot } from "../state/lanes.js";
+import { edited, letter, nameOf, newSlot } from "../state/lanes.js";
 import { newExample, slotsOf, withVisit } from "../state/state.js";
 import { change, state } from "../state/store.js";
 import { button, card, link, problem, remover, select } from "./controls.js";
@@ -27,13 +27,13 @@ export const trainersButton = () => link("Compare trainers", toggle, { "aria-exp
 export function trainerComparison({ example, lanes, trusts_code }) {
   const base = chosen < lanes.length ? chosen : 0;
   const wanted = isOpen && Boolean(example.trim());
-  const { answer, isCurrent } = compared(wanted ? { example, lane: lanes[base], trusts_code, stamp: tokenizerStamp(lanes[base]) } : null);
+  const { answer, isCurrent } = compared(wanted ? { example, lane: lanes[base], trusts_code, stamp: laneStamp(lanes[base]) } : null);
   if (!wanted) return null;
   const { files, isForeign } = slotsOf(state, "inspect")[base];
 
   /** @param {Answer} group */
   function row({ trainers, notes, html, is_kept: isKept, lane, example: reshaped }) {
-    const slot = newSlot(lane, { files, isForeign });
+    const slot = newSlot(lanes[base].serving ? edited(lane, { serving: lanes[base].serving, model: { server: null } }) : lane, { files, isForeign });
     const title = `The row as ${trainers[0]} takes it`;
     const open = () => change(`Opened the row for ${trainers[0]}`, withVisit(state, "inspect", { kind: "case", title, subject: newExample(reshaped), slots: [slot], usesSetup: false }));
     const disabled = !isCurrent || (!reshaped && lanes.length >= catalogue.most_lanes);
