@@ -1,6 +1,7 @@
 """Training beside serving, through the command and the Python API."""
 
 import json
+from pathlib import Path
 
 import pytest
 
@@ -358,6 +359,7 @@ def test_an_audit_renders_a_modelfile_for_every_row_and_asks_a_server_about_a_st
     with mock_server(vllm(real(SMOL), template=chatml())) as (url, requests):
         _, shown = command(*arguments, url)
     assert "on a sample of 200 rows" in shown
+    assert "In 200 of the 200 rows compared" in shown
     assert sum(request.path == "/tokenize" for request in requests) == 200
     saved_lines(tmp_path / "rows.jsonl", [chat(f"Knot {number}?", "Yes.") for number in reversed(range(230))])
     with mock_server(vllm(real(SMOL), template=chatml())) as (url, again):
@@ -370,3 +372,11 @@ def test_check_compares_its_probes_with_serving(hub, command):
     found = [faults(command(*arguments, files={"Modelfile": text})[1]) for text in (CHATML, RIGHT)]
     assert found[0]["template-mismatch"]["probes"] == ["one turn", "multi-turn"]
     assert "template-mismatch" not in found[1]
+
+
+def test_a_measured_run_gets_a_checked_modelfile(command):
+    arguments = ("show", Path(__file__).with_name("golden") / "run-1.json", "--json", "--serving", "Modelfile")
+    measured = command(*arguments, files={"Modelfile": HEADINGS})[1]["lanes"][0]
+    fixed = faults(measured)["template-mismatch"]["fix"]["code"]
+    measured, lane = command(*arguments, files={"Modelfile": fixed})[1]["lanes"]
+    assert (measured["origin"], ids_of(measured)[: len(ids_of(lane))]) == ("measured", ids_of(lane))

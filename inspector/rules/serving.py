@@ -28,8 +28,9 @@ _GREETING = whole(Chat("probe", (Message({"role": "user", "content": "Hi"}),)), 
         what="The same messages give other ids in training than they will when the model is served.",
         why="The model is tuned on prompts that it will never get. A default system turn and a newline are the usual "
         "differences.",
-        fine="The Jinja source differs but the ids agree, or you will save your template with the checkpoint.",
-        fix="Use one template, save it with the checkpoint, and serve with it.",
+        fine="The Jinja source differs but the ids agree, or you will save your template with the checkpoint. A header "
+        "with the date, or an empty reasoning block, is only a warning.",
+        fix="Train and serve with one template, and save it with the checkpoint. Check the server with `--serving`.",
         example=samples.CHAT,
         lane={"template": samples.chatml("{{ m.content }}\n"), "model": {"serving_template": SHIPPED}},
     ),

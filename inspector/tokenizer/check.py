@@ -24,6 +24,8 @@ from inspector.rules.embeddings import untrained_token
 from inspector.rules.lengths import row_dropped
 from inspector.rules.loaders import added_token_renumbered, renumbered, tokenizer_mismatch
 from inspector.rules.rendering import content_dropped, template_error
+from inspector.rules.serving import template_mismatch
+from inspector.serving.prompter import is_served
 from inspector.templates.lane_tokenizer import LaneTokenizer
 from inspector.tokenizer import probes
 from inspector.tokenizer.embedding_rows import insist_on_weights, table_findings, weights_json
@@ -127,7 +129,13 @@ class _Run:
         if tokenizer.template() is None and not tokenizer.engine.templates:
             self.not_checked.append(Unchecked(template_error.name, "there is no chat template, so no chat was tried"))
             if tokenizer.engine.eos_id is not None:
-                self._record("prompt and answer", self._trial(probes.PROMPT_AND_ANSWER, self.lane))
+                # With no template, nothing says in which format the model was trained.
+                unserved = self.lane.edited({"model": {"serving_template": None, "server": None}})
+                self._record("prompt and answer", self._trial(probes.PROMPT_AND_ANSWER, unserved))
+            if is_served(self.lane):
+                self.not_checked.append(
+                    Unchecked(template_mismatch.name, "give the template of training with --template")
+                )
             return
         first = probes.CONVERSATIONS[0]
         opening = self._trial(first.spellings[0], self.lane)
@@ -178,7 +186,8 @@ class _Run:
             return refusal
         supported = [trial for trial in trials if not _lacks(trial.result, conversation.feature)]
         if supported:
-            self._record(conversation.name, min(supported, key=lambda trial: len(trial.result.faults)))
+            best = min(supported, key=lambda trial: len(trial.result.faults))
+            self._record(conversation.name, _served_optionally(best) if conversation.feature else best)
             return None
         self.probe_count += 1
         what = "tools or tool calls" if conversation.feature == "tools" else "a reasoning field"
@@ -206,6 +215,21 @@ class _Run:
                 continue  # The piece is the probe's, not the user's.
             elif only in (None, finding.rule) and finding.rule != added_token_renumbered.name:
                 self.observations.append(Observation(finding, (name,), *trial))
+
+
+def _served_optionally(trial: _Trial) -> _Trial:
+    """Most Modelfiles are written without tools and reasoning, as most rows are."""
+    if not (trial.result.batch and trial.result.batch.serving):
+        return trial
+    findings = tuple(
+        replace(
+            found, severity="note", message=f"{found.message} That matters only for tools or reasoning.", fixes=tuple
+        )
+        if found.rule == template_mismatch.name
+        else found
+        for found in trial.result.findings
+    )
+    return trial._replace(result=replace(trial.result, findings=findings))
 
 
 def _lacks(result: LaneResult, feature: str | None) -> bool:

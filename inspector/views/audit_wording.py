@@ -10,6 +10,7 @@ from inspector.dataset.results import GroupedFinding, LaneAudit, Outcome, Place
 from inspector.pipeline.results import LaneResult
 from inspector.rules.datasets import loader_misreads
 from inspector.rules.lengths import dataset_empty
+from inspector.rules.serving import template_mismatch
 from inspector.views import wording
 from inspector.views.wording import Verdict
 
@@ -68,6 +69,12 @@ def _verdict(outcome: Outcome, has_left_out: bool) -> Verdict:
         sentence = f"{dropped:,} of {rows} {'is' if dropped == 1 else 'are'} dropped"
         sentence += f", for {causes} causes. In {gravest.rows:,} of them" * (causes > 1)
         sentence += f": {gravest.drop.cause}"
+    elif (
+        gravest.rule == template_mismatch.name
+        and (server := outcome.lanes[number].lane.model.server)
+        and server.sampled_rows
+    ):
+        sentence = f"in {gravest.rows:,} of the {count(server.sampled_rows, 'row')} compared, {gravest.cause}"
     else:
         sentence = f"in {gravest.rows:,} of {rows}, {gravest.cause}"
     sentence = f"Lane {wording.letter(number)}: {sentence}" if len(outcome.lanes) > 1 else sentence
