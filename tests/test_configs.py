@@ -332,6 +332,11 @@ def test_the_command_line_asks_for_a_tokenizer_and_lets_flags_win(tmp_path, caps
     ]
 
 
+def test_check_does_not_blame_a_setting_for_the_shape_of_its_own_probes(capsys):
+    main(["check", "builtin", "--json", "--config", "trl sft --completion_only_loss true"])
+    assert "setting-ignored" not in [finding["rule"] for finding in json.loads(capsys.readouterr().out)["findings"]]
+
+
 def test_a_command_can_be_typed_as_the_config_and_check_sets_its_data_settings_aside(capsys):
     main(["check", "builtin", "--json", "--config", "llamafactory-cli train --stage rm --template alpaca"])
     assert "template-mismatch" in [finding["rule"] for finding in json.loads(capsys.readouterr().out)["findings"]]

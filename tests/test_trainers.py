@@ -186,21 +186,21 @@ def test_trainers_that_agree_are_grouped_and_each_group_is_put_in_words(hub):
     groups = compare_trainers(read_example(row, LOCAL.limits), Lane(tokenizer=GPT2), LOCAL)
     words = {group.trainers: group.words for group in groups}
     assert (
-        words["TRL", "TRL 1.16.0"]
+        words["TRL 1.20.0", "TRL 1.16.0"]
         == "Trains the answer, with the end token: `·negative.<|endoftext|>` (3 of 10 tokens)."
     )
     assert words["TRL 1.14.1", "TRL 0.19.1"].startswith("Trains only part of the answer, with the end token: `.<|")
-    assert words["LLaMA-Factory", "CoLLiE"].startswith("Trains the answer, but no end token: `negative.`")
+    assert words["LLaMA-Factory 0.9.5", "CoLLiE 3826b3e"].startswith("Trains the answer, but no end token: `negative.`")
     assert verdict(groups) == "8 trainer releases keep this row, and build it in 5 different ways."
 
 
 def test_the_comparison_gives_plain_text_to_the_stage_that_takes_it_and_says_what_is_approximated(hub):
     groups = compare_trainers(read_example({"text": "Tea is hot."}, LOCAL.limits), Lane(tokenizer=GPT2), LOCAL)
     by_trainer = {trainer: group for group in groups for trainer in group.trainers}
-    assert by_trainer["TRL"].words == "Trains everything, with the end token (5 tokens)."
-    assert by_trainer["CoLLiE"].words == "Trains everything, but no end token (4 tokens)."
-    assert by_trainer["LLaMA-Factory"].words.startswith("Trains the text, but no end token")
-    notes = by_trainer["LLaMA-Factory"].notes
+    assert by_trainer["TRL 1.20.0"].words == "Trains everything, with the end token (5 tokens)."
+    assert by_trainer["CoLLiE 3826b3e"].words == "Trains everything, but no end token (4 tokens)."
+    assert by_trainer["LLaMA-Factory 0.9.5"].words.startswith("Trains the text, but no end token")
+    notes = by_trainer["LLaMA-Factory 0.9.5"].notes
     assert notes[0] == "For LLaMA-Factory, first use the stage pt."
     assert any("without packing" in note for note in notes)
 

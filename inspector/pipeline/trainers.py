@@ -70,7 +70,7 @@ def _lane_for(lane: Lane, recipe: Recipe, access: Access) -> tuple[Lane, str]:
         options["stage"] = "reward"
     usual = recipe.usual_options(LaneTokenizer(lane, access))
     options = {**usual, **options}
-    title = recipe.trainer if is_newest else f"{recipe.trainer} {recipe.version}"
+    title = f"{recipe.trainer} {recipe.version}"
     title += "".join(f" ({options[key]})" for key in usual)
     changes = {"recipe": recipe.name if is_newest else recipe.pinned, "options": options, "name": None}
     return lane.model_copy(update=changes), title

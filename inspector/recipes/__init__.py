@@ -53,8 +53,9 @@ def names_columns(options: Iterable[str]) -> bool:
 
 def without_data_options(lane: Lane) -> Lane:
     """For rows that are not the user's: the lane, less the options that say what its own dataset looks like."""
-    data_options = ("stage", "type", "dataset", "formatting", "conversational", "roles", "message_property_mappings")
-    names = [key for key in lane.options if key in (*data_options, "misplaced", "max_samples") or names_columns([key])]
+    data_options = {"stage", "type", "dataset", "formatting", "conversational", "roles", "message_property_mappings"}
+    data_options |= {"misplaced", "max_samples", "completion_only_loss"}
+    names = [key for key in lane.options if key in data_options or names_columns([key])]
     return lane.edited({"options": dict.fromkeys(names)})
 
 

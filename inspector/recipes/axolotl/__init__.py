@@ -12,7 +12,7 @@ from inspector.recipes import parts
 from inspector.recipes.axolotl import chats, config, ignored, pairs, texts
 from inspector.recipes.axolotl.fixes import ADVICE, fixes
 from inspector.recipes.axolotl.options import DEFAULT_SEQUENCE_LEN, TRAINER, AxolotlOptions
-from inspector.recipes.axolotl.templates import with_named_template
+from inspector.recipes.axolotl.templates import in_lane, with_named_template
 from inspector.recipes.draft import Draft
 from inspector.recipes.recipe import FileLoader, Limit, Prepared, Recipe, Row, RowDropped
 from inspector.recipes.trainer_rows import row_of
@@ -57,7 +57,7 @@ def _build(example: Example, tokenizer: LaneTokenizer, options: AxolotlOptions) 
 
 def _prompt(example: Example, tokenizer: LaneTokenizer) -> Draft:
     """With no `type`, the rows go as they are to the TRL release that Axolotl pins."""
-    unlimited = LaneTokenizer(tokenizer.lane.edited({"max_length": None}), tokenizer.access, (tokenizer.engine, None))
+    unlimited = in_lane(tokenizer, tokenizer.lane.model_copy(update={"max_length": None}))
     return grpo(Run(example, unlimited, TrlOptions.model_validate({"stage": "grpo"}), (1, 14, 1)))
 
 
@@ -85,7 +85,7 @@ def _prepare(example: Example, tokenizer: LaneTokenizer, options: AxolotlOptions
 
 def _outcome(example: Example, tokenizer: LaneTokenizer, lane: Lane) -> ignored.Outcome:
     options = validate(AxolotlOptions, lane.options, "option")
-    tokenizer = LaneTokenizer(lane, tokenizer.access, (tokenizer.engine, tokenizer.source))
+    tokenizer = in_lane(tokenizer, lane)
     try:
         drafts = _build(example, with_named_template(tokenizer, options.chat_template)[0], options)
     except (RowDropped, RenderError):

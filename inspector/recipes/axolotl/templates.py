@@ -6,6 +6,7 @@ from functools import cache
 from pathlib import Path
 
 from inspector.core.batch import Unread
+from inspector.core.case import Lane, Overrides
 from inspector.core.errors import InspectorError, unknown_name
 from inspector.recipes.trl.swaps import digest
 from inspector.templates.lane_tokenizer import LaneTokenizer
@@ -84,6 +85,13 @@ def is_modelled(name: str) -> bool:
     return name in ("jinja", "tokenizer_default") or name.removeprefix(_FALLBACK) in WRITTEN_OUT
 
 
+def in_lane(tokenizer: LaneTokenizer, lane: Lane) -> LaneTokenizer:
+    """The same engine under other settings."""
+    copy = tokenizer.changed(Overrides())
+    copy.lane = lane
+    return copy
+
+
 def with_named_template(tokenizer: LaneTokenizer, name: str | None) -> tuple[LaneTokenizer, list[Unread]]:
     """The lane's own template counts as the named one."""
     shipped = tokenizer.shipped_template()
@@ -92,8 +100,7 @@ def with_named_template(tokenizer: LaneTokenizer, name: str | None) -> tuple[Lan
     if shipped is not None and name.startswith(_FALLBACK):
         return tokenizer, []
     if (name := name.removeprefix(_FALLBACK)) in WRITTEN_OUT:
-        lane = tokenizer.lane.edited({"template": WRITTEN_OUT[name]})
-        return LaneTokenizer(lane, tokenizer.access, (tokenizer.engine, tokenizer.source)), []
+        return in_lane(tokenizer, tokenizer.lane.model_copy(update={"template": WRITTEN_OUT[name]})), []
     if name != "jinja" and name not in _digests():
         raise InspectorError(unknown_name("chat_template of Axolotl", name, _digests()))
     file = "your chat_template_jinja" if name == "jinja" else f"axolotl/utils/chat_templates/templates/{name}.jinja"

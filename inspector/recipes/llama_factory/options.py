@@ -19,7 +19,7 @@ class LlamaFactoryOptions(Settings):
     )
     train_on_prompt: bool = Field(False, description="Train the prompts too")
     mask_history: bool = Field(False, description="Train only the last reply")
-    enable_thinking: bool | Literal["auto"] | None = Field(
+    enable_thinking: Literal[True, False, "auto"] | None = Field(
         True, description="false removes reasoning, and does not train the empty block. auto (null) keeps reasoning"
     )
     preserve_thinking: bool = Field(False, description="Keep the reasoning of earlier turns")
