@@ -20,6 +20,7 @@ import inspector
 from inspector.cli import main
 from inspector.core.access import PUBLIC_LIMITS, Limits, configured
 from inspector.core.errors import InspectorError
+from inspector.sharing.link import fragment
 from inspector.web.hosting import Hosting, hosted
 from inspector.web.panel import answer_of
 from tests.mock_servers import mock_server
@@ -31,6 +32,7 @@ COMMIT = "c" * 40
 SERVER_TOKEN, VISITOR_TOKEN = "hf_decoy_of_the_server", "hf_decoy_of_a_visitor"
 TEXT, CHAT = {"text": "hello world"}, chat("Hi", "Hello")
 LOOP = "{% for a in range(99999) %}{% for b in range(99999) %}{% endfor %}{% endfor %}"
+UNMARKED = "{% for m in messages %}{{ m.role }}: {{ m.content }}\n{% endfor %}"
 ROWS = {"rows.jsonl": json.dumps(chat("Hi", "Hello"))}
 BERT = '{"tokenizer_class": "BertTokenizer"}'
 OWN_CODE = {
@@ -238,6 +240,14 @@ def test_a_template_and_overrides_stay_with_their_visitor_and_out_of_the_log(ser
         (TEXT, [{"template": "a" * 300_000}], "settings are larger than the limit"),
         (TEXT, [{"overrides": {"added_tokens": [f"<{n}>" for n in range(50_000)]}}], "settings are larger"),
         (TEXT, [{"options": {"pad_to_length": 1_000_000}}], "limit of 131,072 tokens"),
+        ({"text": "1 " * 490_000}, [{}] * 4, "server's limit of 131,072 tokens"),
+        ({"text": "1 " * 17_000}, [{}] * 4, "Over all lanes"),
+        ({"input_ids": [7] * 40_000}, [{}] * 4, "Over all lanes"),
+        ({"input": "1 " * 1000, "output": ["b"] * 99}, [{}], "Over all lanes"),
+        ({"prompt": "1 " * 20_000, "chosen": "a", "rejected": "b"}, [{}] * 2, "Over all lanes"),
+        (TEXT, [{"options": {"pad_to_length": 100_000}}] * 2, "Over all lanes"),
+        (CHAT, [{"template": "{{ '1 ' * 400000 }}"}], "as the template writes it"),
+        (chat("1 " * 40_000, *["ok"] * 21), [{"recipe": "joint", "template": UNMARKED}], "for each of its turns"),
         (TEXT, [{"tokenizer": "acme/huge"}], "over the limit of 1 MB"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -253,6 +263,44 @@ def test_input_past_a_limit_is_refused_on_the_page_and_at_the_endpoint(ann, endp
     except AppError as error:
         said = str(error)
     assert message in said
+
+
+def test_what_fits_the_limit_of_tokens_is_answered_with_its_fix_and_locally_there_is_none(ann, endpoint):
+    example, lanes = {"prompt": "1 " * 16_000 + "is: ", "completion": "negative."}, [{"recipe": "joint"}] * 4
+    assert len(ann.call("check_fixes", example=json.dumps(example), lanes=lanes)["fixes"]) == 4
+    case = {"example": CHAT, "lanes": [{"max_length": 9}]}
+    assert endpoint(case) == inspector.inspect(CHAT, *case["lanes"]).to_dict()
+    assert len(inspector.inspect({"text": "1 " * 70_000}).lanes[0].sequences[0]) > 131_072
+
+
+def test_the_endpoints_report_is_also_fetched_by_plain_http(ann):
+    event = ann.http.post("/gradio_api/call/inspect", json={"data": [TEXT]}).json()["event_id"]
+    (report,) = json.loads(ann.http.get(f"/gradio_api/call/inspect/{event}").text.rpartition("data: ")[2])
+    assert report == inspector.inspect(TEXT).to_dict()
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("7 " * 70_000, "printed numbers"),
+        ("{'text': 'a', 'x': [" + "(), " * 30_000 + "]}", "reads as Python"),
+        ('{"text": "a", "x": [' + "[], " * 70_000 + "[]]}", "more values"),
+    ],
+    ids=["ids", "Python", "JSON"],
+)
+def test_a_paste_or_a_link_that_would_be_dear_to_parse_is_refused_first(ann, text, message):
+    assert message in ann.call("show", example=text, lanes=[{}])["error"]
+    assert message in ann.call("open_case", link=fragment(text))["error"]
+
+
+def test_an_audit_keeps_to_the_limit_of_tokens_row_by_row(ann):
+    rows = [{"text": "1 " * size} for size in (40_000, 70_000, 40_000, 5)]
+    ann.upload_dataset({"rows.jsonl": "".join(json.dumps(row) + "\n" for row in rows)})
+    ann.audit()
+    found = json.loads(ann.call("export_audit", audit=ann.audit_key)["text"])
+    assert (found["rows"]["read"], found["rows"]["kept"]) == (4, 3)
+    (dropped,) = (finding for finding in found["findings"] if finding["rule"] == "row-dropped")
+    assert (dropped["examples"][0]["row"], "A trainer may well keep" in dropped["message"]) == (1, True)
 
 
 def test_a_request_too_deep_to_parse_or_of_undeclared_length_is_refused(ann):

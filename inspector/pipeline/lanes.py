@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from dataclasses import replace
 from functools import cache, partial
 from typing import TypeVar
@@ -9,10 +10,12 @@ from typing import TypeVar
 from inspector import recipes
 from inspector.core.access import Access
 from inspector.core.batch import Batch
+from inspector.core.budget import new_budget
 from inspector.core.case import Case, Lane
 from inspector.core.errors import InspectorError, LoadError
 from inspector.core.example import Example
 from inspector.inputs.rows import read_example
+from inspector.pipeline.costs import within_budget
 from inspector.pipeline.fixes import advice_for, checked_fix
 from inspector.pipeline.given_ids import given_batch
 from inspector.pipeline.results import LaneResult
@@ -38,7 +41,8 @@ def for_each_lane(work: Callable[[T], LaneResult], lanes: Sequence[T], access: A
     if not access.public:
         return [*map(work, lanes)]
     with ThreadPoolExecutor(access.limits.lanes) as threads:
-        return [*threads.map(work, lanes)]
+        # The context holds the budget that they share.
+        return [done.result() for done in [threads.submit(copy_context().run, work, lane) for lane in lanes]]
 
 
 def run_lane(example: Example, lane: Lane, access: Access, ignored: Collection[str] = ()) -> LaneResult:
@@ -61,7 +65,8 @@ def run_on(tokenizer: LaneTokenizer, example: Example, ignored: Collection[str] 
     recipe = recipes.choose(lane, example, tokenizer.engine)[0]
 
     def rerun(case: Case) -> LaneResult:
-        return run_lane(admit(case, access)[0], case.lanes[0], access, ignored)
+        with new_budget(access.limits):
+            return run_lane(admit(case, access)[0], case.lanes[0], access, ignored)
 
     resolved = {"recipe": recipe.pinned, "tokenizer": tokenizer.source.pinned if tokenizer.source else lane.tokenizer}
     return replace(
@@ -74,7 +79,8 @@ def run_on(tokenizer: LaneTokenizer, example: Example, ignored: Collection[str] 
 
 def built(tokenizer: LaneTokenizer, example: Example) -> Batch:
     build = given_batch if example.shape == "ids" else modelled_batch
-    return build(*recipes.choose(tokenizer.lane, example, tokenizer.engine), example, tokenizer)
+    chosen = recipes.choose(tokenizer.lane, example, tokenizer.engine)
+    return within_budget(tokenizer, example, lambda: build(*chosen, example, tokenizer))
 
 
 def judged(

@@ -1,0 +1,178 @@
+"""What one visitor can cost a public server: python -m benchmarks.public_costs [TOKENIZER]
+
+The server is killed if it passes the cap. The run fails if a request past the limit is not refused, or if one takes the
+server past 500 MB. Another tokenizer than `builtin` needs memory of its own, which is allowed for.
+"""
+
+import json
+import statistics
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import psutil
+from gradio_client import Client
+from gradio_client.exceptions import AppError
+
+from inspector.core.access import MB, PUBLIC_LIMITS
+from inspector.rules.samples import CHAT, chat
+from tests.visitors import Server, Visitor, public_server
+
+CAP, MOST = 1500 * MB, 500 * MB
+TOKENS = PUBLIC_LIMITS.tokens or 0
+LOOP = "{% for a in range(99999) %}{% for b in range(99999) %}{% endfor %}{% endfor %}"
+Case = tuple[dict[str, Any], list[dict[str, Any]]]
+
+
+def cases(tokens: int, lanes: int, source: str) -> dict[str, Case]:
+    """Each has about so many tokens over all its lanes. A digit and a space are a token each."""
+    each, plain = tokens // lanes, [{"tokenizer": source}] * lanes
+    ones, quarter = "1 " * (each // 2), "1 " * (each // 8)
+    faulty = {"prompt": f"{quarter * 2}</s> is: ", "completion": f"negative.{quarter * 2}</s>"}
+    repeating = f"{{{{ '1 ' * {each // 2} }}}}{{{{ messages[1].content }}}}"
+    return {
+        "text": ({"text": ones}, plain),
+        "given ids": ({"input_ids": [7] * min(each, 300_000)}, plain),
+        "choices": ({"input": "1 " * min(each // 210, 4900), "output": [f" {n}" for n in range(100)]}, plain),
+        "pair": ({"prompt": quarter * 2, "chosen": " Yes", "rejected": " No"}, plain),
+        "chat": (chat(*["1 " * (each // 420)] * 200), plain),
+        "faults to fix": (faulty, [{**lane, "recipe": "joint"} for lane in plain]),
+        "padding": ({"text": "a"}, [{**lane, "options": {"pad_to_length": min(each, 131_072)}} for lane in plain]),
+        "template": (CHAT, [{**lane, "template": repeating} for lane in plain]),
+    }
+
+
+def ways(server: Server) -> dict[str, Callable[[Case], str]]:
+    """Each returns the error, if there is one."""
+
+    def endpoint(case: Case) -> str:
+        try:
+            client.predict({"example": case[0], "lanes": case[1]}, api_name="/inspect")
+        except AppError as error:
+            return str(error)
+        return ""
+
+    def page(function: str, case: Case) -> str:
+        return visitor.call(function, example=json.dumps(case[0]), lanes=case[1]).get("error", "")
+
+    visitor = Visitor(server)
+    client = Client(server.url, verbose=False, analytics_enabled=False, token=False, headers=Visitor(server).headers)
+    functions = ("show", "check_fixes", "as_picture", "as_markdown")
+    return {"/inspect": endpoint, **{function: partial(page, function) for function in functions}}
+
+
+@contextmanager
+def watched(server: Server) -> Iterator[list[int]]:
+    """The list ends with the peak of the largest of the server's processes."""
+    peak, has_ended = [0], threading.Event()
+
+    def watch() -> None:
+        while not has_ended.wait(0.01):
+            with suppress(psutil.NoSuchProcess):
+                peak[0] = max(peak[0], *(one.memory_info().rss for one in (server.process, *server.process.children())))
+            if peak[0] > CAP:
+                server.process.kill()
+
+    (watcher := threading.Thread(target=watch)).start()
+    try:
+        yield peak
+    finally:
+        has_ended.set()
+        watcher.join()
+
+
+def measured(server: Server, ask: Callable[[], str]) -> tuple[str, float, float, int]:
+    """The error, the seconds by the clock and of the server's processor time, and the peak of memory."""
+    with watched(server) as peak:
+        start, used = time.monotonic(), sum(server.process.cpu_times()[:2])
+        error = ask()
+        return error, time.monotonic() - start, sum(server.process.cpu_times()[:2]) - used, peak[0]
+
+
+def limits(server: Server, source: str) -> Iterator[bool]:
+    asks = ways(server)
+    for ask in asks.values():
+        ask((CHAT, [{}]))
+    before = server.process.memory_info().rss
+    asks["show"]((CHAT, [{"tokenizer": source}]))
+    most = MOST + server.process.memory_info().rss - before
+    print(f"{source}: {server.process.memory_info().rss // MB} MB at rest. The worst of {', '.join(asks)}:")
+    for tokens, lanes in ((4 * 980_000, 4), (TOKENS * 99 // 100, 4), (TOKENS * 99 // 100, 1)):
+        for name, case in cases(tokens, lanes, source).items():
+            errors, *figures = zip(*(measured(server, partial(ask, case)) for ask in asks.values()), strict=True)
+            seconds, busy, peak = map(max, figures)
+            outcome = "refused" if all("limit of" in error for error in errors) else max(errors) or "answered"
+            print(f"  {name} × {lanes}: {outcome} in {seconds:.2f} s ({busy:.2f} s of processor), {peak // MB} MB")
+            yield outcome == ("refused" if tokens > TOKENS else "answered") and peak < most
+
+
+def pastes(server: Server) -> Iterator[bool]:
+    """As long as a request may be, and dear to parse."""
+    visitor, count = Visitor(server), 1_700_000
+    texts = {
+        "printed as Python": f"{{'input_ids': [{'7,' * count}]}}",
+        "bare ids": "7 " * count,
+        "a log": f"input_ids:\n[{'7, ' * count}7]",
+        "empty lists": f'{{"text": "a", "x": [{"[]," * count}[]]}}',
+        "just too many printed ids": f"input_ids:\n[{'7, ' * (TOKENS // 2)}7]",
+    }
+    for name, text in texts.items():
+        ask = partial(visitor.call, "show", example=text, lanes=[{}])
+        error, seconds, busy, peak = measured(server, lambda: ask().get("error", ""))  # noqa: B023
+        outcome = "refused" if "limit of" in error else error
+        print(f"  {name}: {outcome} in {seconds:.2f} s ({busy:.2f} s of processor), {peak // MB} MB")
+        yield "limit of" in error and peak < MOST
+
+
+def audits(server: Server) -> Iterator[bool]:
+    padded = {"options": {"pad_to_length": TOKENS // 4}}
+    for name, row, lane in (
+        ("long rows", "1 " * 490_000, {}),
+        ("rows at the limit", "1 " * (TOKENS // 9), {}),
+        ("padded rows", "a", padded),
+    ):
+        visitor = Visitor(server)
+        visitor.upload_dataset({"rows.jsonl": (json.dumps({"text": row}) + "\n") * 24})
+        error, seconds, _, peak = measured(server, lambda: visitor.audit(lanes=[lane] * 4).get("error", ""))  # noqa: B023
+        print(f"  an audit of {name} × 4: {error or 'answered'} in {seconds:.1f} s, {peak // MB} MB")
+        yield not error and peak < MOST
+
+
+def fairness(server: Server) -> Iterator[bool]:
+    """The first visitor opens a new visit for each template, and claims another address each time."""
+
+    def delay() -> float:
+        start = time.monotonic()
+        other.show(CHAT)
+        return time.monotonic() - start
+
+    other, address = Visitor(server), Visitor(server).address
+    idle = statistics.median(delay() for _ in range(5))
+    visits = [Visitor(server, address=f"198.51.100.{number}, {address}") for number in range(24)]
+    with watched(server) as peak, ThreadPoolExecutor(len(visits)) as pool:
+        slow = [pool.submit(visit.show, CHAT, {"template": f"{LOOP}{at}"}) for at, visit in enumerate(visits)]
+        delays = []
+        while not all(each.done() for each in slow):
+            time.sleep(0.5)
+            delays.append(delay())
+    print(f"Beside 24 slow templates, another visitor waits {max(delays):.2f} s at most, and {idle:.2f} s beside none")
+    yield max(delays) <= 3 * idle + PUBLIC_LIMITS.render_seconds and peak[0] < MOST
+
+
+def main(source: str = "builtin") -> None:
+    # The rate limit would end the measuring.
+    with TemporaryDirectory() as home, public_server(Path(home), INSPECTOR_MAX_VISITOR_REQUESTS="100000") as server:
+        others = () if source != "builtin" else (pastes, audits, fairness)
+        if not all([*limits(server, source), *(met for measure in others for met in measure(server))]):
+            sys.exit("A line above misses its target.")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
