@@ -9,3 +9,13 @@ from tests.support import shared_cases
 @pytest.mark.parametrize("case", shared_cases("batches.jsonl"))
 def test_a_batch_that_a_trainer_built_gets_its_verdict(shared, hub, case, tmp_path, monkeypatch, capsys):
     run_case(case, tmp_path, monkeypatch, capsys)
+
+
+@pytest.mark.parametrize("case", shared_cases("faults.jsonl"))
+def test_a_fault_from_a_public_report_gets_its_verdict(shared, hub, case, tmp_path, monkeypatch, capsys):
+    run_case(case, tmp_path, monkeypatch, capsys)
+
+
+@pytest.mark.parametrize("case", shared_cases("sources.jsonl"))
+def test_what_a_library_or_trainer_does_is_followed(shared, hub, case, tmp_path, monkeypatch, capsys):
+    run_case(case, tmp_path, monkeypatch, capsys)

@@ -16,6 +16,7 @@ Insertion = Literal["automatic", "appended", "padding"]
 """Why a token that stands for no text is there: `add_special_tokens`, the recipe's own doing, or padding."""
 GUESSED_FORMAT = "guessed"
 """The `own_format` that a trainer cuts out of the Jinja template."""
+_CLOSING_TAGS = 12
 T = TypeVar("T")
 
 
@@ -213,10 +214,23 @@ def reply_tokens(sequence: Tokens, engine: Engine, reply: Reply) -> ReplyTokens:
         # A trainer may teach the end token at a position that holds another id.
         taught = next((at for at in range(tokens.stop, after) if sequence.label(at) in engine.marker_ids), after)
         if ids[taught] in engine.marker_ids or sequence.label(taught) in engine.marker_ids:
-            return ReplyTokens(reply, tokens, taught)
+            return ReplyTokens(reply, tokens, _end_of_closing_tags(sequence, engine, taught))
     last = first_with_text(tokens[::-1])
     ends_itself = last is not None and ids[last] in engine.special_ids and ids[last] in engine.marker_ids
     return ReplyTokens(reply, tokens, last if ends_itself else None)
+
+
+def _end_of_closing_tags(sequence: Tokens, engine: Engine, first: int) -> int:
+    """Some templates close a reply with tags spelt as a marker and a word, and only then with the end token."""
+    ids = sequence.ids
+    if ids[first] == engine.eos_id or ids[first] not in ids[first + 1 : first + _CLOSING_TAGS]:
+        return first
+    for at in range(first + 1, min(first + _CLOSING_TAGS, len(ids))):
+        if ids[at] == engine.eos_id and not engine.marker_ids.issuperset(ids[first:at]):
+            return at
+        if not engine.text(ids[at]).strip() or sequence.layout.segment_at(sequence.starts[at]):
+            break
+    return first
 
 
 def last_added_before(sequence: Tokens, engine: Engine, position: int) -> int | None:

@@ -64,6 +64,9 @@ def template_error(batch: Batch) -> Finding | None:
     advice = _ADVICE.get(batch.failure.kind)
     if batch.failure.kind in ("rejected", "crashed") and (roles := _unusual_roles(batch.example.chats)):
         headline, message, advice = "the row has roles that the template does not know", f"{roles} {message}", _RENAME
+    if batch.failure.kind == "crashed" and _needs_tools(batch):
+        message = f"This template is for rows with tools, and the row has none. It fails with {reason}."
+        advice = "Use the model's default template for rows without tools, or give each row its `tools`."
     contents = (turn.fields.get("content") for chat in batch.example.chats for turn in chat.messages)
     if reason.startswith("TypeError") and "list" in reason and any(isinstance(text, list) for text in contents):
         message += " The row gives a message as a list of parts, which many templates do not take."
@@ -133,6 +136,11 @@ def content_dropped(document: Document) -> Finding | None:
         )
         return Finding("error", "the template drops a message that is a number", message, None, fixes)
     return None
+
+
+def _needs_tools(batch: Batch) -> bool:
+    without = (chat for chat in batch.example.chats[:1] if not chat.tools)
+    return any(batch.tokenizer.attempt(whole(replace(chat, tools=[]))) is not None for chat in without)
 
 
 def _vanished_number(document: Document) -> int | None:

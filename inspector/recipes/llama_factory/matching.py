@@ -37,7 +37,7 @@ def matching_formats(tokenizer: LaneTokenizer, template: str | None) -> Iterator
         has_same_system = known.default_system == shipped_system
         named_length = len(known.name) * (known.name in wanted)
         is_generic = known.name == "chatml"
-        return not known.multimodal, thinks_alike, is_same_family, is_generic, has_same_system, named_length
+        return not known.multimodal, thinks_alike, is_same_family, has_same_system, is_generic, named_length
 
     found = [known for known in formats().values() if _written(tokenizer, known, shipped_system) == plain]
     for known in sorted(found, key=rank, reverse=True):
