@@ -136,7 +136,7 @@ def test_files_knows_the_end_token_that_only_the_models_config_names(source):
 
     lane = inspector.inspect({"prompt": "It is", "completion": " good"}, {"tokenizer": source, "loader": "files"})
     result = lane.to_dict()["lanes"][0]
-    assert result["sequences"][0]["labels"][-1] == AutoTokenizer.from_pretrained(source).eos_token_id
+    assert result["sequences"][-1]["labels"][-1] == AutoTokenizer.from_pretrained(source).eos_token_id
     assert [finding for finding in result["findings"] if finding["severity"] != "note"] == []
 
 

@@ -114,8 +114,7 @@ def test_a_repo_gets_the_class_that_autotokenizer_picks_by_its_id(fake_hub, repo
     assert (name == "GPT2Tokenizer") == (repo == "acme/model")
 
 
-def test_a_repos_code_in_several_files_runs_when_trusted(fake_hub, tmp_path, monkeypatch):
-    monkeypatch.setattr("transformers.dynamic_module_utils.HF_MODULES_CACHE", str(tmp_path / "modules"))
+def test_a_repos_code_in_several_files_runs_when_trusted(fake_hub):
     code = {
         "base.py": "from transformers import PreTrainedTokenizerFast as Base\n",
         "own.py": "from .base import Base\nclass Own(Base): pass\n",
