@@ -19,7 +19,7 @@ from inspector.dataset.run import Request, Run
 from inspector.dataset.workers import HEAD_ROWS
 from inspector.rules import RULES
 from inspector.rules.datasets import OF_THE_SET_UP
-from tests.support import chat, saved_lines
+from tests.support import SMOL, chat, saved_lines
 from tests.test_dataset_readers import as_lines, as_table, read, saved
 
 HEALTHY = {"id": "007", "prompt": 'Say "早",\r\nplease.', "completion": " Morning."}
@@ -299,3 +299,23 @@ def test_a_row_too_large_to_inspect_is_copied_without_being_held(tmp_path, monke
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert (peak < 15_000_000, (tmp_path / "b.jsonl").read_bytes() == source.read_bytes()) == (True, True)
+
+
+def as_roles(user, assistant):
+    return {"messages": [{"role": user, "content": "Name a knot."}, {"role": assistant, "content": "A bowline."}]}
+
+
+PAIR = {"chosen": as_roles("human", "gpt")["messages"], "rejected": [*as_roles("human", "gpt")["messages"]]}
+PAIR["rejected"][1] = {"role": "gpt", "content": "A spoon."}
+STANDARD_PAIR = json.loads(json.dumps(PAIR).replace("human", "user").replace("gpt", "assistant"))
+
+
+@pytest.mark.parametrize(
+    ("row", "repaired"), [(as_roles("human", "gpt"), as_roles("user", "assistant")), (PAIR, STANDARD_PAIR)]
+)
+def test_roles_that_reach_the_template_untranslated_are_renamed(row, repaired, hub, tmp_path):
+    lane = {"tokenizer": SMOL, "recipe": "trl"}
+    data = saved_lines(tmp_path / "rows.jsonl", [{"id": 7, **row}])
+    assert "template-mismatch" in faults(data, lane)
+    inspector.audit(data, lane, repair=tmp_path / "repaired.jsonl")
+    assert lines_of(tmp_path / "repaired.jsonl") == [{"id": 7, **repaired}]

@@ -8,7 +8,7 @@ import pytest
 import inspector
 from inspector.rules.samples import CHAT, chatml
 from tests.real_templates import as_transformers
-from tests.support import SHARED, chat
+from tests.support import SHARED, SMOL, chat
 
 USER = {"role": "user", "content": "Name a knot."}
 REPLY = {"role": "assistant", "content": "A bowline."}
@@ -249,3 +249,19 @@ class TestAFixDoesNoHarm:
         lane = {"overrides": {"added_tokens": ["</think>"]}, "model": {"stop_token_ids": [2]}}
         assert offered(row, lane, {"model": {"stop_token_ids": [2, 5]}})
         assert not offered(row, lane, {"model": {"stop_token_ids": [2, 5, 24_265]}})
+
+
+@pytest.mark.parametrize(
+    ("row", "columns"),
+    [
+        ({"text": "[INST] Name a knot. [/INST] A bowline."}, ["messages"]),
+        ({"prompt": "[INST] Name a knot. [/INST]", "completion": " A bowline."}, ["prompt", "completion"]),
+    ],
+)
+def test_text_in_another_familys_format_is_turned_back_into_messages(row, columns, hub):
+    (finding,) = inspector.inspect(row, {"tokenizer": SMOL, "recipe": "trl"}).to_dict()["lanes"][0]["findings"]
+    fixed = finding["fix"]["case"]["example"]
+    assert [*fixed] == columns
+    assert [message for column in columns for message in fixed[column]] == chat("Name a knot.", "A bowline.")[
+        "messages"
+    ]

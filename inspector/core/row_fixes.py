@@ -1,9 +1,10 @@
 """Changes of a row's shape or roles, which both rules and recipes offer."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from inspector.core.example import SHAREGPT_ROLES, Chat, Example, Pieces
+from inspector.core.fields import FieldPath
 from inspector.core.fix import Fix
 from inspector.core.prerendered import rendered_turns
 from inspector.core.printable import listing, quote
@@ -11,11 +12,12 @@ from inspector.core.printable import listing, quote
 _TEXT_COLUMNS = ("prompt", "instruction", "input", "question", "completion", "output", "response", "answer")
 
 
-def standard_roles(chat: Chat) -> Iterator[Fix]:
+def standard_roles(*chats: Chat) -> Iterator[Fix]:
     usual = {**SHAREGPT_ROLES, "bot": "assistant", "model": "assistant", "ai": "assistant"}
-    renamed = {m.role: usual.get(m.role.strip().lower(), m.role.strip().lower()) for m in chat.messages}
+    messages = [message for chat in chats for message in chat.messages]
+    renamed = {m.role: usual.get(m.role.strip().lower(), m.role.strip().lower()) for m in messages}
     renamed = {old: new for old, new in renamed.items() if old != new}
-    if edits := {(*m.origin, "role"): renamed[m.role] for m in chat.messages if m.origin and m.role in renamed}:
+    if edits := {(*m.origin, "role"): renamed[m.role] for m in messages if m.origin and m.role in renamed}:
         summary = "rename " + listing([f"{quote(old)} to {quote(new)}" for old, new in renamed.items()])
         code = f'for message in messages:\n    message["role"] = {renamed!r}.get(message["role"], message["role"])'
         yield Fix(summary, code, fields=edits)
@@ -24,16 +26,30 @@ def standard_roles(chat: Chat) -> Iterator[Fix]:
 def towards_kept(example: Example) -> Iterator[Fix]:
     """For a row that is dropped, under any recipe."""
     row = example.row
-    for chat in example.chats:
-        yield from standard_roles(chat)
+    yield from standard_roles(*example.chats)
     if numbers := {name: str(row[name]) for name in _TEXT_COLUMNS if type(row.get(name)) in (int, float)}:
         code = "\n".join(f"row[{name!r}] = str(row[{name!r}])" for name in numbers)
         yield Fix("write the number as text", code, fields={(name,): text for name, text in numbers.items()})
     match row.get("messages"):
-        case [{"content": str(text)}] if len(turns := rendered_turns(text) or ()) > 1:
-            code = "# Store the messages themselves, and do not call apply_chat_template before the trainer does."
-            messages = [{"role": role, "content": content} for role, content in turns]
-            yield Fix("turn the rendered text back into messages", code, fields={("messages",): messages})
+        case [{"content": str(text)}]:
+            yield from _unrendered(text, lambda messages: {("messages",): messages})
+
+
+def as_messages(example: Example) -> Iterator[Fix]:
+    """For a text, or a prompt and its answer, that some chat template has rendered."""
+    match example.variants:
+        case [Pieces() as text]:
+            whole = "".join(piece.text for piece in text.pieces)
+            yield from _unrendered(whole, lambda messages: {(): {"messages": messages}})
+            # Some trainers mask the prompt only in this shape.
+            yield from _unrendered(whole, lambda messages: {(): {"prompt": messages[:-1], "completion": messages[-1:]}})
+
+
+def _unrendered(text: str, edits: Callable[[list[dict[str, str]]], Mapping[FieldPath, Any]]) -> Iterator[Fix]:
+    if len(turns := rendered_turns(text) or ()) > 1:
+        code = "# Store the messages themselves, and do not call apply_chat_template before the trainer does."
+        messages = [{"role": role, "content": content} for role, content in turns]
+        yield Fix("turn the rendered text back into messages", code, fields=edits(messages))
 
 
 def in_standard_shape(example: Example) -> Iterator[Fix]:

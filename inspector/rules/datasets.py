@@ -8,7 +8,8 @@ OF_THE_SET_UP = frozenset(
     | {"assistant-mask-empty", "mask-leak", "mask-offset", "labels-shifted", "pad-trained", "missing-bos"}
     | {"missing-eos", "eos-masked", "pad-masks-eos", "stop-token-mismatch", "template-mismatch", "history-rewritten"}
     | {"generation-prompt-mismatch", "per-turn-mismatch", "retokenization-drift", "tokenizer-mismatch"}
-    | {"added-token-renumbered", "untrained-token"}
+    | {"added-token-renumbered", "untrained-token", "setting-ignored", "saved-truncation", "document-split"}
+    | {"documents-attend"}
 )
 
 loader_misreads = Rule(

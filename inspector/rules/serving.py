@@ -9,7 +9,7 @@ from inspector.core.fix import Fix, Goal
 from inspector.core.markers import MARKER_SHAPE, family
 from inspector.core.printable import quote, shorten
 from inspector.core.rendering import Job, RenderError, whole
-from inspector.core.row_fixes import in_standard_shape
+from inspector.core.row_fixes import as_messages, in_standard_shape, standard_roles
 from inspector.core.sequence import GUESSED_FORMAT
 from inspector.core.serving import NoPrompt, Prompt, prompt_ends
 from inspector.rules import common_fixes, samples
@@ -119,8 +119,13 @@ def _untranslated_roles(document: Document) -> Finding | None:
         "`user` and `assistant`, so the model is tuned on a prompt that it will not get."
     )
     headline = "ShareGPT's role names are trained as they are"
-    example = document.example
-    return Finding("error", headline, message, sequence.overlapping(at, at + 3), lambda: in_standard_shape(example))
+    example, advice = document.example, "In your data, rename the role `human` to `user`, and `gpt` to `assistant`."
+
+    def fixes() -> Iterator[Fix]:
+        yield from standard_roles(*example.chats)
+        yield from in_standard_shape(example)
+
+    return Finding("error", headline, message, sequence.overlapping(at, at + 3), fixes, advice=advice)
 
 
 def _mismatch(
@@ -220,10 +225,12 @@ def _other_family(document: Document, sample: str) -> Finding | None:
     if served == written or (served, written) == ("GLM", "Phi-3 or Zephyr"):
         return None
     message = (
-        f"The text is already rendered in the {written} format, but the model is served in the {served} format. Give "
-        "the row as messages, or serve with a matching template."
+        f"The text is already rendered in the {written} format, but the model is served in the {served} format, so it "
+        "is tuned on a prompt that it will not get."
     )
-    return Finding("error", "the text is in another chat format than the model's", message)
+    headline, example = "the text is in another chat format than the model's", document.example
+    advice = f"Give the row as messages, or serve the model with a {written} template."
+    return Finding("error", headline, message, fixes=lambda: as_messages(example), advice=advice)
 
 
 def _leads_into_answer(document: Document, written: str | None) -> bool:
