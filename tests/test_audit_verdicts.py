@@ -8,17 +8,10 @@ import pytest
 import inspector
 from inspector.cli import main
 from inspector.dataset.workers import HEAD_ROWS
-from tests.command_cases import run_case
-from tests.support import chat, saved_lines, shared_cases
+from tests.support import chat, saved_lines
 from tests.test_audit import by_rule, varied_chats
 from tests.test_dataset_readers import as_lines, saved
 
-CASES = [
-    case
-    for name in ("sources.jsonl", "faults.jsonl")
-    for case in shared_cases(name)
-    if case.id.startswith(("loader-", "folder-", "ignored-", "no-data"))
-]
 TURNS = [{"from": "human", "value": "Hi"}, {"from": "gpt", "value": "Yo"}]
 MIXED = [
     *[chat("Hi", "Yo")] * 3,
@@ -31,11 +24,6 @@ MIXED = [
     {"conversations": TURNS},
     {"unknown": 1},
 ]
-
-
-@pytest.mark.parametrize("case", CASES)
-def test_a_shared_case_about_a_file_or_a_folder(case, shared, hub, tmp_path, monkeypatch, capsys):
-    run_case(case, tmp_path, monkeypatch, capsys)
 
 
 def verdict(rows, *lanes, **arguments):

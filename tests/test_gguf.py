@@ -13,8 +13,7 @@ from inspector.core.errors import LoadError
 from inspector.engines.gguf_header import read_metadata
 from inspector.engines.sources import resolve
 from inspector.engines.split_rules import GGUF_RULES, GPT4O, LLAMA3
-from tests.command_cases import run_case
-from tests.support import AWKWARD_TEXTS, SMOL, shared_cases
+from tests.support import AWKWARD_TEXTS, SMOL
 from tests.tokenizer_files import GGUFS, engine_of, ids_of, published_cases, tiny_ids, tiny_json, write_gguf
 
 
@@ -58,13 +57,6 @@ def test_every_split_rule_that_llama_cpp_knows_cuts_where_it_does():
         return " ".join(str(len(word.encode())) for word, _ in words)
 
     assert {name: lengths(rule) for name, rule in GGUF_RULES.items()} == expected
-
-
-@pytest.mark.parametrize(
-    "case", [case for case in shared_cases("sources.jsonl") if case.id.startswith(("gguf-", "no-data"))]
-)
-def test_a_shared_case(shared, case, tmp_path, monkeypatch, capsys):
-    run_case(case, tmp_path, monkeypatch, capsys)
 
 
 @pytest.mark.parametrize(

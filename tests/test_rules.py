@@ -166,7 +166,7 @@ def test_a_rule_is_silent_on_a_healthy_look_alike(request, rule):
 
 def test_the_rules_are_those_of_the_specification(shared):
     named = {line[3:].split()[0] for line in (shared / "rules.md").read_text().splitlines() if line.startswith("## ")}
-    assert set(RULES) <= named
+    assert set(RULES) == named
 
 
 def test_the_manual_is_written_from_the_rules():

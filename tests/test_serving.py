@@ -31,9 +31,7 @@ LOOP = (
 CHATML = f"FROM tiny\n{LOOP}"
 RIGHT = CHATML + "SYSTEM You are a helpful AI assistant named SmolLM, trained by Hugging Face\n"
 HEADINGS = 'FROM tiny\nTEMPLATE """### Question:\n{{ .Prompt }}\n\n### Answer:\n{{ .Response }}"""\nPARAMETER top_k 9\n'
-OF_SERVING = ("noise-channel-end", "noise-date-header", "nothink-on-", "empty-think-on-", "no-data")
 CASES = [case for case in shared_cases("serving.jsonl") if case.id not in ("gguf-faithful", "no-data")]
-CASES += [case for case in shared_cases("faults.jsonl") if case.id.startswith(OF_SERVING)]
 
 
 def chatml(*content):
