@@ -3,13 +3,14 @@
 import base64
 import gzip
 import json
+from dataclasses import replace
 
 import pytest
 
-from inspector.core.access import Access
+from inspector.core.access import LOCAL, Access
 from inspector.core.errors import InspectorError
 from inspector.dataset.sources import SAMPLES
-from inspector.web import intake, uploads
+from inspector.web import intake, runs, uploads
 from tests.support import chat
 from tests.test_sharing import GOLDEN, GOLDEN_CASE, GOLDEN_LINK
 from tests.tokenizer_files import tiny_json
@@ -127,3 +128,23 @@ def test_a_name_that_is_no_plain_file_name_is_refused(send, tmp_path, name):
     with pytest.raises(InspectorError):
         send(uploads.keep_upload, {name: "{}"})
     assert not [*(tmp_path / "uploads").rglob("*")]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_a_saved_run_among_other_files_opens_with_itself_as_its_tokenizer(send, encoding):
+    text = (GOLDEN / "run-1.json").read_text()
+    answer = send(intake.take_files, {"mine.json": text.encode(encoding), "rows.jsonl": json.dumps(ROW)})
+    run, (lane,) = answer["run"], answer["run"]["lanes"]
+    assert json.loads(run["example"])["input_ids"] == json.loads(text)["passes"][0]["input_ids"]
+    assert (run["is_run"], lane["tokenizer"], kinds(answer)) == (True, run["source"], ["dataset"])
+
+
+def test_a_run_past_the_limit_of_tokens_is_refused_but_a_large_tokenizer_is_not(tmp_path):
+    run, path = json.loads((GOLDEN / "run-1.json").read_text()), tmp_path / "run.json"
+    access = Access(uploads=tmp_path / "uploads", limits=replace(LOCAL.limits, tokens=1000))
+    run["tokenizer"]["files"]["notes.txt"] = '"[1], ' * 50_000
+    path.write_text(json.dumps(run))
+    assert runs.open_saved_run(path, access)["is_run"]
+    path.write_text(json.dumps({**run, "passes": run["passes"] * 500}))
+    with pytest.raises(InspectorError, match="past this server's limit of 1,000 tokens"):
+        runs.open_saved_run(path, access)

@@ -42,7 +42,7 @@ def test_core_and_rules_import_only_core_and_themselves(folder):
 
 def test_a_rule_is_named_only_in_rules():
     named = {(str(path), text) for path, tree in MODULES.items() for text in texts(tree) if text in RULES}
-    assert [(path, rule) for path, rule in named if not path.startswith(("rules", "web/gallery"))] == []
+    assert [(path, rule) for path, rule in named if not path.startswith("rules")] == []
 
 
 @pytest.mark.parametrize("name", ["llama-factory", "axolotl", "unsloth", "collie"])

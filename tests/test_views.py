@@ -1,10 +1,13 @@
+import re
 from html.parser import HTMLParser
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import inspector
+from inspector.core.access import LOCAL
 from inspector.rules.samples import SPACE_AT_SEAM, chatml
+from inspector.sharing.markdown import markdown
 from inspector.views.alignment import align
 from tests.support import chat
 
@@ -68,3 +71,19 @@ def test_markup_in_text_templates_and_names_stays_text_in_a_notebook():
     )
     assert "section" in tags
     assert not tags & {"script", "img"}
+
+
+def test_a_run_of_padding_is_one_chip_unless_it_is_trained():
+    def drawn(labels):
+        row = {
+            "input_ids": [1, 78, 2, *[3] * 30],
+            "attention_mask": [1] * 3 + [0] * 30,
+            "labels": [-100, 78, 2, *labels],
+        }
+        report = inspector.inspect(row, {"overrides": {"pad_token": "<pad>"}})
+        return report._repr_html_(), markdown(report, LOCAL), str(report)
+
+    for text in drawn([-100] * 30):
+        assert re.search(r"×30 (<i>)?padding", text)
+    html, *_ = drawn([3] * 30)
+    assert html.count('data-id="3"') == 30

@@ -51,7 +51,7 @@ def _lane_row(number: int, result: LaneResult) -> list[str]:
     return [
         wording.letter(number),
         ", ".join(filter(None, (_span(result.name), _prose(wording.encoder(result))))),
-        ", ".join(map(_span, filter(None, (result.lane.recipe, settings)))),
+        ", ".join(map(_span, filter(None, (wording.source(result), settings)))),
         wording.outcome(result),
     ]
 
@@ -64,7 +64,8 @@ def _tokens(name: str, board: Board, shown: Sequence[range]) -> str:
             continue
         for column in board.columns[part.start : part.stop]:
             cells = (
-                "; ".join(_chip(strip, at) for at in tokens) for strip, tokens in zip(board.strips, column, strict=True)
+                "; ".join(_chip(strip, at) for at in tokens if at not in strip.folded)
+                for strip, tokens in zip(board.strips, column, strict=True)
             )
             rows.append([f"{column[0].start:,}" * bool(column[0]) + " ≠" * board.differs(column), *cells])
     return _table([name or "#", *(wording.letter(strip.number) for strip in board.strips)], rows)
@@ -75,7 +76,9 @@ def _chip(strip: Strip, position: int) -> str:
     state = {"plain": "", "trained": " **trained**", "masked": " masked", "cut": " cut off"}[chip.state]
     label = "" if chip.label is None else f" as {chip.label}"
     marks = " (crosses the seam)" * bool(chip.seam) + " ⚠" * bool(chip.severity)
-    return f"{quote(chip.text)} {chip.token}{state}{label}{marks}"
+    run = f" ×{chip.repeats:,}" * (chip.repeats > 1) + " padding" * chip.is_padding
+    opening = f"Document {chip.document} begins: " * bool(chip.document)
+    return f"{opening}{quote(chip.text)} {chip.token}{run}{state}{label}{marks}"
 
 
 def _findings(lanes: Sequence[LaneResult], *, is_titled: bool) -> Iterator[str]:
@@ -84,6 +87,8 @@ def _findings(lanes: Sequence[LaneResult], *, is_titled: bool) -> Iterator[str]:
         yield f"- **{finding.severity}** `{finding.rule}` ({where}): {_prose(finding.message)}"
         if fix := lanes[number].fix_for(finding):
             yield f"  - Checked fix: {_prose(fix.summary)}."
+        elif advice := lanes[number].advice_for(finding):
+            yield f"  - Advice (not checked): {_prose(advice)}"
     for number, result in enumerate(lanes):
         yield from (f"- ≈ Lane {wording.letter(number)}: {_prose(note)}" for note in result.approximations)
     for rule, reason, where in wording.unchecked(lanes):

@@ -29,8 +29,8 @@ def reproduction(result: LaneResult, example: Example, names: list[str], access:
     engine, lane = result.engine, result.lane
     if engine is None or not result.sequences:
         raise NotReproducible("it has no ids")
-    if example.shape == "ids":
-        raise NotReproducible("its ids were given, not encoded")
+    if given := example.given:
+        raise NotReproducible(f"its ids were {'measured' if given.measured else 'given'}, not encoded")
     if engine.library != "transformers":
         raise NotReproducible(f"it is encoded by {engine.description}, not by AutoTokenizer")
     arguments = lane.overrides.model_dump(include=_LOADING_OVERRIDES, exclude_none=True)

@@ -1,6 +1,7 @@
 """What a view needs to draw one lane's tokens."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import groupby
 from typing import NamedTuple
 
 from inspector.core.sequence import IGNORED, TokenSequence
@@ -22,9 +23,10 @@ class Chip(NamedTuple):
     severity: str | None
     """Of the gravest fault that concerns it."""
     repeats: int = 1
-    """For a run of one media placeholder, which is drawn once: its length."""
+    """For a run of one media placeholder or of padding, which is drawn once: its length."""
     document: int | None = None
     """Counted from 1, if a packed sequence's document begins here."""
+    is_padding: bool = False
 
 
 class Strip:
@@ -34,10 +36,8 @@ class Strip:
         self.number, self.lane, self.engine, self.sequence = number, lane, engine, sequence
         self.texts = {token: engine.text(token) for token in set(sequence.ids)}
         self._kinds = {token: engine.kind(token) for token in self.texts}
-        self._repeats = {run.start: len(run) for run in sequence.media}
-        self.folded = {at for run in sequence.media for at in run[1:]}
-        """The positions that the chip before them stands for."""
-        self._documents = {own.start: n for n, own in enumerate(sequence.documents, 1)} if sequence.packed else {}
+        self.documents = {own.start: n for n, own in enumerate(sequence.documents, 1)} if sequence.packed else {}
+        """By the position where it begins, a packed document's number."""
         self.texts |= {token: "‹image›" for run in sequence.media if (token := sequence.ids[run.start]) < 0}
         self._kinds |= {sequence.ids[run.start]: "special" for run in sequence.media}
         self._seams = dict(
@@ -49,6 +49,11 @@ class Strip:
             if finding.sequence == sequence.name
             for at in finding.tokens or ()
         }
+        padding = [*self._padding()]
+        self._starts_padding = {run.start for run in padding}
+        self._repeats = {run.start: len(run) for run in (*sequence.media, *padding)}
+        self.folded = {at for run in (*sequence.media, *padding) for at in run[1:]}
+        """The positions that the chip before them stands for."""
         self.first_difference = lane.served.first_differences[sequence.name] if lane.served else None
         """Of a served prompt from the trained one."""
 
@@ -70,8 +75,22 @@ class Strip:
             self._seams.get(position),
             self._severities.get(position),
             self._repeats.get(position, 1),
-            self._documents.get(position),
+            self.documents.get(position),
+            position in self._starts_padding,
         )
+
+    def _padding(self) -> Iterator[range]:
+        """Runs of padding that would be drawn alike. What is trained there stays in sight token by token."""
+        sequence = self.sequence
+
+        def look(entry: tuple[int, int]) -> object:
+            index, at = entry
+            return at - index, sequence.ids[at], self.state(at), self._severities.get(at), at in self._seams
+
+        idle = sorted(at for at, why in sequence.inserted.items() if why == "padding" and not sequence.is_trained(at))
+        for _, alike in groupby(enumerate(idle), look):
+            positions = [at for _, at in alike]
+            yield range(positions[0], positions[-1] + 1)
 
     def _seam(self, character: int) -> tuple[int, int] | None:
         sequence = self.sequence

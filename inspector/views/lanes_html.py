@@ -66,12 +66,13 @@ class Board:
         return f'<div class="ti-apart">{"".join(lanes)}</div>'
 
     def _paragraphs(self, shown: range) -> Iterator[range]:
-        """They end at line breaks, and are short enough for the browser to skip those out of sight."""
+        """They end at line breaks and with documents, and are short enough to skip those out of sight."""
         start, first = shown.start, self.strips[0]
         for index in shown:
             tokens, length = self.columns[index][0], index + 1 - start
             ending = first.texts[first.sequence.ids[tokens[-1]]][-1:] if tokens else ""
             is_break = length >= _SHORTEST_PARAGRAPH and ending == "\n"
+            is_break |= bool(tokens) and tokens.stop in first.documents
             if is_break or (length >= _LONG_PARAGRAPH and ending in (".", "。")) or length >= _LONGEST_PARAGRAPH:
                 yield range(start, start := index + 1)
         if start < shown.stop:
@@ -103,7 +104,7 @@ class Board:
         for at in tokens:
             if at in strip.folded:
                 continue
-            token, text, kind, state, label, seam, severity, repeats, document = strip.chip(at)
+            token, text, kind, state, label, seam, severity, repeats, document, is_padding = strip.chip(at)
             if document:
                 chips.append(f'<span class="ti-document-start" title="Document {document}">{document}</span>')
             classes = (
@@ -119,6 +120,7 @@ class Board:
             elif seam == 0:
                 classes += " ti-seam"
             body += f" ×{repeats:,}" if repeats > 1 else ""
+            body += " <i>padding</i>" * is_padding
             number = f"{token}" if label is None else f"{token}→{label}"
             if sequence.token_type_ids:
                 number += f" · {sequence.token_type_ids[at]}"
@@ -134,7 +136,7 @@ class Board:
 
 
 def _folded(columns: list[Column], strips: list[Strip]) -> list[Column]:
-    """A column that only continues a run of placeholders joins the one before it."""
+    """A column that only continues a run of placeholders or of padding joins the one before it."""
     if not any(strip.folded for strip in strips):
         return columns
     joined: list[Column] = []

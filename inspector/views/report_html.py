@@ -18,6 +18,10 @@ from inspector.views.explanations import sections
 from inspector.views.lanes_html import WINDOW, Board, legend
 
 _SMALLEST_WINDOW = 100
+_BOARDS_IN_SIGHT = 2
+_BOARDS_ON_PAGE = 12
+_ALL_SEQUENCES = ""
+_TO_FINDINGS = '<p><button type="button" class="ti-link" data-action="findings">Go to the findings ↓</button></p>'
 
 
 @dataclass(frozen=True)
@@ -26,24 +30,26 @@ class View:
     """On the page: it has buttons, and fixes arrive later."""
     lanes_apart: bool = False
     pages: Mapping[str, int] = field(default_factory=dict)
-    """By sequence name. Without an entry, the page that has the gravest finding."""
+    """By sequence name. Without an entry, the page that has the gravest finding. Under "": the page of a long batch."""
 
 
 def report_html(lanes: Sequence[LaneResult], view: View) -> str:
     lanes = with_served(lanes)
     groups = strips_by_name(lanes)
-    boards = {name: Board(strips, max(WINDOW // len(groups), _SMALLEST_WINDOW)) for name, strips in groups.items()}
-    drawn = "".join(_board(name, board, lanes, view, is_titled=len(boards) > 1) for name, board in boards.items())
-    return cards(lanes, boards, drawn, view)
+    names, pager = _page_of_sequences([*groups], lanes, view)
+    boards = {name: Board(groups[name], max(WINDOW // len(names), _SMALLEST_WINDOW)) for name in names}
+    drawn = "".join(_board(name, board, lanes, view, is_titled=len(groups) > 1) for name, board in boards.items())
+    return cards(lanes, boards, pager + drawn, view)
 
 
 def cards(lanes: Sequence[LaneResult], boards: Mapping[str, Board], drawn: str, view: View) -> str:
     """The verdict, legend, sources and findings around the `drawn` tokens."""
     tone, badge, sentence = wording.verdict(lanes)
     findings = "".join(_finding(lanes, number, finding, boards, view) for number, finding in wording.ranked(lanes))
+    jump = _TO_FINDINGS if view.is_live and findings and len(boards) > _BOARDS_IN_SIGHT else ""
     return (
         f'<section class="ti-card"><p class="ti-verdict">{badge_html(tone, badge)} <span>{prose(sentence)}</span></p>'
-        f"{drawn}{legend([*boards.values()], drawn)}{_sources(lanes)}</section>"
+        f"{jump}{drawn}{legend([*boards.values()], drawn)}{_sources(lanes)}</section>"
         f'<section class="ti-card">{findings}{_footer(lanes)}</section>'
     )
 
@@ -99,6 +105,30 @@ def _letter(number: int) -> str:
     return f'<b class="ti-letter">{wording.letter(number)}</b>'
 
 
+def _page_of_sequences(names: list[str], lanes: Sequence[LaneResult], view: View) -> tuple[list[str], str]:
+    """A run of many steps has hundreds, and drawing them all would stall the page. Also the pager, if there is one."""
+    if not view.is_live or len(names) <= _BOARDS_ON_PAGE:
+        return names, ""
+    last = (len(names) - 1) // _BOARDS_ON_PAGE
+    page = max(min(view.pages.get(_ALL_SEQUENCES, 0), last), 0)
+    own = range(len(names))[page * _BOARDS_ON_PAGE :][:_BOARDS_ON_PAGE]
+    found = {finding.sequence for lane in lanes for finding in lane.findings}
+    shown = [name for at, name in enumerate(names) if at in own or name in found]
+    more = ", and those that a finding names" * (len(shown) > len(own))
+    where = f"Sequences {own.start + 1:,}–{own.stop:,} of {len(names):,}{more}. Every rule saw them all."
+    return shown, f'<div class="ti-board" data-sequence="{_ALL_SEQUENCES}">{_pager(page, last, where, view)}</div>'
+
+
+def _pager(page: int, last: int, where: str, view: View) -> str:
+    steps = (("‹ Earlier", page - 1), ("Later ›", page + 1)) if view.is_live else ()
+    buttons = "".join(
+        f'<button type="button" data-action="page" data-page="{to}"'
+        f"{' disabled' * (not 0 <= to <= last)}>{text}</button>"
+        for text, to in steps
+    )
+    return f'<p class="ti-pager">{buttons}<span>{where}</span></p>'
+
+
 def _board(name: str, board: Board, lanes: Sequence[LaneResult], view: View, *, is_titled: bool) -> str:
     located = [(number, f.tokens.start) for number, f in wording.ranked(lanes) if f.sequence == name and f.tokens]
     last = len(board.page_starts) - 1
@@ -113,14 +143,8 @@ def _board(name: str, board: Board, lanes: Sequence[LaneResult], view: View, *, 
     if last:
         first, total = board.strips[0], len(board.strips[0].sequence)
         span = f"{board.columns[shown.start][0].start:,}–{board.columns[shown.stop - 1][0].stop:,}"
-        steps = (("‹ Earlier", page - 1), ("Later ›", page + 1)) if view.is_live else ()
-        buttons = "".join(
-            f'<button type="button" data-action="page" data-page="{to}"'
-            f"{' disabled' * (not 0 <= to <= last)}>{text}</button>"
-            for text, to in steps
-        )
         where = f"Tokens {span} of {total:,} in lane {wording.letter(first.number)}. Every rule saw the whole row."
-        pager = f'<p class="ti-pager">{buttons}<span>{where}</span></p>'
+        pager = _pager(page, last, where, view)
     body = board.apart(shown) if view.lanes_apart else board.aligned(shown, defers=view.is_live)
     body = body if board.columns else '<p class="ti-quiet">No tokens.</p>'
     scroll = ' tabindex="0" role="group" aria-label="Tokens"' * view.is_live

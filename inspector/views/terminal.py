@@ -156,6 +156,7 @@ def _cells(chip: Chip) -> list[list[Text]]:
     style += {"special": " reverse", "added": " reverse", "unknown": " magenta", "byte": " italic"}.get(chip.kind, "")
     style += " underline" * bool(chip.severity)
     text = Text((visible(chip.text) or "∅") + f"×{chip.repeats:,}" * (chip.repeats > 1), style)
+    text.append(" padding" * chip.is_padding, "italic")
     if chip.seam:
         halves = (visible(chip.text[: chip.seam]), visible(chip.text[chip.seam :]))
         text = Text.assemble((halves[0], style), ("‖", "bold red"), (halves[1], style))

@@ -4,7 +4,11 @@ from typing import Any, NamedTuple
 
 from inspector.core.case import BUILTIN
 from inspector.rules import RULES, samples
+from inspector.rules.control_tokens import marker_split
 from inspector.rules.datasets import loader_misreads
+from inspector.rules.end_tokens import pad_masks_eos
+from inspector.rules.lengths import dataset_empty
+from inspector.rules.round_trips import pretokenized_resplit
 from inspector.views.explanations import example_case
 
 
@@ -29,7 +33,7 @@ OPENING = Entry(
     _case(samples.SPACE_AT_SEAM, {"recipe": "joint"}, {"recipe": "separate"}, {"tokenizer": samples.SMOL}),
 )
 
-EMPTIED = Entry("The dataset that empties", example_case(RULES["dataset-empty"]), "preferences.json")
+EMPTIED = Entry("The dataset that empties", example_case(dataset_empty), "preferences.json")
 DATASETS = [
     EMPTIED,
     Entry("Chats with a few bad rows", _case({}, {"max_length": 96}), "chats.jsonl"),
@@ -39,10 +43,10 @@ DATASETS = [
 
 STORIES = [
     OPENING,
-    Entry("Word pieces that are split again", example_case(RULES["pretokenized-resplit"])),
-    Entry("Template markers that are not tokens", example_case(RULES["marker-split"])),
+    Entry("Word pieces that are split again", example_case(pretokenized_resplit)),
+    Entry("Template markers that are not tokens", example_case(marker_split)),
     EMPTIED,
-    Entry("A fine-tune that never stops", example_case(RULES["pad-masks-eos"])),
+    Entry("A fine-tune that never stops", example_case(pad_masks_eos)),
     Entry(
         "LPE against BPE, on one vocabulary",
         _case(

@@ -17,6 +17,7 @@ from inspector.engines.sources import UPLOAD_PREFIX
 from inspector.inputs.pasted import read_pasted
 from inspector.pipeline.lanes import admit, for_each_lane, run_lane
 from inspector.pipeline.results import LaneResult
+from inspector.runs.saved import is_saved_run
 from inspector.serving.connection import ServerLoading
 from inspector.views import wording
 from inspector.views.report_html import View, fix_html, report_html
@@ -26,6 +27,8 @@ from inspector.web.lane_changes import split_changes
 from inspector.web.serving import page_lane
 
 _UPLOAD = re.compile(rf"{UPLOAD_PREFIX}\w+/")
+# No string matches, since JSON escapes its line breaks.
+_LINES_OF_IDS = re.compile(r"\[\n([-\d,\s]+)\]")
 
 
 class PageCase(Settings):
@@ -40,7 +43,9 @@ class PageCase(Settings):
 
 
 def example_text(row: Mapping[str, Any]) -> str:
-    return json.dumps(row, ensure_ascii=False, indent=2)
+    """A list of ids stays on one line."""
+    text = json.dumps(row, ensure_ascii=False, indent=2)
+    return _LINES_OF_IDS.sub(lambda found: f"[{' '.join(found[1].split())}]", text)
 
 
 def load_lane(data: Mapping[str, Any], access: Access) -> dict[str, Any]:
@@ -61,6 +66,8 @@ def show(data: Mapping[str, Any], access: Access) -> dict[str, Any]:
     try:
         if holds_case(document := read_pasted(page.example)):
             return {"belongs": "case"}
+        if is_saved_run(document):
+            return {"error": "This is a saved run.", "belongs": "run"}
         example, lanes = run_page(page, document, access)
     except TooManyTokens:
         raise
@@ -92,7 +99,13 @@ def check_fixes(data: Mapping[str, Any], access: Access) -> dict[str, Any]:
         for index, finding in enumerate(lane.findings)
         if (fix := lane.fix_for(finding))
     ]
-    return {"fixes": fixes}
+    advice = [
+        {"lane": number, "finding": index, "html": fix_html(None, is_live=True, advice=lane.advice_for(finding))}
+        for number, lane in enumerate(lanes)
+        for index, finding in enumerate(lane.findings)
+        if not lane.fix_for(finding)
+    ]
+    return {"fixes": fixes, "advice": advice}
 
 
 HANDLERS = (load_lane, show, check_fixes)
@@ -124,4 +137,4 @@ def run_page(page: PageCase, row: Mapping[str, Any], access: Access) -> tuple[Ex
 
 
 def _summary(lane: LaneResult) -> dict[str, Any]:
-    return {"error": lane.error, "outcome": lane.engine and wording.outcome(lane)}
+    return {"error": lane.error, "source": wording.source(lane), "outcome": lane.engine and wording.outcome(lane)}

@@ -10,6 +10,7 @@ from inspector.core.case import validate_known
 from inspector.core.errors import InspectorError
 from inspector.core.printable import listing
 from inspector.web.kinds import Kind, kind_of_file, kind_of_text, text_of
+from inspector.web.runs import open_saved_run
 from inspector.web.uploads import Upload, arrived, as_dataset, as_tokenizer
 
 _TAKEN = (
@@ -34,7 +35,10 @@ def take_files(data: Mapping[str, Any], access: Access) -> dict[str, Any]:
             answer["dataset"] = as_dataset(dataset, access)
         for kind, named in by_kind.items():
             first, *others = named
-            answer["texts"][kind] = {"name": first, "text": text_of(named[first], access)}
+            if kind == "run":
+                answer["run"] = open_saved_run(named[first], access)
+            else:
+                answer["texts"][kind] = {"name": first, "text": text_of(named[first], access)}
             left_out += others
         return {**answer, "left_out": left_out}
 

@@ -13,16 +13,17 @@ from inspector.core.files import decode_text, read_bytes
 from inspector.dataset.columns import KNOWN_COLUMNS
 from inspector.dataset.readers import SUFFIXES, data_suffix
 from inspector.engines.archives import is_zip
-from inspector.engines.formats import CONFIGURATION_FILES, TEMPLATE_FOLDER, has_standard_name
+from inspector.engines.formats import CONFIGURATION_FILES, TEMPLATE_FOLDER, has_standard_name, holds_saved_run
 from inspector.inputs.pasted import read_pasted
 from inspector.inputs.rows import read_example
 from inspector.recipes.configs import NotModelled, is_command, read_config
+from inspector.runs.saved import is_saved_run
 from inspector.serving.modelfile import is_modelfile
 from inspector.serving.sources import holds_modelfile
 from inspector.sharing import link, png
 from inspector.web.uploads import holds_vocabulary
 
-Kind = Literal["example", "case", "dataset", "dataset_info", "config", "template", "modelfile", "tokenizer"]
+Kind = Literal["example", "case", "run", "dataset", "dataset_info", "config", "template", "modelfile", "tokenizer"]
 _BY_SUFFIX: dict[str, Kind] = {
     **dict.fromkeys((".yaml", ".yml", ".sh", ".bat", ".ps1"), "config"),
     **dict.fromkeys((".jinja", ".jinja2", ".j2"), "template"),
@@ -39,6 +40,8 @@ _JINJA = re.compile(r"\s*\{[%{#]")
 def kind_of_file(path: Path, access: Access, *, is_alone: bool) -> Kind | None:
     """Among other files, as in a model's folder, only a clear sign counts."""
     name = path.name.lower()
+    if holds_saved_run(path):
+        return "run"
     if name == "dataset_info.json":
         return "dataset_info"
     if holds_modelfile("", name):
@@ -84,6 +87,8 @@ def kind_of_text(text: str, access: Access) -> Kind | None:
         if _LIST_OF_OBJECTS.match(text):
             return "dataset"
     else:
+        if is_saved_run(document):
+            return "run"
         if holds_case(document):
             return "case"
         with suppress(InspectorError):

@@ -13,6 +13,7 @@ from inspector.web import (
     inspect_tab,
     intake,
     repairs,
+    runs,
     serving,
     sharing,
     tokenizer_tab,
@@ -41,7 +42,7 @@ _SUGGESTIONS = [
 
 
 def build(hosting: Hosting) -> None:
-    parts = (dataset_tab, inspect_tab, intake, repairs, serving, sharing, tokenizer_tab, trainers, uploads)
+    parts = (dataset_tab, inspect_tab, intake, repairs, runs, serving, sharing, tokenizer_tab, trainers, uploads)
     panel(hosting, start, reshape, stamp_files, *(handler for part in parts for handler in part.HANDLERS))
 
 

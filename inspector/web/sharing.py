@@ -84,16 +84,21 @@ def open_case(data: Mapping[str, Any], access: Access) -> dict[str, Any]:
         text = decode_text(case_in_link(text, access.limits.case_bytes), "The case in this link")
     document = read_pasted(text)
     check_depth(document, access.limits.json_depth, "The case", wrapping=2)
-    whole = parse_case(document)
+    case = parse_case(document)
+    return opened_case(case, access, document.get("view") if case.example is not document else None)
+
+
+def opened_case(whole: Case, access: Access, view: object = None) -> dict[str, Any]:
+    """As the page holds it."""
     case = replace(whole, lanes=whole.lanes[: access.limits.lanes])
     example, _ = admit(case, access)
-    view = document.get("view") if case.example is not document else None
     known = {key: view[key] for key in SharedView.model_fields if key in view} if isinstance(view, dict) else {}
     return {
         "example": example_text(example.row),
         "lanes": [lane.to_dict() for lane in case.lanes],
         "view": validate(SharedView, known, "view's field").model_dump(),
         "absent": _absent(case),
+        "is_run": bool(example.given and example.given.measured),
         "lanes_left_out": len(whole.lanes) - len(case.lanes),
     }
 

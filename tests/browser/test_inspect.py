@@ -101,7 +101,7 @@ def test_choosing_a_shape_keeps_my_text_and_going_back_restores_it(page):
 
 def test_the_paste_box_works_out_what_it_was_given(page):
     for pasted, reading, rule in [
-        ("{'input_ids': tensor([[1, 1, 78]]), 'labels': tensor([[-100, -100, 78]])}", "ready ids", "double-bos"),
+        ("{'input_ids': tensor([[1, 1, 78]]), 'labels': tensor([[-100, -100, 78]])}", "token ids", "double-bos"),
         ('{"prompt": "Go", "chosen": " on", "rejected": " on"}', "a preference pair", "pair-identical"),
         ('{"conversations": [{"from": "human", "value": "Hi"}]}', "a chat", "row-dropped"),
     ]:

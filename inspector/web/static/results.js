@@ -72,6 +72,7 @@ export function results({ onPage, onApply }) {
       isPaging = true;
       onPage(target.closest(".ti-board").dataset.sequence, Number(page));
     }
+    if (action === "findings") element.querySelector(".ti-finding").scrollIntoView({ block: "center" });
     if (action === "apply") onApply(fixes.find((fix) => findingAt(fix) === finding));
     if (action === "locate" && !reveal(finding)) {
       toReveal = { ...finding.dataset };

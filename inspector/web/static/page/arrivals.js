@@ -68,11 +68,12 @@ export async function bringText(text) {
   const { kind, error } = await act("sort_text", { text });
   if (error) return complain(error);
   if (kind === "dataset") return bringDataset([new File([text], "pasted.json")]);
+  if (kind === "run") return bringFiles([new File([text], "run.json")]);
   await take({ texts: { [kind]: { name: `the pasted ${kind}`, text } }, left_out: [] });
 }
 
 /** All that came together is one step of Undo. @param {Answer} answer */
-async function take({ error, tokenizer, dataset, texts, left_out: leftOut }) {
+async function take({ error, tokenizer, dataset, run, texts, left_out: leftOut }) {
   if (error) return complain(error);
   const config = texts.config && (await readConfig(state.setup[0], texts.config.text));
   const opened = texts.case && (await act("open_case", { text: texts.case.text }));
@@ -80,6 +81,15 @@ async function take({ error, tokenizer, dataset, texts, left_out: leftOut }) {
   const [setup, forTokenizer] = [state.setup[0].id, slotForTokenizer().id];
   let [next, tab] = [state, session.tab];
   const taken = [];
+  const waiting = run && guestOf(state, "inspect")?.slots.find(({ lane }) => sourceOf(lane).isAbsent && sourceOf(lane).name === run.name);
+  if (run) {
+    // A link keeps its own lanes and example, and needs only the run's tokenizer.
+    [next, tab] = [waiting ? withTokenizer(next, waiting.id, run.source, run.files) : withOpened(next, run.name, run), "inspect"];
+    taken.push(run.name);
+  }
+  // Only the run's own lane can compare it with a template or a Modelfile.
+  const guest = guestOf(next, tab);
+  const [forTemplates, whose] = guest?.kind === "run" ? [guest.slots[0].id, "the run's"] : [setup, "your"];
   if (config?.edit) {
     next = underSetup(withSlot(next, setup, config.edit), tab);
     taken.push(`${texts.config.name} as your set-up`);
@@ -90,12 +100,12 @@ async function take({ error, tokenizer, dataset, texts, left_out: leftOut }) {
     taken.push(`${nameOfFiles(tokenizer)} as ${forTokenizer === setup ? "your" : "the case's"} tokenizer`);
   }
   if (texts.template) {
-    next = underSetup(withSlot(next, setup, (slot) => ({ ...slot, lane: edited(slot.lane, { template: texts.template.text }) })), tab);
-    taken.push(`${texts.template.name} as your chat template`);
+    next = underSetup(withSlot(next, forTemplates, (slot) => ({ ...slot, lane: edited(slot.lane, { template: texts.template.text }) })), tab);
+    taken.push(`${texts.template.name} as ${whose} chat template`);
   }
   if (texts.modelfile) {
-    next = underSetup(withSlot(next, setup, (slot) => withServing(slot, { template: texts.modelfile.text })), tab);
-    taken.push(`${texts.modelfile.name} as your serving`);
+    next = underSetup(withSlot(next, forTemplates, (slot) => withServing(slot, { template: texts.modelfile.text })), tab);
+    taken.push(`${texts.modelfile.name} as ${whose} serving`);
   }
   if (texts.example) {
     [next, tab] = [withOwn(next, "inspect", newExample(texts.example.text)), "inspect"];
@@ -121,11 +131,11 @@ async function take({ error, tokenizer, dataset, texts, left_out: leftOut }) {
 }
 
 /** @param {State} current @param {string} title @param {Answer} opened */
-export function withOpened(current, title, { example, lanes, view: { pages, ...view }, lanes_left_out: leftOut }) {
+export function withOpened(current, title, { example, lanes, view: { pages, ...view }, lanes_left_out: leftOut, is_run: isRun }) {
   const subject = newExample(example);
   const note = leftOut ? `This server shows ${catalogue.most_lanes} lanes at most, so the last ${leftOut > 1 ? `${leftOut} of the case are` : "one of the case is"} left out.` : "";
   remember({ view, paging: { example: subject.id, pages } });
-  return withCase(current, title, subject, lanes, note);
+  return withCase(current, subject, lanes, { kind: isRun ? "run" : "case", title, note });
 }
 
 /** @param {{ isOnLoad?: boolean }} when */

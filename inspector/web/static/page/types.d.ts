@@ -68,7 +68,7 @@ type Tab = Place | "tokenizer";
 
 /** Something that a tab shows in place of the user's own example or data, which stay as they are. */
 interface Visit<Subject> {
-  kind: "sample" | "case" | "row";
+  kind: "sample" | "case" | "run" | "row";
   title: string;
   subject: Subject;
   slots: Slot[];

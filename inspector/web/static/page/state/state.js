@@ -64,9 +64,12 @@ export function withSlot(state, id, change) {
   return { ...state, setup: changed(state.setup), visits: { inspect: within(state.visits.inspect), dataset: within(state.visits.dataset) } };
 }
 
-/** Whoever changes their set-up expects to see it at work. @param {State} state @param {Tab} tab */
-export const underSetup = (state, tab) =>
-  tab !== "tokenizer" && guestOf(state, tab) ? withVisitChanged(state, tab, { usesSetup: true }) : state;
+/** Whoever changes their set-up expects to see it at work. But a run's ids belong to the run's own tokenizer.
+ * @param {State} state @param {Tab} tab */
+export function underSetup(state, tab) {
+  const guest = guestOf(state, tab);
+  return tab !== "tokenizer" && guest && guest.kind !== "run" ? withVisitChanged(state, tab, { usesSetup: true }) : state;
+}
 
 /** @param {Lane[]} lanes */
 const foreignSlots = (lanes) => lanes.map((lane) => newSlot(lane, { isForeign: true }));
@@ -78,10 +81,11 @@ export function withSample(state, { title, dataset, example, lanes }) {
   return withVisit(state, "inspect", { ...visit, subject: newExample(example) });
 }
 
-/** A case with no lanes is only an example. @param {State} state @param {string} title @param {Example} subject @param {Lane[]} lanes @param {string} note */
-export function withCase(state, title, subject, lanes, note) {
+/** A case with no lanes is only an example. @param {State} state @param {Example} subject @param {Lane[]} lanes
+ * @param {{ kind: "case" | "run", title: string, note: string }} about */
+export function withCase(state, subject, lanes, about) {
   if (!lanes.length) return withOwn(state, "inspect", subject);
-  return withVisit(state, "inspect", { kind: "case", title, subject, slots: foreignSlots(lanes), usesSetup: false, note });
+  return withVisit(state, "inspect", { ...about, subject, slots: foreignSlots(lanes), usesSetup: false });
 }
 
 /** Each part of a fix goes where it belongs: to the lane, or to the example or data that it describes.

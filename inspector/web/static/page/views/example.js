@@ -15,7 +15,7 @@ const PRINTING = "batch = next(iter(trainer.get_train_dataloader()))\nprint({nam
 /** @type {Record<string, string>} */
 const LABELS = { text: "Text", text_pair: "Second text", prompt: "Prompt", instruction: "Instruction", input: "Prompt", completion: "Answer", output: "Answer", chosen: "Chosen", rejected: "Rejected", tokens: "Token", pair: "Second list, token" };
 /** @type {Record<string, string>} */
-const READ_AS = { text: "text", prompt: "a prompt and its answer", chat: "a chat", preference: "a preference pair", choices: "choices", tokens: "a token list", ids: "ready ids" };
+const READ_AS = { text: "text", prompt: "a prompt and its answer", chat: "a chat", preference: "a preference pair", choices: "choices", tokens: "a token list", ids: "token ids" };
 /** @type {Record<string, string>} */
 const EDGES = { " ": "a space", "\n": "a newline", "\t": "a tab", "\r": "a carriage return" };
 

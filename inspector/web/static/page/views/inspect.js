@@ -21,7 +21,7 @@ import { trainerComparison, trainersButton } from "./trainers.js";
 const FIX_PAUSE = 200;
 const EMPTY = "Paste a row of your data, or the ids that your trainer printed. You see each token that the model reads, which of them it is trained on, and any fault.";
 /** @type {Record<string, string>} */
-const MISPLACED = { config: "Use it as my set-up", dataset: "Audit it as a dataset", template: "Use it as my chat template", modelfile: "Use it as my serving" };
+const MISPLACED = { run: "Open it", config: "Use it as my set-up", dataset: "Audit it as a dataset", template: "Use it as my chat template", modelfile: "Use it as my serving" };
 /** @type {[boolean, string][]} */
 const LAYOUTS = [[false, "Aligned"], [true, "Side by side"]];
 
@@ -30,7 +30,7 @@ const checked = query("check_fixes", FIX_PAUSE);
 const opened = query("open_case");
 const report = results({ onPage, onApply });
 /** What `report` holds. */
-let painted = { subject: "", answer: /** @type {Answer} */ ({}), fixes: /** @type {Answer[] | undefined} */ (undefined) };
+let painted = { subject: "", answer: /** @type {Answer} */ ({}), fixes: /** @type {Answer | undefined} */ (undefined) };
 
 /** The case that the tab shows, as the server takes it. */
 export function shownCase() {
@@ -65,7 +65,7 @@ export function inspectTab() {
   const asCase = isCurrent && answer.belongs === "case" ? openPasted(asked.example) : undefined;
   const error = asCase ?? answer.error;
   dropUnreachableLane();
-  paint(subject, answer, isCurrent && fixes.isCurrent ? fixes.answer.fixes : undefined);
+  paint(subject, answer, isCurrent && fixes.isCurrent && fixes.answer.fixes ? fixes.answer : undefined);
   if (isCurrent) resultIsDrawn({ isFinal: !isLoading });
 
   const remedy = MISPLACED[answer.belongs] && button(MISPLACED[answer.belongs], () => moveOut(asked.example));
@@ -76,6 +76,8 @@ export function inspectTab() {
     { ...select(LAYOUTS, session.view.lanes_apart, (lanes_apart) => remember({ view: { ...session.view, lanes_apart } }), { "aria-label": "Layout of the lanes" }), selector: "select.ti-bare" },
   );
   const hasReport = Boolean(request) && painted.subject === subject;
+  // No trainer builds ids that are already built.
+  const hasRow = Boolean(request) && !(hasReport && painted.answer.shape === "ids");
   const note = answer.hint ? el("p.ti-remark", {}, answer.hint) : standInNote("inspect", { needsTrainer: !["ids", "text", "tokens"].includes(painted.answer.shape) });
   report.element.classList.toggle("ti-ids", session.view.ids);
   report.element.classList.toggle("ti-stale", Boolean(error));
@@ -84,23 +86,23 @@ export function inspectTab() {
     { "aria-busy": Boolean(request) && (!isCurrent || isLoading || (answer.belongs === "case" && !error)), "data-checking": String(Boolean(answer.has_findings) && !fixes.isCurrent) },
     el("div.ti-above", {}, visitLine("inspect") ?? (hasReport && note), Boolean(request) && controls),
     hasReport && state.visits.inspect && note,
-    trainerComparison(asked),
+    trainerComparison(hasRow ? asked : { ...asked, example: "" }),
     problem(error, remedy),
     hasReport ? report.element : !error && el("p.ti-card.ti-empty", {}, request ? "Working…" : EMPTY),
     el("p.ti-spoken", { role: "status" }, hasReport && painted.answer.verdict),
   );
-  const inputs = el("div.ti-inputs", {}, exampleCard(answer.shape), lanesCard(answer.lanes, Boolean(request) && trainersButton()));
+  const inputs = el("div.ti-inputs", {}, exampleCard(answer.shape), lanesCard(answer.lanes, hasRow && trainersButton()));
   return el("div.ti-workspace", { "data-opening": session.showsStart && guestOf(state, "inspect")?.kind === "sample" }, inputs, result);
 }
 
-/** @param {string} subject @param {Answer} answer @param {Answer[] | undefined} fixes */
+/** @param {string} subject @param {Answer} answer @param {Answer | undefined} fixes */
 function paint(subject, answer, fixes) {
   const isNew = Boolean(answer.html) && answer !== painted.answer;
   const changesFixes = isNew || fixes !== painted.fixes;
   painted = isNew ? { subject, answer, fixes } : { ...painted, fixes };
   afterDrawing(() => {
     if (isNew) report.paint(answer.html);
-    if (changesFixes && fixes) report.showFixes(fixes);
+    if (changesFixes && fixes) report.showFixes([...fixes.fixes, ...fixes.advice]);
     else if (changesFixes) report.withdrawFixes();
   });
 }

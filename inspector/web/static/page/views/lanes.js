@@ -9,6 +9,8 @@ import { change, session, state } from "../state/store.js";
 import { button, card, link, prose, remover } from "./controls.js";
 import { laneForm, loadLine, tag } from "./lane_form.js";
 
+/** @typedef {{ error?: string | null, source?: string, outcome?: string | null }} Outcome */
+
 /** The slot whose settings are open. */
 let opened = "";
 
@@ -23,7 +25,7 @@ export function addLaneToCompare() {
   focusSoon("#ti-lanes .ti-source input");
 }
 
-/** @param {{ error?: string | null, outcome?: string | null }[]} results By lane, where the tab has them. @param {Child} [control] */
+/** @param {Outcome[]} results By lane, where the tab has them. @param {Child} [control] */
 export function lanesCard(results = [], control) {
   const { tab } = session;
   const [slots, guest] = [slotsOf(state, tab), guestOf(state, tab)];
@@ -47,14 +49,14 @@ export function lanesCard(results = [], control) {
   );
 }
 
-/** @param {Slot} slot @param {number} number @param {{ error?: string | null, outcome?: string | null }} result */
-function laneRow(slot, number, { error, outcome }) {
+/** @param {Slot} slot @param {number} number @param {Outcome} result */
+function laneRow(slot, number, { error, source, outcome }) {
   const [slots, guest] = [slotsOf(state, session.tab), guestOf(state, session.tab)];
   const [isSetup, isSample] = [!guest && number === 0, guest?.kind === "sample"];
   const isOpen = opened === slot.id && !isSetup && !isSample;
   const load = loadOf(slot.lane, trustsCode(slots));
   const limit = typeof slot.lane.max_length === "number" && `limit ${slot.lane.max_length}`;
-  const summary = el("small", {}, [isSetup && "your set-up", slot.lane.recipe, limit, outcome].filter(Boolean).join(" · "));
+  const summary = el("small", {}, [isSetup && "your set-up", source || slot.lane.recipe, limit, outcome].filter(Boolean).join(" · "));
   const adopt = link("Use as my set-up", () => useAsSetup(slot), { "aria-label": `Use lane ${letter(number)} as my set-up` });
   return el(
     "div.ti-lane",

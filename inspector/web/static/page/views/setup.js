@@ -6,7 +6,7 @@ import { change, session, state } from "../state/store.js";
 import { link } from "./controls.js";
 import { laneForm } from "./lane_form.js";
 
-const KINDS = { sample: "Sample", case: "Case", row: "Row" };
+const KINDS = { sample: "Sample", case: "Case", run: "Run", row: "Row" };
 
 export function setupBar() {
   const isIdle = Boolean(guestOf(state, session.tab));
@@ -21,7 +21,7 @@ export function visitLine(place) {
   const { kind, title, slots, usesSetup } = visit;
   const name = KINDS[kind].toLowerCase();
   const toggle = () => change(usesSetup ? `Went back to the ${name}'s lanes` : "Tried it under your set-up", withVisitChanged(state, place, { usesSetup: !usesSetup }));
-  const leave = () => change(`Left the ${name}`, withVisit(state, place, null), { announces: kind === "case" });
+  const leave = () => change(`Left the ${name}`, withVisit(state, place, null), { announces: kind === "case" || kind === "run" });
   return el(
     "p.ti-visit",
     {},

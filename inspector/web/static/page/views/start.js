@@ -1,10 +1,13 @@
 // The start: asks what the user has, and takes any of it.
 import { bringFiles } from "../arrivals.js";
-import { el, focusSoon } from "../drawing.js";
+import { el, focusSoon, redraw } from "../drawing.js";
 import { newExample, withOwn, withVisit } from "../state/state.js";
 import { change, remember, state } from "../state/store.js";
 import { button, chooseFiles, primary } from "./controls.js";
 import { openPanel } from "./lane_form.js";
+import { measuring } from "./measuring.js";
+
+let showsMeasuring = false;
 
 /** @param {Place} place */
 function showOwn(place) {
@@ -39,6 +42,15 @@ const CHOICES = [
   },
   { title: "Printed ids", hint: "A batch from any trainer", choose: () => paste("Made room for printed ids") },
   {
+    title: "A training run",
+    hint: "Measure what any trainer really trains, or open a saved run",
+    choose() {
+      showsMeasuring = !showsMeasuring;
+      redraw();
+    },
+    isOpen: () => showsMeasuring,
+  },
+  {
     title: "A tokenizer",
     hint: "A Hub id, or its files",
     choose() {
@@ -49,12 +61,13 @@ const CHOICES = [
 ];
 
 export function start() {
-  const choices = CHOICES.map(({ title, hint, choose }) => button(title, choose, { title: hint }));
+  const choices = CHOICES.map(({ title, hint, choose, isOpen }) => button(title, choose, { title: hint, "aria-expanded": isOpen?.() }));
   return el(
     "section.ti-card.ti-start",
     { id: "ti-start" },
     el("h2", {}, "What do you have?"),
     el("div.ti-choices", {}, choices),
     el("div.ti-drop", {}, primary("Choose files…", () => chooseFiles(bringFiles)), el("small", {}, "or drop or paste it anywhere")),
+    showsMeasuring && measuring(),
   );
 }

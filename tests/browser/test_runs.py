@@ -1,0 +1,142 @@
+"""A measured run on the page: how to make one, and opening, keeping and sharing it."""
+
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+from playwright.sync_api import expect
+
+from inspector.cli import main
+from tests.browser.harness import (
+    ROOT,
+    as_file,
+    chips,
+    downloaded,
+    drop,
+    finding,
+    opened,
+    paste_example,
+    press,
+    reload,
+    set_trainer,
+    setup,
+    toast,
+    upload,
+    verdict,
+)
+from tests.browser.test_sharing import copied
+from tests.support import chat
+from tests.test_runs import GOLDEN, HANDS_OVER, wait_for
+from tests.visitors import public_server
+
+RUN = json.loads(GOLDEN.read_bytes())
+FILE = as_file("run.json", GOLDEN.read_bytes())
+FAULT = "loss-ignores-labels"
+
+
+def of_steps(number):
+    passes = [{**RUN["passes"][0], "step": step} for step in range(1, number + 1)]
+    return json.dumps({**RUN, "passes": passes, "steps": {"asked": number, "measured": number, "passed_over": 0}})
+
+
+def shows_the_run(page):
+    expect(page.locator(".ti-visit .ti-badge")).to_have_text("Run")
+    expect(page.locator(".ti-sources")).to_contain_text("measured ids")
+    expect(finding(page, FAULT)).to_contain_text("Advice (not checked)")
+    second = page.locator('[data-sequence="row-1"] [data-id]')
+    expect(second).to_have_count(len(ids := RUN["passes"][0]["input_ids"][1]))
+    assert second.evaluate_all("(chips) => chips.map((chip) => Number(chip.dataset.id))") == ids
+
+
+@pytest.fixture(scope="module")
+def public_url(tmp_path_factory):
+    with public_server(tmp_path_factory.mktemp("public"), HF_HUB_OFFLINE="1") as server:
+        yield server.url
+
+
+@pytest.mark.parametrize("server", ["app_url", "public_url"])
+def test_the_start_hands_out_the_probe_and_opens_a_run_that_outlasts_a_reload(context, request, server):
+    with opened(context, request.getfixturevalue(server)) as page:
+        press(page, "A training run")
+        assert downloaded(page, "Download the probe") == (ROOT / "inspector/runs/probe.py").read_bytes()
+        upload(page, "Open a saved run…", FILE)
+        shows_the_run(page)
+        reload(page)
+        shows_the_run(page)
+        drop(page, as_file("steps.json", of_steps(4)))
+        names = [f"step-{step}/row-{row}" for step in range(1, 5) for row in range(4)]
+        expect(page.locator(".ti-sequence strong")).to_have_text(names[:12])
+        press(page, "Later ›")
+        expect(page.locator(".ti-pager")).to_contain_text("Sequences 13–16 of 16, and those that a finding names")
+        expect(page.locator(".ti-sequence strong")).to_have_text([names[0], *names[12:]])
+        press(page, "Go to the findings ↓")
+        expect(finding(page, FAULT)).to_be_in_viewport()
+
+
+def test_a_run_is_a_visit_that_neither_takes_from_the_set_up_nor_leaves_anything_in_it(own):
+    paste_example(own, chat("Mine?", "Yes."))
+    paste_example(own, GOLDEN.read_text())
+    press(own, "Open it")
+    set_trainer(setup(own), "joint")
+    shows_the_run(own)
+    expect(own.get_by_role("button", name="Compare trainers")).to_have_count(0)
+    drop(own, as_file("Modelfile", "FROM ./model.gguf\nTEMPLATE {{ .Prompt }}"))
+    expect(finding(own, "template-mismatch")).to_be_visible()
+    press(own, "Leave the run")
+    expect(own.locator(".ti-sources li")).to_contain_text(["builtin joint"])
+    assert json.loads(own.locator("#ti-example textarea").input_value()) == chat("Mine?", "Yes.")
+
+
+def test_a_shared_run_says_that_it_was_measured_and_opens_with_its_file(context, page, tmp_path, capsys):
+    drop(page, FILE)
+    shows_the_run(page)
+    sentence = verdict(page).locator("span").last.inner_text()
+    markdown = copied(page, "Copy as Markdown")
+    assert all(part in markdown for part in ("`measured ids`", "ids were measured", "Advice (not checked)"))
+    (picture := tmp_path / "run.png").write_bytes(downloaded(page, "Save PNG"))
+    assert main(["show", str(picture), "-t", str(GOLDEN)]) == 1
+    assert sentence in " ".join(capsys.readouterr().out.split())
+    page.locator("#ti-example textarea").evaluate("(box) => box.setSelectionRange(1, 1)")
+    page.locator("#ti-example textarea").press_sequentially('"epoch": 7,')
+    link = copied(page, "Copy link")
+    expect(toast(page)).to_contain_text("it will ask for run.json")
+    with opened(context, link) as other:
+        expect(other.locator("#ti-lanes")).to_contain_text("needs run.json")
+        drop(other, FILE)
+        shows_the_run(other)
+        assert '"epoch": 7' in other.locator("#ti-example textarea").input_value()
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [(json.dumps({**RUN, "version": 99}), "version"), (GOLDEN.read_text()[:5000], "JSON"), (of_steps(30), "100 rows")],
+    ids=["newer", "cut short", "too large"],
+)
+def test_a_run_that_cannot_be_opened_says_why_and_changes_nothing(context, public_url, content, message):
+    with opened(context, public_url) as page:
+        drop(page, as_file("run.json", content))
+        expect(toast(page)).to_contain_text(message)
+        expect(chips(page, 0).first).to_have_text("<s>")
+
+
+@pytest.mark.parametrize("steps", [1, 500], ids=["by address", "by a forwarding file"])
+def test_open_brings_a_browser_to_the_run(context, tmp_path, steps):
+    (browser := tmp_path / "browser").write_text('#!/bin/sh\nprintf %s "$1" > partial && mv partial address\n')
+    browser.chmod(0o755)
+    (tmp_path / "given.json").write_text(of_steps(steps))
+    command = [sys.executable, "-m", "inspector", "run", "--open", "--", sys.executable, "-c", HANDS_OVER, "given.json"]
+    variables = {**os.environ, "BROWSER": str(browser), "TMPDIR": str(tmp_path)}
+    with subprocess.Popen(command, cwd=tmp_path, env=variables, stdout=subprocess.DEVNULL) as process:
+        try:
+            wait_for((tmp_path / "address").exists)
+            address = (tmp_path / "address").read_text()
+            assert address.startswith("http:" if steps == 1 else "file:")
+            with context.new_page() as page:
+                page.goto(address)
+                expect(page.locator(".ti-visit .ti-badge")).to_have_text("Run")
+                expect(page.locator(".ti-sources")).to_contain_text(f"{4 * steps:,} sequences")
+                expect(finding(page, FAULT)).to_be_attached()
+        finally:
+            process.terminate()
