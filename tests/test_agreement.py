@@ -1,5 +1,7 @@
 """The audit's short cut for comparing two loaders, held to the full comparison."""
 
+import random
+import re
 import sys
 import unicodedata
 from dataclasses import replace
@@ -16,7 +18,7 @@ from inspector.dataset.records import record_of
 from inspector.dataset.run import Request, Run
 from inspector.dataset.transfer import packed, unpacked
 from inspector.engines import load, other_reading
-from inspector.engines.agreement import _MAYBE_NUMBER, Agreement, agreement, surely_agree
+from inspector.engines.agreement import _MAYBE_NUMBER, Agreement, _merges_no_digit, agreement, ids_under
 from tests.support import GPT2, SMOL, chat
 
 PARTS = [
@@ -42,7 +44,9 @@ PARTS = [
     "é",
     "🦜",
 ]
-TEXTS = st.lists(st.sampled_from([*PARTS, "<|im_end|>", "\xa0", "\x85", "\u3000"]), max_size=14).map("".join)
+# SmolLM2 has no token for the bytes 04 and F1.
+ALL_PARTS = [*PARTS, "<|im_end|>", "\xa0", "\x85", "\u3000", "\r", "\x1c", "\x04", "\U00040000", "："]
+TEXTS = st.lists(st.sampled_from(ALL_PARTS), max_size=14).map("".join)
 QUICK = settings(derandomize=True, deadline=None, suppress_health_check=[HealthCheck.function_scoped_fixture])
 
 
@@ -61,15 +65,23 @@ def test_only_pipelines_that_are_alike_are_said_to_agree(hub):
 
 def test_no_number_is_taken_for_another_character():
     numbers = [letter for letter in map(chr, range(sys.maxunicode + 1)) if unicodedata.category(letter)[0] == "N"]
-    assert all(map(_MAYBE_NUMBER.match, numbers))
+    assert all(map(re.compile(_MAYBE_NUMBER).match, numbers))
 
 
-@settings(QUICK, max_examples=1500)
-@given(TEXTS)
-def test_the_words_with_numbers_tell_what_the_whole_text_does(hub, text):
-    one, other = readings(SMOL)
-    is_same = one.codec.encode(text).ids == other.codec.encode(text).ids
-    assert surely_agree(one, other, Agreement.BUT_FOR_NUMBERS, text) == is_same
+def test_a_vocabulary_that_joins_digits_gets_no_short_cut(hub):
+    models = [readings(source)[0].codec.to_data()[0].partition(',"model":')[2][:-1] for source in (SMOL, GPT2)]
+    assert [*map(_merges_no_digit, models)] == [True, False]
+
+
+def test_the_words_with_numbers_tell_what_the_whole_text_does(hub):
+    chance, differing = random.Random(0), 0
+    for _ in range(6000):
+        text = "".join(chance.choices(ALL_PARTS, k=chance.randrange(24)))
+        one, other = chance.sample(readings(SMOL), 2)
+        own, expected = one.codec.encode(text), other.codec.encode(text).ids
+        assert ids_under(other, Agreement.BUT_FOR_NUMBERS, text, own) == expected, text
+        differing += own.ids != expected
+    assert differing > 500
 
 
 @cache

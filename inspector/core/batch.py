@@ -44,6 +44,9 @@ class Tokenizer(Protocol):
     def other_reading(self) -> Engine | None:
         """The same files and changes under the other loader; None where only one can read them."""
 
+    def other_ids(self, text: str) -> list[int]:
+        """As `encode` gives them under the other reading, which has to exist."""
+
     def default_start_id(self) -> int | None:
         """The id that the tokenizer puts first when nothing is overridden."""
 

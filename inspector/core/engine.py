@@ -5,6 +5,7 @@ import zlib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from operator import itemgetter
 from typing import Literal, NamedTuple, Protocol
 
 from inspector.core.case import AddedToken
@@ -194,10 +195,11 @@ class Engine:
     def spelling(self, ids: Sequence[int]) -> str:
         """The tokens' texts in a row, with the bytes of a split character joined again."""
         try:
-            joined = "".join(map(self._texts.__getitem__, ids))
+            # For one id this gives its text, which joins to itself.
+            joined = "".join(itemgetter(*ids)(self._texts)) if ids else ""
         except KeyError:
             joined = "".join(map(self.text, ids))
-        return as_text(joined.encode(errors="surrogateescape"))
+        return joined if joined.isascii() else as_text(joined.encode(errors="surrogateescape"))
 
     @cached_property
     def _texts(self) -> dict[int, str]:

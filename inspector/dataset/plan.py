@@ -34,7 +34,7 @@ class PlannedLane:
     """Of those two readings."""
 
     def tokenizer(self, access: Access) -> LaneTokenizer:
-        return LaneTokenizer(self.lane, access, self.loaded, other=self.other)
+        return LaneTokenizer(self.lane, access, self.loaded, other=self.other, agreement=self.agreement)
 
     def recipe(self, *, trains: bool) -> Recipe:
         """With none named, each row gets the one that suits it, and the lane is reported under theirs."""

@@ -5,7 +5,6 @@ Each step's code and tables then stay in the processor's caches, which saves abo
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import compress, pairwise
 
 from inspector.core.batch import Batch
 from inspector.core.errors import InspectorError, LoadError
@@ -13,20 +12,20 @@ from inspector.core.example import Example
 from inspector.core.finding import Drop
 from inspector.core.rendering import RenderError
 from inspector.dataset.plan import Plan, PlannedLane
-from inspector.engines.agreement import Agreement, surely_agree
 from inspector.pipeline.lanes import built, judged
 from inspector.pipeline.results import LaneResult
 from inspector.rules.lengths import dropped_finding
-from inspector.rules.loaders import tokenizer_mismatch
 from inspector.templates.lane_tokenizer import LaneTokenizer
 
 _MOST_RUNAWAYS = 3
 
 
 def run_rows(plan: Plan, planned: PlannedLane, examples: Sequence[Example]) -> list[LaneResult]:
-    work = [(planned.tokenizer(plan.access), example) for example in examples]
+    if not examples:
+        return []
+    first = planned.tokenizer(plan.access)
     try:
-        return _judged(planned, work[0][0], _built(work)) if work else []
+        return judged(first, _built([(first.for_another_example(), example) for example in examples]))
     except LoadError as error:
         if len(examples) == 1:
             message = f"{error} A trainer would stop with an error."
@@ -43,26 +42,6 @@ def dropped(planned: PlannedLane, drop: Drop, message: str) -> LaneResult:
     return LaneResult(planned.lane, "", findings=(finding,))
 
 
-def _judged(planned: PlannedLane, tokenizer: LaneTokenizer, batches: Sequence[Batch]) -> list[LaneResult]:
-    """A row on which the two loaders surely agree is spared its second encoding."""
-    agree = [_loaders_agree(planned, batch) for batch in batches]
-    in_full = iter(judged(tokenizer, [batch for batch, sure in zip(batches, agree, strict=True) if not sure]))
-    spared = iter(judged(tokenizer, [*compress(batches, agree)], skipped=(tokenizer_mismatch,)))
-    return [next(spared if sure else in_full) for sure in agree]
-
-
-def _loaders_agree(planned: PlannedLane, batch: Batch) -> bool:
-    if planned.agreement is Agreement.UNKNOWN or not (planned.loaded and planned.other and planned.other[0]):
-        return False
-    if batch.engine is not planned.loaded[0]:  # The trainer has changed the tokenizer.
-        return False
-    return all(
-        surely_agree(batch.engine, planned.other[0], planned.agreement, sequence.text[start:end])
-        for sequence in batch.sequences
-        for start, end in pairwise([0, *sequence.joins, len(sequence.text)])
-    )
-
-
 def _built(work: Sequence[tuple[LaneTokenizer, Example]]) -> list[Batch]:
     batches, runaways = [], 0
     for at, (tokenizer, example) in enumerate(work):
@@ -76,18 +55,16 @@ def _built(work: Sequence[tuple[LaneTokenizer, Example]]) -> list[Batch]:
                 raise InspectorError(f"{stopped} That happens row after row, so mend the template first.")
         # The first row shows whether this recipe encodes a chat's whole rendering.
         if not at and any(map(tokenizer.has_encoded_whole, example.chats)):
-            _encode_ahead(work[1:])
+            tokenizer.encode_ahead(_renderings(work[1:]))
     return batches
 
 
-def _encode_ahead(work: Sequence[tuple[LaneTokenizer, Example]]) -> None:
-    """Only fills each tokenizer's memory, so no result depends on it."""
+def _renderings(work: Sequence[tuple[LaneTokenizer, Example]]) -> list[str]:
     texts = []
     for tokenizer, example in work:
         try:
-            texts += [(tokenizer, tokenizer.locate(chat).layout.text) for chat in example.chats]
+            texts += [tokenizer.locate(chat).layout.text for chat in example.chats]
         except RenderError as error:
             if error.kind == "limit":
                 break
-    for tokenizer, text in texts:
-        tokenizer.encode(text)
+    return texts

@@ -63,5 +63,4 @@ def done_alone(plan: Plan, task: Task[T], chunk: Sequence[Record], *, is_careful
         with nullcontext() if is_careful else rendering_in_process(plan.access.limits):
             return task(plan, chunk)
     finally:
-        gc.collect()
         gc.enable()

@@ -1,30 +1,39 @@
-"""Tells that two engines give a text the same ids without encoding it twice, where their pipelines allow that."""
+"""Tells a text's ids under a second engine without encoding it all again, where the two pipelines allow that."""
 
 import json
 import re
+from bisect import bisect_left
+from collections.abc import Iterator
 from enum import Enum, auto
-from typing import Any
+from functools import cache
+from typing import TYPE_CHECKING, Any
 
-from inspector.core.engine import Engine
-from inspector.engines.tokenizers_backend import TokenizersCodec
+from inspector.core.engine import Encoded, Engine
+
+if TYPE_CHECKING:
+    from inspector.engines.tokenizers_backend import TokenizersCodec
 
 _PLAIN_BYTES = {"type": "ByteLevel", "add_prefix_space": False, "use_regex": True}
 # Under GPT-2's split rule a word always ends here, and the text on one side has no say in how the other is split.
-_WORD_END = re.compile("[A-Za-z\u4e00-\u9fa5][ \n，。]")
+_WORD_END = "[A-Za-z\u4e00-\u9fa5][ \n，。]"
 # All but the characters that are no number in any version of Unicode.
-_MAYBE_NUMBER = re.compile("[^\0-/:-\x7f\xc0-\u024f\u2010-\u205e\u3001\u3002\u3008-\u3011\u4e00-\u9fa5！（），：；？]")
-_LAST_WORD_END = re.compile(f"(?s).*{_WORD_END.pattern}")
+_MAYBE_NUMBER = "[^\0-/:-\x7f\xc0-\u024f\u2010-\u205e\u3001\u3002\u3008-\u3011\u4e00-\u9fa5！（），：；？]"
+_NO_BLANK = "[!-~\u4e00-\u9fa5，。：]"
+# An ASCII digit is a token by itself in both. Splitting it off first only keeps two blanks before it in one word.
+_DOUBTFUL = f"(?s){_MAYBE_NUMBER}(?<!{_NO_BLANK}[0-9])(?<!{_NO_BLANK}.[0-9])"
 
 
 class Agreement(Enum):
     UNKNOWN = auto()
     ALWAYS = auto()
     BUT_FOR_NUMBERS = auto()
-    """One splits digits off first, which `AutoTokenizer` leaves out for some models."""
+    """One splits digits off first, which `AutoTokenizer` leaves out for some models. No merge has a digit."""
 
 
 def agreement(one: Engine, other: Engine) -> Agreement:
     """It reads both whole pipelines, and so pays only over many texts."""
+    from inspector.engines.tokenizers_backend import TokenizersCodec
+
     if not (isinstance(one.codec, TokenizersCodec) and isinstance(other.codec, TokenizersCodec)):
         return Agreement.UNKNOWN
     (own_splits, own_rest), (other_splits, other_rest) = _parts(one.codec), _parts(other.codec)
@@ -37,32 +46,55 @@ def agreement(one: Engine, other: Engine) -> Agreement:
         re.fullmatch("[!-~]+", t.content) and not (t.lstrip or t.rstrip or t.single_word) for t in one.added.values()
     )
     is_simple = rests == [[_PLAIN_BYTES]] * 2 and own_rest["normalizer"] is None and are_plain
-    return (
-        Agreement.BUT_FOR_NUMBERS
-        if is_simple and own_splits[-1] == other_splits[-1] == _PLAIN_BYTES
-        else Agreement.UNKNOWN
-    )
+    if is_simple and own_splits[-1] == other_splits[-1] == _PLAIN_BYTES and _merges_no_digit(own_rest["model"]):
+        return Agreement.BUT_FOR_NUMBERS
+    return Agreement.UNKNOWN
 
 
-def surely_agree(one: Engine, other: Engine, known: Agreement, text: str) -> bool:
-    """False also where only a full comparison can tell."""
+def ids_under(other: Engine, known: Agreement, text: str, own: Encoded) -> list[int]:
+    """`own` is the first engine's encoding of `text`."""
     if known is not Agreement.BUT_FOR_NUMBERS:
-        return known is Agreement.ALWAYS
-    doubtful = _words_with_numbers(text)
-    return not doubtful or one.codec.encode(doubtful).ids == other.codec.encode(doubtful).ids
+        return own.ids if known is Agreement.ALWAYS else other.codec.encode(text).ids
+    if not (spans := [*_doubtful_words(text)]):
+        return own.ids
+    # Each stretch but the first begins where a word ends, so one call serves for all.
+    theirs = other.codec.encode("".join(text[start:end] for start, end in spans))
+    ids, done, length = [], 0, 0
+    for start, end in spans:
+        ids += _ids_between(own, done, start) + _ids_between(theirs, length, length + end - start)
+        done, length = end, length + end - start
+    return ids + _ids_between(own, done, len(text))
 
 
-def _words_with_numbers(text: str) -> str:
-    """_words_with_numbers("One or 2 of them") == " 2 of" """
-    stretches, done = [], 0
-    while number := _MAYBE_NUMBER.search(text, done):
-        before, after = _LAST_WORD_END.match(text, done, number.start()), _WORD_END.search(text, number.end())
+def _ids_between(encoded: Encoded, start: int, end: int) -> list[int]:
+    return encoded.ids[bisect_left(encoded.starts, start) : bisect_left(encoded.starts, end)]
+
+
+def _doubtful_words(text: str) -> Iterator[tuple[int, int]]:
+    """In "One or  2 of them", the span of "  2 of"."""
+    doubtful, word_end, last_word_end = _patterns()
+    done = 0
+    while number := doubtful.search(text, done):
+        before, after = last_word_end.match(text, done, number.start()), word_end.search(text, number.end())
         start, done = before.end() - 1 if before else done, after.end() - 1 if after else len(text)
-        stretches.append(text[start:done])
-    return "".join(stretches)
+        yield start, done
 
 
-def _parts(codec: TokenizersCodec) -> tuple[list[dict[str, Any]], dict[str, Any]]:
+@cache
+def _patterns() -> list[re.Pattern[str]]:
+    """Such wide ranges take too long to compile for a command that does not need them."""
+    return [*map(re.compile, (_DOUBTFUL, _WORD_END, f"(?s).*{_WORD_END}"))]
+
+
+def _merges_no_digit(model: str) -> bool:
+    """Of a model's JSON. It has to be plain BPE, to which the edges of a word mean nothing."""
+    options = json.loads(model.partition(',"vocab":')[0] + "}")
+    if options["type"] != "BPE" or any(options[name] for name in options.keys() - {"type", "unk_token"}):
+        return False
+    return not re.search("[0-9]", model.rpartition('},"merges":[')[2])
+
+
+def _parts(codec: "TokenizersCodec") -> tuple[list[dict[str, Any]], dict[str, Any]]:
     """The pre-tokenizers in their order, and all else that decides the ids."""
     pipeline, settings = codec.to_data()
     stages, _, model = pipeline.partition(',"model":')

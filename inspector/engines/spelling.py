@@ -1,7 +1,8 @@
 """How vocabularies spell bytes, and how byte positions become character spans."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import accumulate
+from operator import itemgetter, sub
 
 from inspector.core.engine import BYTE_PIECE, Encoded
 
@@ -46,6 +47,37 @@ def spans_from_lengths(text: str, ids: list[int], byte_lengths: Iterable[int]) -
         begun[edge + 1] - 1 if edge < after else end for edge, after, end in zip(edges, edges[1:], ends, strict=False)
     ]
     return Encoded(ids, starts, ends)
+
+
+class SpanTable:
+    """Gives what `spans_from_lengths` does, with no work for each byte. It fills with use."""
+
+    def __init__(self, size: int, token_bytes: Callable[[int], bytes]) -> None:
+        self._token_bytes = token_bytes
+        self._pieces: list[bytes | None] = [None] * size
+        self._characters_begun = [0] * size
+        self._starts_inside = bytearray(size)
+
+    def spans(self, text: str, ids: list[int]) -> Encoded | None:
+        """None unless the tokens' bytes are the text's."""
+        of_ids = itemgetter(*ids) if len(ids) > 1 else lambda table: [table[token] for token in ids]
+        try:
+            spelt = b"".join(of_ids(self._pieces))
+        except TypeError:
+            self._learn([token for token in {*ids} if self._pieces[token] is None])
+            spelt = b"".join(of_ids(self._pieces))
+        if spelt != text.encode():
+            return None
+        edges = [*accumulate(of_ids(self._characters_begun), initial=0)]
+        starts = edges[:-1] if text.isascii() else [*map(sub, edges, of_ids(self._starts_inside))]
+        return Encoded(ids, starts, edges[1:])
+
+    def _learn(self, ids: list[int]) -> None:
+        for token in ids:
+            begins = (piece := self._token_bytes(token)).translate(_BEGINS_CHARACTER)
+            self._characters_begun[token], self._starts_inside[token] = sum(begins), begins.startswith(b"\0")
+            # Last, since another thread takes it as the sign that the token is known.
+            self._pieces[token] = piece
 
 
 def spans_by_alignment(text: str, ids: list[int], pieces: Sequence[bytes]) -> Encoded:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from itertools import chain
 from pathlib import Path
 from typing import Any, Literal
@@ -12,25 +13,10 @@ from inspector.core.case import AddedToken, Overrides
 from inspector.core.engine import MOST_IDS, Encoded, Engine, Wrapping, digest
 from inspector.core.errors import LoadError
 from inspector.core.files import read_text
+from inspector.core.overlap import shared_prefix
 from inspector.engines.declared import Declared, added_token
 from inspector.engines.pipeline_json import parsed, written
-from inspector.engines.spelling import (
-    BYTE_OF_LETTER,
-    WORD_START,
-    byte_level_bytes,
-    sentencepiece_bytes,
-    spans_from_lengths,
-)
-
-
-class _TokenBytes(dict[int, bytes]):
-    """Of a byte-level vocabulary. It fills with use."""
-
-    def __init__(self, backend: tokenizers.Tokenizer) -> None:
-        self._backend = backend
-
-    def __missing__(self, token: int) -> bytes:
-        return self.setdefault(token, byte_level_bytes(self._backend.id_to_token(token) or ""))
+from inspector.engines.spelling import BYTE_OF_LETTER, WORD_START, SpanTable, byte_level_bytes, sentencepiece_bytes
 
 
 class TokenizersCodec:
@@ -42,14 +28,15 @@ class TokenizersCodec:
         self._outer_ids = renumbered or {}
         self._inner_ids = {outer: inner for inner, outer in self._outer_ids.items()}
         self._is_byte_level = _is_byte_level(backend)
-        self._bytes = _TokenBytes(backend)
-        self._keeps_text = self._is_byte_level and _adds_nothing(backend)
         self._lone_word_start = None if self._is_byte_level else backend.token_to_id(WORD_START)
         lacking = (byte for letter, byte in BYTE_OF_LETTER.items() if backend.token_to_id(letter) is None)
         self._lacking_bytes = bytes(lacking) if self._is_byte_level else b""
         self.size: int = size or max(chain(backend.get_vocab().values(), self._inner_ids), default=-1) + 1
         if self.size > MOST_IDS:
             raise LoadError(f"The vocabulary has the id {self.size - 1:,}, and the limit is {MOST_IDS:,}.")
+        self._spans = None
+        if self._is_byte_level and _adds_nothing(backend):
+            self._spans = SpanTable(self.size, lambda token: byte_level_bytes(backend.id_to_token(token) or ""))
 
     @classmethod
     def from_data(cls, pipeline: str, settings: Mapping[str, Any]) -> "TokenizersCodec":
@@ -67,13 +54,18 @@ class TokenizersCodec:
         return type(self).from_data, self.to_data()
 
     def encode(self, text: str) -> Encoded:
+        return self.encode_all([text])[0]
+
+    def encode_all(self, texts: Sequence[str]) -> list[Encoded]:
+        """What `encode` gives for each, but sooner."""
         try:
-            encoded = (self._keeps_text and self._spelt_out(text)) or self._with_offsets(text)
+            spelt = zip(texts, self._spelt_out(texts), strict=True)
+            encodings = [encoded or self._with_offsets(text) for text, encoded in spelt]
         except Exception as error:  # The library raises nothing narrower.
             raise LoadError(f"The tokenizer fails on this text: {error}.") from error
-        if self._outer_ids:
+        for encoded in encodings if self._outer_ids else ():
             encoded.ids[:] = [self._outer_ids.get(token, token) for token in encoded.ids]
-        return encoded
+        return encodings
 
     def decode(self, ids: Sequence[int]) -> str:
         known = [self._inner_ids.get(token, token) for token in ids if self.piece(token) is not None]
@@ -121,11 +113,32 @@ class TokenizersCodec:
             backend, {inner: token for token, inner in inner_ids.items() if inner not in (token, None)}
         )
 
-    def _spelt_out(self, text: str) -> Encoded | None:
+    def _spelt_out(self, texts: Sequence[str]) -> list[Encoded | None]:
         """Where the tokens' bytes are the text's, their lengths give the spans sooner than the library does."""
-        ids = self._backend.encode_batch_fast([text], add_special_tokens=False)[0].ids
-        pieces = [*map(self._bytes.__getitem__, ids)]
-        return spans_from_lengths(text, ids, map(len, pieces)) if b"".join(pieces) == text.encode() else None
+        if self._spans is None:
+            return [None] * len(texts)
+        opening, length = self._shared_opening(texts) if len(texts) > 1 else ([], 0)
+        rests = self._backend.encode_batch_fast([text[length:] for text in texts], add_special_tokens=False)
+        return [self._spans.spans(text, opening + rest.ids) for text, rest in zip(texts, rests, strict=True)]
+
+    def _shared_opening(self, texts: Sequence[str]) -> tuple[list[int], int]:
+        """The ids and the length of what stands before the same added token in all, such as a default system turn."""
+        shared = texts[0][: shared_prefix(min(texts), max(texts))]
+        ids, starts, _ = self._spelt_out([shared])[0] or Encoded([], [], [])
+        at = next((at for at in reversed(range(len(ids))) if self._always_parts(ids[at])), None)
+        return ([], 0) if at is None else (ids[:at], starts[at])
+
+    def _always_parts(self, token: int) -> bool:
+        """The library cuts a text at this token before all else, whatever stands beside it."""
+        flags = self._added.get(token)
+        if flags is None or flags.normalized or flags.single_word or flags.lstrip or flags.content[0].isspace():
+            return False
+        is_unique = sum(flags.content in other.content for other in self._added.values()) == 1
+        return is_unique and not self._backend.encode_special_tokens
+
+    @cached_property
+    def _added(self) -> Mapping[int, tokenizers.AddedToken]:
+        return dict(self._backend.get_added_tokens_decoder())
 
     def _with_offsets(self, text: str) -> Encoded:
         found = self._backend.encode(text, add_special_tokens=False)
@@ -149,7 +162,7 @@ class TokenizersCodec:
         kept = [
             (at, byte) for at, letter in enumerate(text) for byte in letter.encode() if byte not in self._lacking_bytes
         ]
-        added = self._backend.get_added_tokens_decoder()
+        added = self._added
         pieces = [added[i].content.encode() if i in added else self.token_bytes(i) for i in encoded.ids]
         if b"".join(pieces) != bytes(byte for _, byte in kept):
             return  # A normaliser changed the text as well, so only the library's own spans are known.

@@ -20,7 +20,10 @@ class Columns:
 
     def first(self, *names: str) -> str | None:
         """The first of `names` that has a value. Columnar files fill a row's absent columns with null."""
-        return next((name for name in names if self[name] is not None), None)
+        for name in names:
+            if name in self._spelling and self[name] is not None:
+                return name
+        return None
 
     def items(self) -> Iterable[tuple[str, Any]]:
         return self._row.items()

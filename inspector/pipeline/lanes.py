@@ -21,7 +21,7 @@ from inspector.pipeline.given_ids import given_batch
 from inspector.pipeline.results import LaneResult
 from inspector.pipeline.serving import with_serving
 from inspector.recipes.building import modelled_batch
-from inspector.rules import Judgement, Rule, judge
+from inspector.rules import Judgement, judge
 from inspector.serving.prompter import is_served
 from inspector.templates.lane_tokenizer import LaneTokenizer
 
@@ -83,16 +83,14 @@ def built(tokenizer: LaneTokenizer, example: Example) -> Batch:
     return within_budget(tokenizer, example, lambda: build(*chosen, example, tokenizer))
 
 
-def judged(
-    tokenizer: LaneTokenizer, batches: Sequence[Batch], ignored: Collection[str] = (), skipped: Collection[Rule] = ()
-) -> list[LaneResult]:
+def judged(tokenizer: LaneTokenizer, batches: Sequence[Batch], ignored: Collection[str] = ()) -> list[LaneResult]:
     """Results that offer no fixes, for batches of one lane."""
     lane = tokenizer.lane
     name = lane.name or (tokenizer.source.name if tokenizer.source else lane.tokenizer)
     lanes: Sequence[Lane] = [lane] * len(batches)
     if is_served(lane) and batches:
         batches, lanes = zip(*(with_serving(batch, built) for batch in batches), strict=True)
-    return [*map(partial(_result, name), lanes, batches, judge(batches, ignored, skipped))]
+    return [*map(partial(_result, name), lanes, batches, judge(batches, ignored))]
 
 
 def _result(name: str, lane: Lane, batch: Batch, judgement: Judgement) -> LaneResult:

@@ -94,11 +94,11 @@ class Judgement(NamedTuple):
     ignored: list[Finding]
 
 
-def judge(batches: Sequence[Batch], ignored: Collection[str] = (), skipped: Collection[Rule] = ()) -> list[Judgement]:
-    """An ignored rule still runs, since its finding may be the cause of another's. A skipped one does not."""
+def judge(batches: Sequence[Batch], ignored: Collection[str] = ()) -> list[Judgement]:
+    """An ignored rule still runs, since its finding may be the cause of another's."""
     work = [(batch, documents_of(batch), list[Finding](), dict[str, str]()) for batch in batches]
     for rule in RULES.values():
-        for batch, documents, found, not_checked in () if rule in skipped else work:
+        for batch, documents, found, not_checked in work:
             for result in rule.check(batch, documents):
                 if not isinstance(result, NotChecked):
                     found.append(result)

@@ -1,13 +1,12 @@
 """One document of a batch, with the facts that several rules need worked out once."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
+from typing import Final
 
-from inspector.core.batch import Batch, Tokenizer
+from inspector.core.batch import Batch
 from inspector.core.engine import Engine
-from inspector.core.example import Example
 from inspector.core.finding import Finding
 from inspector.core.layout import Segment
 from inspector.core.overlap import shared_prefix
@@ -26,14 +25,22 @@ def documents_of(batch: Batch) -> list["Document"]:
     ]
 
 
-@dataclass(frozen=True)
 class Document:
     """A whole sequence, or one stretch of a packed one."""
 
-    batch: Batch
-    sequence: TokenSequence
-    """The document alone, so that its positions count from 0."""
-    start: int = 0
+    def __init__(self, batch: Batch, sequence: TokenSequence, start: int = 0) -> None:
+        """`sequence` is the document alone, so that its positions count from 0."""
+        self.batch: Final = batch
+        self.sequence: Final = sequence
+        self.start: Final = start
+        self.example: Final = batch.example
+        self.tokenizer: Final = batch.tokenizer
+        self.engine: Final = batch.tokenizer.engine
+        self.masking: Final = sequence.masking or _NO_MASKING
+        self.recovery: Final = sequence.recovery or _NO_RECOVERY
+        self.is_modelled: Final = batch.origin == "modelled"
+        self.was_encoded_here: Final = self.is_modelled and batch.example.shape != "tokens"
+        """False for given ids and token lists, whose text is not what was encoded."""
 
     @property
     def whole(self) -> TokenSequence:
@@ -47,33 +54,9 @@ class Document:
         return range(tokens.start + self.start, tokens.stop + self.start) if tokens is not None else None
 
     @property
-    def example(self) -> Example:
-        return self.batch.example
-
-    @property
-    def tokenizer(self) -> Tokenizer:
-        return self.batch.tokenizer
-
-    @property
-    def engine(self) -> Engine:
-        return self.batch.tokenizer.engine
-
-    @property
-    def masking(self) -> Masking:
-        return self.sequence.masking or _NO_MASKING
-
-    @property
-    def recovery(self) -> Recovery:
-        return self.sequence.recovery or _NO_RECOVERY
-
-    @property
     def is_fragment(self) -> bool:
         """The rest of one turn that began in another sequence."""
         return self.recovery.starts_inside and self.sequence.chat is None
-
-    @property
-    def is_modelled(self) -> bool:
-        return self.batch.origin == "modelled"
 
     @property
     def is_prompt(self) -> bool:
@@ -84,11 +67,6 @@ class Document:
             and not self.targets
             and self.example.shape != "text"
         )
-
-    @property
-    def was_encoded_here(self) -> bool:
-        """False for given ids and token lists, whose text is not what was encoded."""
-        return self.is_modelled and self.example.shape != "tokens"
 
     @cached_property
     def labels(self) -> Sequence[int]:
@@ -125,8 +103,8 @@ class Document:
     @cached_property
     def added_positions(self) -> list[int]:
         """Where the text matched an added or special token."""
-        markers, inserted = self.engine.marker_ids, self.sequence.inserted
-        return [at for at, token in enumerate(self.sequence.ids) if token in markers and at not in inserted]
+        ids, markers, inserted = self.sequence.ids, self.engine.marker_ids, self.sequence.inserted
+        return [at for at, token in enumerate(ids) if token in markers and at not in inserted]
 
     def segment_at(self, character: int) -> Segment | None:
         return self.sequence.layout.segment_at(character)

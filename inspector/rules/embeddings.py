@@ -28,12 +28,12 @@ _ROW_WITH_MARKER = {"text": "Name a knot.<|answer|>Bowline."}
 def id_out_of_range(document: Document) -> Finding | None:
     sequence, engine = document.sequence, document.engine
     rows = document.batch.facts.embedding_rows
-    used = set(sequence.kept(sequence.ids)) - {
-        sequence.ids[run.start] for run in sequence.media if rows is None or sequence.ids[run.start] < 0
-    }
+    used = sequence.kept(sequence.ids)
+    if media := {sequence.ids[run.start] for run in sequence.media if rows is None or sequence.ids[run.start] < 0}:
+        used = [token for token in used if token not in media]
     # A recipe's labels are ids of the row; only given ones can be anything.
     if not document.is_modelled:
-        used |= set(sequence.labels or ()) - {IGNORED}
+        used += set(sequence.labels or ()) - {IGNORED}
     lowest, highest = min(used, default=0), max(used, default=0)
     if lowest < 0:
         message = f"{lowest} is no id. Only labels may be negative, and only as -100."
@@ -46,6 +46,9 @@ def id_out_of_range(document: Document) -> Finding | None:
         return Finding("error", "an id is not in the vocabulary", message, _place_of(document, highest))
     if rows is None:
         raise NotChecked("no model config gives the number of embedding rows")
+    unused = sorted(token for token in {*engine.new_ids, engine.pad_id or 0} if token >= rows)
+    if highest < rows and not unused:
+        return None
     size = max(engine.codec.size, highest + 1)
     fix = Fix(
         f"resize the embeddings to {size:,} rows",
@@ -64,14 +67,11 @@ def id_out_of_range(document: Document) -> Finding | None:
             _place_of(document, highest),
             lambda: [fix],
         )
-    if unused := sorted(token for token in {*engine.new_ids, engine.pad_id or 0} if token >= rows):
-        message = (
-            f"The embedding table has {rows} rows, too few for "
-            f"{listing([named(engine, token) for token in unused], 4)}. "
-            "This row does not use that, but padding or another row would stop the run."
-        )
-        return Finding("warning", "a new token has no embedding row", message, None, lambda: [fix])
-    return None
+    message = (
+        f"The embedding table has {rows} rows, too few for {listing([named(engine, token) for token in unused], 4)}. "
+        "This row does not use that, but padding or another row would stop the run."
+    )
+    return Finding("warning", "a new token has no embedding row", message, None, lambda: [fix])
 
 
 def _place_of(document: Document, token: int) -> range:

@@ -1,7 +1,7 @@
 """Whether the library that loads a tokenizer reads it as its files say."""
 
 from collections.abc import Iterator
-from itertools import compress, count, pairwise
+from itertools import pairwise
 
 from inspector.core.batch import Batch
 from inspector.core.case import BUILTIN
@@ -37,7 +37,7 @@ def tokenizer_mismatch(document: Document) -> Finding | None:
         raise NotChecked("only one loader can read this source")
     mild = None
     for start, end in pairwise([0, *sequence.joins, len(sequence.text)]):
-        ours, theirs = tokenizer.encode(sequence.text[start:end]), other.codec.encode(sequence.text[start:end]).ids
+        ours, theirs = tokenizer.encode(sequence.text[start:end]), tokenizer.other_ids(sequence.text[start:end])
         for at, own_ids, other_ids, is_prefix_only in differences(document.engine, ours.ids, other, theirs):
             where = start + ours.starts[min(at, len(ours.ids) - 1)] if ours.ids else start
             first = sequence.overlapping(where, where).start
@@ -70,15 +70,23 @@ def differences(
         own_runs, other_runs = [(None, 0, ours)], [(None, 0, theirs)]
     for (marker, at, own_ids), (_, _, other_ids) in zip(own_runs, other_runs, strict=True):
         if own_ids != other_ids:
-            own_text, other_text = engine.spelling(own_ids), other.spelling(other_ids)
-            is_prefix_only = marker is not None and (own_text == " " + other_text or other_text == " " + own_text)
+            is_prefix_only = marker is not None and _differ_by_a_space(engine, own_ids, other, other_ids)
             head, own_part, other_part = first_difference(own_ids, other_ids)
             yield at + head, own_part, other_part, is_prefix_only
 
 
+def _differ_by_a_space(engine: Engine, ours: list[int], other: Engine, theirs: list[int]) -> bool:
+    opening = engine.spelling(ours[:1])
+    if opening[:1].isalpha() and opening == other.spelling(theirs[:1]):
+        return False
+    own_text, other_text = engine.spelling(ours), other.spelling(theirs)
+    return own_text == " " + other_text or other_text == " " + own_text
+
+
 def _runs(engine: Engine, ids: list[int]) -> list[tuple[str | None, int, list[int]]]:
     """Cuts at added tokens, which are compared by spelling: a changed number is another rule's matter."""
-    marks = [*compress(count(), map(engine.marker_ids.__contains__, ids))]
+    markers = engine.marker_ids
+    marks = [at for at, token in enumerate(ids) if token in markers]
     bounds = pairwise([-1, *marks, len(ids)])
     return [(None if at < 0 else engine.text(ids[at]), at + 1, ids[at + 1 : stop]) for at, stop in bounds]
 

@@ -16,7 +16,8 @@ from inspector.rules import common_fixes, samples
 from inspector.rules.document import Document
 from inspector.rules.rule import Explanation, document_rule
 
-_NULL = re.compile(r"None|null|nan")
+_NULL_WORDS = ("None", "null", "nan")
+_NULL = re.compile("|".join(_NULL_WORDS))
 # In a JSON Schema, null is a value of its own only here.
 _MAY_BE_NULL = ("default", "const", "enum", "examples")
 _LEARNS = "The model is trained on that as if it were the row's text."
@@ -101,7 +102,7 @@ def _printed_content(document: Document, chat: Chat) -> Finding | None:
 
 def _printed_null(document: Document, chat: Chat) -> Finding | None:
     sequence = document.sequence
-    if sequence.own_format or not _NULL.search(sequence.text):
+    if sequence.own_format or not any(word in sequence.text for word in _NULL_WORDS):
         return None
     messages = tuple(replace(message, fields=_without_nulls(dict(message.fields), chat)) for message in chat.messages)
     cleaned = replace(chat, messages=messages, tools=_schema_without_nulls(chat.tools))

@@ -1,6 +1,6 @@
 """What a rule is: a check, and the one text that explains it everywhere."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from operator import attrgetter
 from typing import Any, Literal
@@ -74,13 +74,16 @@ def document_rule(
     def make(check: Callable[[Document], Finding | None]) -> Rule:
         needed = attrgetter({"ids": "ids", "training": "masking", "labels": "labels"}[needs])
 
-        def check_each(_: Batch, documents: Sequence[Document]) -> Iterator[Finding | NotChecked]:
+        def check_each(_: Batch, documents: Sequence[Document]) -> Sequence[Finding | NotChecked]:
+            results: list[Finding | NotChecked] = []
             for document in documents:
                 try:
                     if needed(document.sequence) is not None and (found := check(document)):
-                        yield replace(found, rule=name, sequence=document.sequence.name, tokens=document.placed(found))
+                        tokens = document.placed(found)
+                        results.append(replace(found, rule=name, sequence=document.sequence.name, tokens=tokens))
                 except NotChecked as reason:
-                    yield reason.with_traceback(None)
+                    results.append(reason.with_traceback(None))
+            return results
 
         return Rule(name, check_each, explanation, goal)
 

@@ -148,7 +148,8 @@ def _early_stop(document: Document, stop_ids: Sequence[int]) -> Finding | None:
             fixes = [editor.with_stops(modelfile_stops(document)[0], summary)] if editor else []
             advice = f"Remove the line `PARAMETER stop` for {quote(stop)} from the Modelfile."
             return Finding("error", headline, message, tokens, fixes.copy, advice)
-    if not any(ids[at] in stop_ids for reply in document.trained_replies for at in reply.tokens[:-1]):
+    bodies = (reply.tokens[:-1] for reply in document.trained_replies)
+    if not any(token in ids[body.start : body.stop] for body in bodies for token in stop_ids):
         return None
     inner = (at for reply in document.trained_replies for at in _inner_markers(document, reply))
     if (at := next((at for at in inner if ids[at] in stop_ids), None)) is None:

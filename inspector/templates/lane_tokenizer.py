@@ -1,6 +1,7 @@
 """A lane's engine and templates while one example goes through it. It remembers answers, and never changes."""
 
 import time
+from collections.abc import Iterable
 
 from inspector.core.access import Access
 from inspector.core.budget import budget_under
@@ -8,6 +9,7 @@ from inspector.core.case import Lane, Overrides
 from inspector.core.example import Chat
 from inspector.core.rendering import Job, RenderError
 from inspector.engines import Encoded, Engine, Source, derive, load, other_reading
+from inspector.engines.agreement import Agreement, ids_under
 from inspector.templates import RenderedChat, Renderer, locate
 
 
@@ -19,10 +21,13 @@ class LaneTokenizer:
         loaded: tuple[Engine, Source | None] | None = None,
         changes: tuple[Overrides, ...] = (),
         other: tuple[Engine | None] | None = None,
+        agreement: Agreement = Agreement.UNKNOWN,
     ) -> None:
-        """For a caller with many examples: `loaded` and `other` are what `load` and `other_reading` gave the lane."""
+        """For a caller with many examples: `loaded` and `other` are what `load` and `other_reading` gave the lane,
+        and `agreement` is how those two engines compare."""
         self.lane, self.access, self._changes, self._other = lane, access, changes, other
         self.engine, self.source = loaded or load(lane, access)
+        self._agreement = agreement
         self._clock = time.time()
         self._encoded: dict[str, Encoded] = {}
         self._renderers: dict[str, Renderer] = {}
@@ -31,6 +36,12 @@ class LaneTokenizer:
     @property
     def is_as_published(self) -> bool:
         return getattr(self.source, "repo", None) is not None and self.engine.loader == "auto"
+
+    def for_another_example(self) -> "LaneTokenizer":
+        """The two share their encodings, since each row has some of the same template text. Renderings stay apart."""
+        other = LaneTokenizer(self.lane, self.access, (self.engine, self.source), self._changes, self._other)
+        other._agreement, other._encoded, other._clock = self._agreement, self._encoded, self._clock
+        return other
 
     def changed(self, overrides: Overrides) -> "LaneTokenizer":
         """As a trainer has it that edits the tokenizer before it starts."""
@@ -42,6 +53,11 @@ class LaneTokenizer:
         for overrides in self._changes:
             other = other and derive(other, overrides)
         return other
+
+    def other_ids(self, text: str) -> list[int]:
+        other = self.other_reading()
+        assert other
+        return ids_under(other, self._agreement, text, self.encode(text))
 
     def default_start_id(self) -> int | None:
         engine, overrides = self.engine, self.lane.overrides
@@ -60,6 +76,15 @@ class LaneTokenizer:
             if budget:
                 budget.spend(encoded=len(self._encoded[text].ids))
         return self._encoded[text]
+
+    def encode_ahead(self, texts: Iterable[str]) -> None:
+        """Only fills the memory, so no result depends on it."""
+        wanted = [text for text in texts if text not in self._encoded]
+        encode_all = getattr(self.engine.codec, "encode_all", None)
+        if encode_all and not self.access.limits.tokens:
+            self._encoded.update(zip(wanted, encode_all(wanted), strict=True))
+        for text in wanted:
+            self.encode(text)
 
     def shipped_template(self, chat: Chat | None = None) -> str | None:
         """As transformers chooses among named templates."""

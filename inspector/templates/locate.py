@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from inspector.core.example import Chat, Message
 from inspector.core.layout import Layout, Reply, Segment
@@ -11,6 +12,7 @@ from inspector.core.overlap import shared_prefix
 from inspector.core.rendering import Chunk, Job, ReplyRendering, whole
 from inspector.templates.marks import MARK, Hit, MarkedChat, mark
 from inspector.templates.renderer import Renderer
+from inspector.templates.skeleton import is_plain, plain_segments
 
 # Examining a reply renders all that precedes it. Past this many, replies set in the same template text share a result.
 EXAMINED_REPLIES = 12
@@ -39,24 +41,25 @@ class _Locator:
         self._assistant_turns = [turn for turn, message in enumerate(chat.messages) if message.role == "assistant"]
         self._approximations: list[str] = []
         self._probes: dict[int, list[Job]] = {}
-        self._marked = MarkedChat(chat, renderer.source)
-        renderer.prepare(
-            [
-                *(whole(version) for version in (chat, self._marked.chat, self._marked.stripped) if version),
-                *self._prefix_jobs(self._assistant_turns if len(self._assistant_turns) <= EXAMINED_REPLIES else []),
-            ]
-        )
+        is_usual = is_plain(chat, renderer.source)
+        few_turns = self._assistant_turns if len(self._assistant_turns) <= EXAMINED_REPLIES else []
+        renderer.prepare([whole(chat), *([] if is_usual else self._marked_jobs()), *self._prefix_jobs(few_turns)])
         self._text, self._generation_spans = renderer.render(whole(chat))
-        self._segments, self._absent = self._find_segments()
+        segments = plain_segments(renderer, chat, self._text) if is_usual else None
+        self._segments, self._absent = self._find_segments() if segments is None else (segments, [])
         self._own: dict[int | None, list[int]] = {}
         for index, segment in enumerate(self._segments):
             self._own.setdefault(segment.turn, []).append(index)
 
     def run(self) -> RenderedChat:
         examined = self._turns_to_examine()
-        self._renderer.prepare(self._prefix_jobs(examined))
-        self._renderer.prepare(job for turn in examined if self._needs_probes(turn) for job in self._probe_jobs(turn))
-        found = {turn: self._examine(turn) for turn in examined}
+        if len(self._assistant_turns) > EXAMINED_REPLIES:
+            self._renderer.prepare(self._prefix_jobs(examined))
+        prefixes = {turn: self._prefixes(turn) for turn in examined}
+        unusual = [turn for turn in examined if self._needs_probes(prefixes[turn])]
+        if unusual:
+            self._renderer.prepare(job for turn in unusual for job in self._probe_jobs(turn))
+        found = {turn: self._examine(prefixes[turn], needs_probes=turn in unusual) for turn in examined}
         models = (
             {self._setting(turn): turn for turn in reversed(examined)}
             if len(found) < len(self._assistant_turns)
@@ -66,7 +69,7 @@ class _Locator:
         for turn in self._assistant_turns:
             reply = found[turn][0] if turn in found else self._like(turn, found[models[self._setting(turn)]][0])
             if reply:
-                replies.append(reply._replace(is_target=turn >= self._chat.first_target))
+                replies.append(reply if turn >= self._chat.first_target else reply._replace(is_target=False))
         return RenderedChat(
             self._chat,
             Layout(self._text, tuple(self._segments), tuple(replies)),
@@ -75,6 +78,13 @@ class _Locator:
             self._generation_spans,
             tuple(self._approximations),
         )
+
+    @cached_property
+    def _marked(self) -> MarkedChat:
+        return MarkedChat(self._chat, self._renderer.source)
+
+    def _marked_jobs(self) -> list[Job]:
+        return [whole(version) for version in (self._marked.chat, self._marked.stripped) if version]
 
     def _find_segments(self) -> tuple[list[Segment], list[int]]:
         marked_text = self._renderer.attempt(whole(self._marked.chat))
@@ -157,15 +167,15 @@ class _Locator:
     def _prefix_jobs(self, turns: list[int]) -> list[Job]:
         return [job for turn in turns for job in (Job(self._chat, turn, True), Job(self._chat, turn + 1))]
 
-    def _prefixes(self, turn: int) -> tuple[str | None, str | None]:
-        prompt, through = map(self._renderer.attempt, self._prefix_jobs([turn]))
-        return prompt, through
+    def _prefixes(self, turn: int) -> ReplyRendering:
+        attempt = self._renderer.attempt
+        return ReplyRendering(turn, attempt(Job(self._chat, turn, True)), attempt(Job(self._chat, turn + 1)))
 
-    def _needs_probes(self, turn: int) -> bool:
+    def _needs_probes(self, prefixes: ReplyRendering) -> bool:
         """The usual turn needs none: its generation prompt leads straight into its content."""
+        turn, prompt, through, _ = prefixes
         if turn not in self._own:
             return False
-        prompt, through = self._prefixes(turn)
         _, start, end, _ = self._bounds(turn)
         if prompt is None or through is None or not self._text.startswith(prompt):
             return True
@@ -185,13 +195,12 @@ class _Locator:
             self._probes[turn] = [Job(chat, turn, True), Job(chat, turn), Job(chat, turn + 1), whole(plain)]
         return self._probes[turn]
 
-    def _examine(self, turn: int) -> tuple[Reply | None, ReplyRendering]:
-        prompt, through = self._prefixes(turn)
-        examined = ReplyRendering(turn, prompt, through)
+    def _examine(self, examined: ReplyRendering, *, needs_probes: bool) -> tuple[Reply | None, ReplyRendering]:
+        turn, prompt, through, _ = examined
         if turn not in self._own:
             return self._without_own_text(examined), examined
         before, start, end, after = self._bounds(turn)
-        if not self._needs_probes(turn) and prompt is not None and through is not None:
+        if not needs_probes and prompt is not None and through is not None:
             end += self._trailer(through[end:], self._text[end:after])
             return Reply(min(len(prompt), start), end, turn, len(prompt)), examined
 

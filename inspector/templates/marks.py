@@ -41,7 +41,7 @@ class MarkedChat:
     def __init__(self, chat: Chat, template: str, *, only_content: bool = False) -> None:
         self._original = chat
         # A template may split content at a tag, such as </think>, and keep one side only.
-        tags = _tags_in(template)
+        tags = tags_in(template)
         fields = (field for field in _fields(chat) if field[2] == "content" or not only_content)
         self.chunks = [Chunk(*field, start, end) for field in fields for start, end in _stretches(field[3], tags)]
         self.chat = self._marked(lambda text: text)
@@ -175,7 +175,7 @@ def _stretches(value: str, tags: re.Pattern[str]) -> list[tuple[int, int]]:
 
 
 @lru_cache(maxsize=64)
-def _tags_in(template: str) -> re.Pattern[str]:
+def tags_in(template: str) -> re.Pattern[str]:
     return re.compile("|".join(map(re.escape, sorted(set(_TAG.findall(template))))) or "(?!)")
 
 

@@ -25,6 +25,11 @@ class Renderer:
         self._results: dict[Job, Rendering | RenderError] = {}
         self._runaway: RenderError | None = None
 
+    @property
+    def checksum(self) -> int:
+        """Of all that decides a chat's text, but the clock."""
+        return hash((self.source, *self._special.items(), repr(self._arguments)))
+
     def render(self, job: Job) -> Rendering:
         result = self._result(job)
         if isinstance(result, RenderError):
@@ -83,4 +88,4 @@ class Renderer:
 def _read_answer(answer: dict[str, Any]) -> Rendering | RenderError:
     if "error" in answer:
         return RenderError(answer["error"], answer["kind"])
-    return Rendering(answer["text"], tuple((start, end) for start, end in answer["generation_spans"]))
+    return Rendering(answer["text"], tuple(map(tuple, answer["generation_spans"])))

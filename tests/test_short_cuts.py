@@ -1,0 +1,90 @@
+"""What makes an audit fast, each held to the plain way of doing the same."""
+
+import json
+import random
+
+import pytest
+import tokenizers
+
+from inspector.core.access import LOCAL, Limits
+from inspector.core.case import parse_lane
+from inspector.core.rendering import RenderError, whole
+from inspector.engines import load
+from inspector.engines.spelling import spans_from_lengths
+from inspector.inputs.rows import read_example
+from inspector.templates import skeleton
+from inspector.templates.lane_tokenizer import LaneTokenizer
+from tests.real_templates import TEMPLATES, lane_for
+from tests.support import GPT2, SMOL, chat
+
+WORDS = ["a", "It's", " ", "  ", "\n", "\n\n", "20", ".", "早", "é", "e\u0301", "🦜", "\x04", "user", "assistant"]
+WORDS += ['"', "\\", "<", "&", "/think", "<think>", "</think>", "<|im_end|>", "<|im_start|>", "<|endoftext|>", "<x>"]
+
+
+def random_text(chance, most=8):
+    return "".join(chance.choices(WORDS, k=chance.randrange(most)))
+
+
+@pytest.mark.parametrize("source", [GPT2, SMOL])
+@pytest.mark.parametrize(
+    "overrides",
+    [
+        {},
+        {"split_special_tokens": True},
+        {"added_tokens": [{"content": "<x>", "normalized": False}, {"content": "a<x>a", "normalized": False}]},
+        {"added_tokens": [{"content": "<x>", "normalized": False, "single_word": True}]},
+        {"added_tokens": [{"content": "<x>", "normalized": False, "lstrip": True, "rstrip": True}]},
+        {"added_tokens": [{"content": "<x>", "normalized": True}, {"content": ">a", "normalized": False}]},
+    ],
+)
+def test_texts_that_open_alike_get_the_ids_that_the_library_gives_each(hub, source, overrides):
+    codec = load(parse_lane({"tokenizer": source, "overrides": overrides}), LOCAL)[0].codec
+    library, chance = tokenizers.Tokenizer.from_str(codec.to_data()[0]), random.Random(0)
+    library.encode_special_tokens = "split_special_tokens" in overrides
+    for _ in range(300):
+        opening = random_text(chance) + chance.choice(["", "a<x>", " <x>", "<|endoftext|>"])
+        texts = [opening + chance.choice(["", "a"]) + random_text(chance) for _ in range(3)]
+        for text, encoded in zip(texts, codec.encode_all(texts), strict=True):
+            assert encoded.ids == library.encode(text, add_special_tokens=False).ids, texts
+            assert encoded == codec.encode(text)
+            pieces = [*map(codec.token_bytes, encoded.ids)]
+            if b"".join(pieces) == text.encode():
+                assert encoded == spans_from_lengths(text, encoded.ids, map(len, pieces))
+
+
+def located(tokenizer, row):
+    try:
+        found = tokenizer.for_another_example().locate(read_example(row, Limits()).variants[0])
+    except RenderError as error:
+        return str(error)
+    return found.layout, found.renderings, found.dropped, found.generation_spans, found.approximations
+
+
+def random_chat(chance):
+    def text():
+        return random_text(chance, 4).strip() or "a"
+
+    turns = [text() for _ in range(chance.choice([2, 2, 3, 4]))]
+    return chat(*turns, system=chance.choice([None, text()]))
+
+
+@pytest.mark.parametrize("path", TEMPLATES)
+def test_a_skeleton_finds_what_the_marks_do(shared, path, monkeypatch):
+    chance, tokenizer = random.Random(path.stem), LaneTokenizer(parse_lane(lane_for(path)), LOCAL)
+    rows = [random_chat(chance) for _ in range(12)]
+    fast = [located(tokenizer, row) for row in rows]
+    monkeypatch.setattr(skeleton, "_gaps", lambda renderer, roles: ())
+    for row, found in zip(rows, fast, strict=True):
+        assert found == located(tokenizer, row), json.dumps(row)
+
+
+@pytest.mark.parametrize(
+    ("written", "fits"),
+    [("m.content", True), ("m.content | upper", False), ("m.content * 2", False), ("m.content[:2]", False)],
+)
+def test_a_skeleton_fits_only_a_template_that_writes_each_message_once_as_it_is(written, fits):
+    template = "{% for m in messages %}[{{ " + written + " }}]{% endfor %}"
+    renderer = LaneTokenizer(parse_lane({"template": template}), LOCAL).renderer()
+    plain = read_example(chat("Name a knot.", "Bowline."), Limits()).variants[0]
+    segments = skeleton.plain_segments(renderer, plain, renderer.text(whole(plain)))
+    assert (segments and [segment[:2] for segment in segments]) == ([(1, 13), (15, 23)] if fits else None)
