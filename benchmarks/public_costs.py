@@ -23,6 +23,7 @@ from gradio_client.exceptions import AppError
 
 from inspector.core.access import MB, PUBLIC_LIMITS
 from inspector.rules.samples import CHAT, chat
+from tests.browser.harness import ROOT
 from tests.visitors import Server, Visitor, public_server
 
 CAP, MOST = 1500 * MB, 500 * MB
@@ -145,6 +146,25 @@ def audits(server: Server) -> Iterator[bool]:
         yield not error and peak < MOST
 
 
+def saved_runs(server: Server) -> Iterator[bool]:
+    run = json.loads((ROOT / "tests/golden/run-1.json").read_bytes())
+
+    def opened(text: str) -> str:
+        visitor = Visitor(server)
+        if error := (answer := visitor.drop({"run.json": text})).get("error"):
+            return error
+        return visitor.call("show", example=answer["run"]["example"], lanes=answer["run"]["lanes"]).get("error", "")
+
+    for tokens, is_allowed in ((TOKENS // 2, True), (8_000_000, False)):
+        times, seen = tokens // 100, run["passes"][0]
+        longer = {name: [row * times for row in seen[name]] for name in ("input_ids", "targets")}
+        text = json.dumps({**run, "passes": [{**seen, **longer, "attention_mask": None, "masks": {}}]})
+        error, seconds, _, peak = measured(server, partial(opened, text))
+        outcome = "refused" if "limit of" in error else error or "answered"
+        print(f"  a saved run of {tokens:,} tokens: {outcome} in {seconds:.1f} s, {peak // MB} MB")
+        yield outcome == ("answered" if is_allowed else "refused") and peak < MOST
+
+
 def fairness(server: Server) -> Iterator[bool]:
     """The first visitor opens a new visit for each template, and claims another address each time."""
 
@@ -169,7 +189,7 @@ def fairness(server: Server) -> Iterator[bool]:
 def main(source: str = "builtin") -> None:
     # The rate limit would end the measuring.
     with TemporaryDirectory() as home, public_server(Path(home), INSPECTOR_MAX_VISITOR_REQUESTS="100000") as server:
-        others = () if source != "builtin" else (pastes, audits, fairness)
+        others = () if source != "builtin" else (pastes, audits, saved_runs, fairness)
         if not all([*limits(server, source), *(met for measure in others for met in measure(server))]):
             sys.exit("A line above misses its target.")
 

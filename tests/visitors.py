@@ -85,6 +85,9 @@ class Visitor:
         """Returns the source that names them."""
         return self.call("keep_upload", **self._sent(files))["source"]
 
+    def drop(self, files):
+        return self.call("take_files", **self._sent(files))
+
     def upload_dataset(self, files):
         self.dataset = self.call("keep_dataset", **self._sent(files))["upload"]
 

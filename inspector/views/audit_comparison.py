@@ -75,7 +75,7 @@ def comparison_html(comparison: Comparison, *, has_chart: bool) -> str:
         )
         * (not line.lane)
         + f'<td class="ti-lane"><b class="ti-letter">{letter(line.lane)}</b> '
-        f"{escape(harmless(comparison.names[line.lane]))}</td>"
+        f"<span>{escape(harmless(comparison.names[line.lane]))}</span></td>"
         + "".join(f'<td class="ti-figure-{at}">{escape(figure)}</td>' for at, figure in enumerate(line.figures))
         + "</tr>"
         for line in lines(comparison, _MOST_LISTED)

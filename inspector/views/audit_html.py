@@ -55,13 +55,15 @@ def audit_html(outcome: Outcome, medium: Medium, repair: Repair | None = None) -
     findings = "".join(_finding(outcome, number, finding, medium) for number, finding in words.ranked(outcome))
     costs = outcome.comparison
     comparison = comparison_html(costs, has_chart=medium != "notebook") if costs and costs.is_telling else ""
+    judged = f'<section class="ti-card">{findings}{_footer(outcome)}</section>'
     lengths = "".join(_lengths(number, lane, medium) for number, lane in enumerate(outcome.lanes))
     return (
         f'<section class="ti-card"><p class="ti-verdict">{badge_html(tone, badge)} <span>{prose(sentence)}</span></p>'
         f'<p class="ti-quiet">{_text(words.subject(outcome))}</p>{notes}'
         f'<div class="ti-funnels">{funnels}</div>{differences}</section>'
         f"{repair_html(repair, outcome) if repair else ''}"
-        f'<section class="ti-card">{findings}{_footer(outcome)}</section>{comparison}{lengths}'
+        # Whoever groups the rows came for the comparison.
+        f"{comparison + judged if costs and costs.column else judged + comparison}{lengths}"
     )
 
 

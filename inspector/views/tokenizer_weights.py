@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from html import escape
 from statistics import median
 
-from inspector.core.printable import count, harmless, quote, shorten, visible
+from inspector.core.printable import count, harmless, listing, quote, shorten, visible
 from inspector.core.weights import Table
 from inspector.engines import Engine
 from inspector.rules.weights import CAUSES
@@ -13,7 +13,7 @@ from inspector.tokenizer.embedding_rows import Suspect, histogram
 from inspector.views import tokenizer_wording as words
 
 _BLOCKS = " ▁▂▃▄▅▆▇█"
-_WIDTH, _HEIGHT, _LEFT, _RIGHT, _TOP, _BOTTOM = 640, 250, 48, 628, 10, 212
+_WIDTH, _HEIGHT, _LEFT, _RIGHT, _TOP, _BOTTOM = 640, 232, 48, 628, 10, 212
 _COLUMNS, _MOST_LABELS = 145, 4
 
 
@@ -77,8 +77,6 @@ def svg_plot(engine: Engine, table: Table, found: Sequence[Suspect]) -> str:
     parts += [text(_LEFT - 6, y(norm) + 4, "end", f"{norm:.3g}") for norm in (0, median(table.norms), max(table.norms))]
     parts += [text(_LEFT, _BOTTOM + 15, "start", "0"), text(_RIGHT, _BOTTOM + 15, "end", f"{size - 1:,}")]
     parts += [text(x(size / 2), _BOTTOM + 15, "middle", "token id"), text(_LEFT - 6, _TOP + 8, "end", "norm")]
-    key = "Blue: all rows, and the middle 80%. Untrained: red markers, orange ordinary pieces."
-    parts.append(text(_LEFT, _HEIGHT - 4, "start", key))
     for at_x, at_y, is_marker in dict.fromkeys((x(one.id), y(one.norm), one.is_marker) for one in reversed(found)):
         parts.append(f'<circle cx="{at_x}" cy="{at_y}" r="3" fill="var(--{"red" if is_marker else "orange"})"/>')
     for line, one in enumerate(found[:_MOST_LABELS]):
@@ -90,9 +88,15 @@ def svg_plot(engine: Engine, table: Table, found: Sequence[Suspect]) -> str:
         label = shorten(visible(engine.text(one.id)), 30)
         halo = 'fill="var(--ink)" stroke="var(--card)" stroke-width="3" paint-order="stroke" font-family="var(--mono)"'
         parts.append(text(at_x, at_y, "start" if is_left else "end", label, halo))
+    key = "Light blue spans the norms of all rows, and dark blue the middle 80%."
+    if found:
+        causes = listing([*dict.fromkeys(CAUSES[one.cause] for one in found)], 3)
+        key += f" Dots are untrained tokens, red for a marker and orange for ordinary text. Their rows are {causes}."
     return (
-        f'<svg viewBox="0 0 {_WIDTH} {_HEIGHT}" width="100%" style="max-width: 740px" font-size="11" role="img" '
+        '<div style="overflow-x: auto" tabindex="0">'
+        f'<svg viewBox="0 0 {_WIDTH} {_HEIGHT}" style="min-width: 560px; max-width: 740px" font-size="11" role="img" '
         f'aria-label="The norm of each row of the {title(table).lower()}, by token id">{"".join(parts)}</svg>'
+        f'</div><p class="ti-quiet">{key}</p>'
     )
 
 

@@ -12,7 +12,13 @@ from inspector.dataset.records import Reading, Record
 from inspector.dataset.sources import Data
 
 _MOST_ROWS, _MOST_CHARACTERS, _MOST_NAMES = 5000, 10_000_000, 40
-_COMMON_COLUMNS = ("prompt", "completion", "text", "messages", "conversations", "chosen", "rejected", "system")
+# One name for each meaning: with every trainer's spelling of ids and masks, a dropdown would have hundreds.
+_OFFERED_COLUMNS = (
+    *("prompt", "completion", "text", "messages", "conversations", "chosen", "rejected", "system", "tools"),
+    *("instruction", "input", "output", "history", "label", "target", "text_pair", "tokens", "pair", "segments"),
+    *("chat_template_kwargs", "input_ids", "labels", "attention_mask", "loss_mask", "position_ids", "seq_lengths"),
+    *("prompt_ids", "completion_ids", "chosen_input_ids", "rejected_input_ids", "chosen_labels", "rejected_labels"),
+)
 
 
 def names_in(data: Data, columns: Mapping[str, str], encoding: str | None, access: Access) -> dict[str, Any]:
@@ -30,8 +36,8 @@ def names_in(data: Data, columns: Mapping[str, str], encoding: str | None, acces
         "message_keys": (name for message in messages for name in message),
         "roles": (role for message in messages for role in map(message.get, role_keys) if isinstance(role, str)),
     }
-    usual = [*dict.fromkeys([*_COMMON_COLUMNS, *sorted(KNOWN_COLUMNS)])]
-    return {"usual_columns": usual} | {kind: [*dict.fromkeys(names)][:_MOST_NAMES] for kind, names in found.items()}
+    ours = {"usual_columns": sorted(KNOWN_COLUMNS), "offered_columns": _OFFERED_COLUMNS}
+    return ours | {kind: [*dict.fromkeys(names)][:_MOST_NAMES] for kind, names in found.items()}
 
 
 def _head(records: Iterator[Record]) -> Iterator[Record]:

@@ -180,6 +180,8 @@ def test_a_repair_shows_before_and_after_and_its_copy_downloads_and_audits_clean
     press(tab, "Audit the copy")
     expect(verdict(tab)).to_contain_text("No fault found in 2 rows")
     assert tab.request.get(address).status == 404
+    drop(tab, as_file("next.jsonl", [{"prompt": "The sentiment is: ", "completion": "negative."}]))
+    expect(tab.get_by_label("Leave out rows that cannot be repaired")).not_to_be_checked()
 
 
 def test_tokenizers_are_compared_by_a_column_with_the_lpe_lane_one_click_away(tab, shared):
@@ -192,6 +194,10 @@ def test_tokenizers_are_compared_by_a_column_with_the_lpe_lane_one_click_away(ta
     expect(comparison.locator("table")).to_contain_text("zh")
     expect(comparison).to_contain_text("lpe:llama2")
     expect(comparison.locator(".point").first).to_be_visible()
+    tab.set_viewport_size({"width": 390, "height": 800})
+    assert comparison.locator("tbody tr").last.bounding_box()["height"] < 40
+    drop(tab, as_file("next.jsonl", rows))
+    expect(tab.get_by_label("Count tokens by").locator("option:checked")).to_have_text("all rows together")
 
 
 def test_the_saved_report_draws_its_charts_and_moves_its_slider_with_no_server(tab):
@@ -208,6 +214,7 @@ def test_the_saved_report_draws_its_charts_and_moves_its_slider_with_no_server(t
 def test_unknown_columns_are_mapped_by_dropdowns_and_a_cell_stays_text(tab):
     upload(tab, UPLOAD, as_file("own.csv", "Frage;Antwort\n<img src=x onerror=boom()>;007\n"))
     expect(tab.get_by_role("alert")).to_contain_text("none of this data's columns (Frage, Antwort)")
+    assert tab.get_by_label("Column Frage").locator("option").count() < 40
     choose(tab, "Column Frage", "read as prompt")
     choose(tab, "Column Antwort", "read as completion")
     expect(column(tab, 7)).to_have_text("<img src=x onerror=boom()> | 007")

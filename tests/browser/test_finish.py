@@ -44,6 +44,7 @@ def unfold(part):
 def states(page):
     """Leads through the page, and stops wherever it shows something new."""
     finding(page, "boundary-merge").get_by_role("button", name="Apply").first.wait_for()
+    press(page, "A training run")
     press(page, "Edit these lanes")
     open_panel(edit_lane(page, "A"), "Chat template")
     open_panel(setup(page), "Settings")

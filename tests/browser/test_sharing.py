@@ -26,7 +26,7 @@ from tests.browser.harness import (
     toast,
     upload,
 )
-from tests.test_sharing import GOLDEN_LINK, GOLDEN_PNG, SEAM, drawn_by_command
+from tests.test_sharing import GOLDEN_LINK, GOLDEN_PNG, SEAM, drawn_by_command, shown
 from tests.tokenizer_files import tiny_json
 
 SCRIPTS = '{"prompt": "早上好 👩‍👩‍👧 مرحبا שלום\\u001b\\uffff\\r is: ", "completion": "negative.", "weight": 1.0}'
@@ -101,6 +101,18 @@ def test_the_saved_png_looks_like_the_commands_and_reopens_when_dropped(page, tm
     paste_example(page, '{"text": "something else"}')
     drop(page, as_file(path.name, path.read_bytes()))
     expect(example_text(page)).to_have_value(json.dumps(json.loads(SCRIPTS), ensure_ascii=False, indent=2))
+
+
+def test_a_picture_of_two_tokenizers_of_one_name_gives_the_command_the_same_case(own, tmp_path, capsys):
+    folders = [tmp_path / run / "final" for run in ("r1", "r2")]
+    for folder, end in zip(folders, ("hello", "world"), strict=True):
+        folder.mkdir(parents=True)
+        (folder / "tokenizer.json").write_text(tiny_json())
+        (folder / "tokenizer_config.json").write_text(json.dumps({"eos_token": end}))
+    lanes = [{"tokenizer": str(folders[0]), "recipe": "joint"}, {"tokenizer": str(folders[1]), "recipe": "trl"}]
+    drop(own, as_file("case.json", json.dumps({"example": SEAM, "lanes": lanes})))
+    (picture := tmp_path / "p.png").write_bytes(downloaded(own, "Save PNG"))
+    assert shown(capsys, picture, "-t", folders[0], "-t", folders[1]) == inspector.inspect(SEAM, *lanes).to_dict()
 
 
 def test_a_first_version_png_opens_and_one_without_a_case_changes_nothing(page):

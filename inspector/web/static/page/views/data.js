@@ -66,11 +66,11 @@ export function dataCard(hasFailed) {
   );
 }
 
-/** The names that the data's first rows use. @param {Data} data @returns {Record<"columns" | "fields" | "keys" | "roles" | "usual", string[]>} */
+/** The names that the data's first rows use. @param {Data} data @returns {Record<"columns" | "fields" | "keys" | "roles" | "usual" | "offered", string[]>} */
 function namesIn(data) {
   const { answer, request } = described({ ...dataRequest(data), id: data.id, stamp: dataStamp(data) });
   const names = /** @type {{ id?: string } | null} */ (request)?.id === data.id ? answer : {};
-  return { columns: names.columns ?? [], fields: names.fields ?? [], keys: names.message_keys ?? [], roles: names.roles ?? [], usual: names.usual_columns ?? [] };
+  return { columns: names.columns ?? [], fields: names.fields ?? [], keys: names.message_keys ?? [], roles: names.roles ?? [], usual: names.usual_columns ?? [], offered: names.offered_columns ?? [] };
 }
 
 /** What to do on the page, where the server's message would name the command's flags. @param {Data} data */
@@ -82,12 +82,12 @@ export function unknownColumns(data) {
 
 /** @param {Data} data @param {boolean} hasFailed */
 function settings(data, hasFailed) {
-  const { columns, fields, keys, roles, usual } = namesIn(data);
+  const { columns, fields, keys, roles, usual, offered } = namesIn(data);
   const hasOwnNames = Boolean(unknownColumns(data)) || roles.some((name) => !ROLES.includes(name));
   const otherRole = entry("", (typed) => typed.trim() && set("a role", { roles: { ...data.roles, [typed.trim()]: "assistant" } }), { key: Object.keys(data.roles).join(), placeholder: "As the data spells it" });
   const mappings = fold(
     "Columns and roles",
-    mapping("Column", columns, usual, data, "columns"),
+    mapping("Column", columns, offered, data, "columns"),
     keys.some((key) => ![...MESSAGE_KEYS, "from", "value"].includes(key)) && mapping("Message key", keys, MESSAGE_KEYS, data, "columns"),
     mapping("Role", [...new Set([...roles, ...Object.keys(data.roles)])], ROLES, data, "roles"),
     roles.length > 0 && labelled("Another role, not seen in the first rows", otherRole),

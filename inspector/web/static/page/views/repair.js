@@ -11,7 +11,11 @@ const OFFER = "Get a copy of the data with each row's own checked fixes.";
 
 /** @typedef {{ audit?: string, answer: Answer, isDone: boolean, isCancelled: boolean }} Repair */
 
-let wanted = { drops_unrepaired: false, as_lines: false };
+const USUAL = { drops_unrepaired: false, as_lines: false };
+
+let wanted = USUAL;
+/** The id of the data for which that is wanted. */
+let wantedFor = "";
 /** @type {Repair | null} */
 let repair = null;
 
@@ -50,6 +54,8 @@ async function auditCopy(audit) {
 
 /** @param {import("../server/audits.js").Audit} audit */
 export function repairCard({ key, answer: { has_faults: hasFaults, is_partial: isPartial } }) {
+  const { id } = subjectOf(state, "dataset");
+  if (id !== wantedFor) [wanted, wantedFor] = [USUAL, id];
   if (!hasFaults || isPartial) return null;
   const shown = repair?.audit === key ? repair : null;
   const { html, files = [], error } = shown?.isDone ? shown.answer : /** @type {Answer} */ ({});
