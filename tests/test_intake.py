@@ -139,12 +139,14 @@ def test_a_saved_run_among_other_files_opens_with_itself_as_its_tokenizer(send, 
     assert (run["is_run"], lane["tokenizer"], kinds(answer)) == (True, run["source"], ["dataset"])
 
 
-def test_a_run_past_the_limit_of_tokens_is_refused_but_a_large_tokenizer_is_not(tmp_path):
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_a_run_past_the_limit_of_tokens_is_refused_but_a_large_tokenizer_is_not(tmp_path, encoding):
     run, path = json.loads((GOLDEN / "run-1.json").read_text()), tmp_path / "run.json"
     access = Access(uploads=tmp_path / "uploads", limits=replace(LOCAL.limits, tokens=1000))
-    run["tokenizer"]["files"]["notes.txt"] = '"[1], ' * 50_000
-    path.write_text(json.dumps(run))
+    run["tokenizer"]["files"]["notes.txt"] = '\\"[1], ' * 300_000 + "\\"
+    run = {"tokenizer": run.pop("tokenizer"), **run}
+    path.write_text(json.dumps(run), encoding)
     assert runs.open_saved_run(path, access)["is_run"]
-    path.write_text(json.dumps({**run, "passes": run["passes"] * 500}))
+    path.write_text(json.dumps({**run, "passes": run["passes"] * 500}), encoding)
     with pytest.raises(InspectorError, match="past this server's limit of 1,000 tokens"):
         runs.open_saved_run(path, access)
