@@ -1,7 +1,6 @@
 """A whole audit beside a plain encoding loop, and at ten times the rows: python -m benchmarks.audit [ROWS]"""
 
 import json
-import os
 import subprocess
 import sys
 import time
@@ -15,7 +14,7 @@ from typing import Any, NamedTuple
 
 import psutil
 
-from benchmarks.timing import Line, data_folder
+from benchmarks.timing import Line, data_folder, with_bytecode
 
 ROWS, ROUNDS = 20_000, 3
 Chat = list[dict[str, str]]
@@ -121,7 +120,7 @@ def _save(path: Path, chats: list[Chat], rows: int) -> None:
 
 
 def _cost(script: str, data: Path, tokenizer: Path | str, *, is_whole: bool = False) -> Cost:
-    quiet, peak = {**os.environ, "TRANSFORMERS_VERBOSITY": "error"}, 0
+    quiet, peak = {**with_bytecode(), "TRANSFORMERS_VERBOSITY": "error"}, 0
     started = time.perf_counter()
     with psutil.Popen([sys.executable, "-c", script, data, tokenizer], stdout=subprocess.PIPE, env=quiet) as process:
         while process.poll() is None:

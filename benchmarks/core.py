@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import os
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -14,7 +13,7 @@ import tiktoken.load
 from transformers import AutoTokenizer
 
 import inspector
-from benchmarks.timing import Line, data_folder, side_by_side
+from benchmarks.timing import Line, data_folder, side_by_side, with_bytecode
 from inspector.engines.split_rules import QWEN2
 from inspector.rules.samples import SMOL
 
@@ -103,11 +102,8 @@ def _inspecting(data: Path) -> Iterator[Line]:
 
 
 def _starting(work: str, source: str, most: float) -> Line:
-    # Both sides start from compiled bytecode, as an installed copy does.
-    environment = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
-
     def python(*arguments: str) -> None:
-        subprocess.run([sys.executable, *arguments], check=True, capture_output=True, env=environment)
+        subprocess.run([sys.executable, *arguments], check=True, capture_output=True, env=with_bytecode())
 
     times = side_by_side(
         partial(python, "-m", "inspector", "show", "--text", "hi", "-t", source),

@@ -45,6 +45,11 @@ def side_by_side(ours: Callable[[], object], theirs: Callable[[], object], round
     return median(times[0][1:]), median(times[1][1:])
 
 
+def with_bytecode() -> dict[str, str]:
+    """An environment in which a process starts from compiled bytecode, as an installed copy does."""
+    return {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
+
+
 def data_folder() -> Path:
     if folder := os.environ.get("INSPECTOR_TEST_DATA"):
         return Path(folder).resolve() / "data"

@@ -45,7 +45,7 @@ PARTS = [
     "🦜",
 ]
 # SmolLM2 has no token for the bytes 04 and F1.
-ALL_PARTS = [*PARTS, "<|im_end|>", "\xa0", "\x85", "\u3000", "\r", "\x1c", "\x04", "\U00040000", "："]
+ALL_PARTS = [*PARTS, "<|im_end|>", "\xa0", "\x85", "\u3000", "\r", "\x1c", "\x04", "\U00040000", "：", "\n\n3"]
 TEXTS = st.lists(st.sampled_from(ALL_PARTS), max_size=14).map("".join)
 QUICK = settings(derandomize=True, deadline=None, suppress_health_check=[HealthCheck.function_scoped_fixture])
 

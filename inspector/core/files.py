@@ -1,7 +1,6 @@
 """Reads the JSON and text files that users hand over, with errors that name the place."""
 
 import json
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -56,8 +55,8 @@ def check_depth(value: object, limit: int, what: str, *, wrapping: int = 0) -> N
     level = [value]
     for _ in range(limit + wrapping + 1):
         # By identity, so that a structure that contains itself cannot multiply.
-        containers = {id(item): item for item in level if isinstance(item, dict | list | tuple)}.values()
+        containers = {id(item): item for item in level if isinstance(item, (dict, list, tuple))}.values()
         if not containers:
             return
-        level = [child for item in containers for child in (item.values() if isinstance(item, Mapping) else item)]
+        level = [child for item in containers for child in (item.values() if isinstance(item, dict) else item)]
     raise InspectorError(f"{what} is nested more than {limit} levels deep. Flatten it.")

@@ -47,9 +47,10 @@ def shorten(text: str, limit: int) -> str:
 def quote(text: str, limit: int = 60) -> str:
     """Evidence for a message: visible, bounded, and fenced as a Markdown code span."""
     shown = visible(shorten(text, limit)) or "∅"
-    fence = "`" * (1 + max(map(len, re.findall("`+", shown)), default=0))
-    padding = " " if len(fence) > 1 else ""
-    return f"{fence}{padding}{shown}{padding}{fence}"
+    if "`" not in shown:
+        return f"`{shown}`"
+    fence = "`" * (1 + max(map(len, re.findall("`+", shown))))
+    return f"{fence} {shown} {fence}"
 
 
 def count(number: int, noun: str, plural: str | None = None) -> str:

@@ -13,7 +13,7 @@ def is_idle(sequence: TokenSequence) -> bool:
     if sequence.labels is None:
         return False
     labels = sequence.kept(sequence.labels)
-    return labels.count(IGNORED) + (labels[:1] != [IGNORED]) >= len(labels)
+    return all(label == IGNORED for label in labels[:0:-1])
 
 
 def lowest_useful_limit(sequences: Sequence[TokenSequence], lane: Lane) -> int:

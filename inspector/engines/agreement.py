@@ -43,7 +43,8 @@ def agreement(one: Engine, other: Engine) -> Agreement:
         return Agreement.ALWAYS
     rests = [[split for split in splits if split["type"] != "Digits"] for splits in (own_splits, other_splits)]
     are_plain = all(
-        re.fullmatch("[!-~]+", t.content) and not (t.lstrip or t.rstrip or t.single_word) for t in one.added.values()
+        re.fullmatch("(?![0-9])[!-~]+", t.content) and not (t.lstrip or t.rstrip or t.single_word)
+        for t in one.added.values()
     )
     is_simple = rests == [[_PLAIN_BYTES]] * 2 and own_rest["normalizer"] is None and are_plain
     if is_simple and own_splits[-1] == other_splits[-1] == _PLAIN_BYTES and _merges_no_digit(own_rest["model"]):
@@ -57,7 +58,7 @@ def ids_under(other: Engine, known: Agreement, text: str, own: Encoded) -> list[
         return own.ids if known is Agreement.ALWAYS else other.codec.encode(text).ids
     if not (spans := [*_doubtful_words(text)]):
         return own.ids
-    # Each stretch but the first begins where a word ends, so one call serves for all.
+    # No stretch has a say in how the next is encoded, so one call serves for all.
     theirs = other.codec.encode("".join(text[start:end] for start, end in spans))
     ids, done, length = [], 0, 0
     for start, end in spans:
@@ -71,12 +72,15 @@ def _ids_between(encoded: Encoded, start: int, end: int) -> list[int]:
 
 
 def _doubtful_words(text: str) -> Iterator[tuple[int, int]]:
-    """In "One or  2 of them", the span of "  2 of"."""
+    """In "One or  2 of them", the span of "  2"."""
     doubtful, word_end, last_word_end = _patterns()
     done = 0
     while number := doubtful.search(text, done):
-        before, after = last_word_end.match(text, done, number.start()), word_end.search(text, number.end())
-        start, done = before.end() - 1 if before else done, after.end() - 1 if after else len(text)
+        before = last_word_end.match(text, done, number.start())
+        start, done = before.end() - 1 if before else done, number.end()
+        # What follows an ASCII digit is split and merged as if it stood alone.
+        if not number[0].isascii():
+            done = after.end() - 1 if (after := word_end.search(text, done)) else len(text)
         yield start, done
 
 

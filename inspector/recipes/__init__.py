@@ -1,6 +1,7 @@
 """Example → ids and labels. This is the one place outside their folders that names the trainers."""
 
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 from typing import Any
 
 from inspector.core.case import Lane, Settings, validate
@@ -64,6 +65,7 @@ def with_nulls_spelt(options: Mapping[str, Any]) -> dict[str, Any]:
     return {key: llama_factory.NULLS.get(key) if value is None else value for key, value in options.items()}
 
 
+@lru_cache(maxsize=64)
 def find(typed: str) -> Recipe:
     name, _, version = typed.strip().lower().replace("_", "-").partition("@")
     versions = [recipe for recipe in RECIPES if recipe.name == name]

@@ -84,7 +84,7 @@ def _left_out(recipe: Recipe, options: Settings, example: Example, tokenizer: La
         return
     if example.has_media:
         yield "Images, video and audio are not modelled: a processor turns each placeholder into many tokens."
-    yield from unmodelled_keys(getattr(options, "not_modelled", ()))
+    yield from unmodelled_keys(vars(options).get("not_modelled", ()))
 
 
 def _links(names: Sequence[str]) -> Iterator[Link]:

@@ -1,7 +1,7 @@
 """Whether control tokens arise exactly where they are meant to."""
 
 import re
-from bisect import bisect_left
+from bisect import bisect_left, insort
 from collections.abc import Iterator
 
 from inspector.core.finding import Finding
@@ -80,14 +80,11 @@ def split_markers(document: Document) -> dict[str, range]:
     whole = {(sequence.ids[at], sequence.ends[at]) for at in document.added_positions}
     split: dict[str, range] = {}
     for start, end in zip([0, *(s.end for s in segments)], [*(s.start for s in segments), len(text)], strict=True):
-        declared = [*engine.marker_pattern.finditer(text, start, end)]
-        shaped = [
-            match
-            for match in MARKER_SHAPE.finditer(text, start, end)
-            if min(match.start() - start, end - match.end()) <= _HEADER_REACH and match[0] not in engine.added_ids
-            if not _is_inside_reply(document, match.start())
-        ]
-        for match in sorted([*declared, *shaped], key=re.Match.start):
+        matches = [*engine.marker_pattern.finditer(text, start, end)]
+        for match in MARKER_SHAPE.finditer(text, start, end):
+            if match[0] not in engine.added_ids and _may_be_a_header(document, match):
+                insort(matches, match, key=re.Match.start)
+        for match in matches:
             if (engine.added_ids.get(match[0]), match.end()) in whole or match[0] in split:
                 continue
             tokens = sequence.overlapping(*match.span())
@@ -96,6 +93,11 @@ def split_markers(document: Document) -> dict[str, range]:
             if not is_one_token and not (match[0].isalnum() and _word_around(text, *match.span()) != match[0]):
                 split[match[0]] = tokens
     return split
+
+
+def _may_be_a_header(document: Document, match: re.Match[str]) -> bool:
+    is_near_an_end = min(match.start() - match.pos, match.endpos - match.end()) <= _HEADER_REACH
+    return is_near_an_end and not _is_inside_reply(document, match.start())
 
 
 def _is_inside_reply(document: Document, character: int) -> bool:
