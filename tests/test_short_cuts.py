@@ -10,6 +10,7 @@ from inspector.core.access import LOCAL, Limits
 from inspector.core.case import parse_lane
 from inspector.core.rendering import RenderError, whole
 from inspector.engines import load
+from inspector.engines.pipeline_json import compacted, parsed, written
 from inspector.engines.spelling import spans_from_lengths
 from inspector.inputs.rows import read_example
 from inspector.templates import skeleton
@@ -88,3 +89,11 @@ def test_a_skeleton_fits_only_a_template_that_writes_each_message_once_as_it_is(
     plain = read_example(chat("Name a knot.", "Bowline."), Limits()).variants[0]
     segments = skeleton.plain_segments(renderer, plain, renderer.text(whole(plain)))
     assert (segments and [segment[:2] for segment in segments]) == ([(1, 13), (15, 23)] if fits else None)
+
+
+@pytest.mark.parametrize("first", ["a", " ", '"', "#version"])
+def test_merges_come_back_from_their_shorter_spelling(first):
+    model = tokenizers.models.BPE({first: 0, "b": 1, first + "b": 2}, [(first, "b")])
+    pipeline = written(tokenizers.Tokenizer(model))
+    assert written(parsed(compacted(pipeline))) == pipeline
+    assert (compacted(pipeline) == pipeline) == (first in (" ", "#version"))

@@ -15,8 +15,17 @@ def written(backend: tokenizers.Tokenizer) -> str:
     return str(backend.to_str().replace(_NO_AFFIXES.format('""'), _NO_AFFIXES.format("null"), 1))
 
 
+def compacted(pipeline: str) -> str:
+    """Of what `written` gave. The library reads merges a fifth sooner as "a b" than as pairs."""
+    head, start, rest = pipeline.rpartition('},"merges":[[')
+    if not start or " " in rest or '"#version' in rest:
+        return pipeline
+    merges = [*map(" ".join, json.loads("[[" + rest.removesuffix("}}")))]
+    return f'{head}}},"merges":{json.dumps(merges, ensure_ascii=False, separators=(",", ":"))}}}}}'
+
+
 def parsed(pipeline: str) -> tokenizers.Tokenizer:
-    """Of what `written` gave, in which the model comes last."""
+    """Of what `written` or `compacted` gave, in which the model comes last."""
     stages, _, model = pipeline.partition(',"model":')
     document = json.loads(stages + "}")
     backend = tokenizers.Tokenizer.from_str(json.dumps(document | {"model": _NO_MODEL, "added_tokens": []}))

@@ -91,6 +91,7 @@ def _releases() -> tuple[object, ...]:
 
 def _written(engine: Engine) -> bytes | None:
     """None unless it comes back the same."""
+    from inspector.engines.pipeline_json import compacted
     from inspector.engines.tokenizers_backend import TokenizersCodec
 
     if not isinstance(engine.codec, TokenizersCodec):
@@ -99,7 +100,7 @@ def _written(engine: Engine) -> bytes | None:
         pipeline, settings = engine.codec.to_data()
         added = {token: flags.model_dump() for token, flags in engine.added.items()}
         plain = {"codec": settings, "added": added, "wrapping": asdict(engine.wrapping), "new_ids": [*engine.new_ids]}
-        content = f"{json.dumps(_fields(engine) | plain)}\n{pipeline}".encode()
+        content = f"{json.dumps(_fields(engine) | plain)}\n{compacted(pipeline)}".encode()
         again = _restored(content)
         if isinstance(again.codec, TokenizersCodec) and again.codec.to_data() == (pipeline, settings):
             return content if _fields(again) == _fields(engine) else None
