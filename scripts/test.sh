@@ -2,6 +2,8 @@
 # Sets up what the tests need, then runs them. Arguments go to pytest.
 set -euo pipefail
 cd "$(dirname "$0")/.."
+# The tests start hundreds of processes, and each would compile its libraries anew.
+unset PYTHONDONTWRITEBYTECODE
 
 [ -x .venv/bin/python ] || python3 -m venv .venv
 .venv/bin/python -m pip install --quiet uv
