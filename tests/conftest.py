@@ -11,6 +11,19 @@ from tests.support import SHARED, SMOL
 
 os.environ.setdefault("TRANSFORMERS_NO_ADVISORY_WARNINGS", "1")
 
+# One pass through every layer, in under a minute.
+QUICK = {
+    *("examples", "printouts", "given_ids", "lpe", "gguf", "templates", "trainers", "rules", "look_alikes"),
+    *("row_faults", "check", "baseline", "views", "intake", "api", "cli", "project_settings", "layout"),
+}
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.path.stem.removeprefix("test_") in QUICK and not {"hub", "shared"} & {*item.fixturenames}:
+            item.add_marker(pytest.mark.quick)
+
 
 @pytest.fixture
 def shared(monkeypatch) -> Path:
