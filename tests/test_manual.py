@@ -23,7 +23,7 @@ from inspector.rules.samples import CHAT, chatml
 from tests.browser.harness import ROOT, served
 from tests.tokenizer_files import tiny_json, write_gguf
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 BUILTIN_FILES = ROOT / "inspector" / "engines" / "builtin"
 PAIR = RULES["dataset-empty"].explanation.example
 SERVER = "http://127.0.0.1:7860"
