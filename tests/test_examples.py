@@ -133,6 +133,7 @@ ROW = {"input_ids": [1, 78, 2], "labels": [-100, 78, 2]}
         ("[  1  78\n   2]", {"input_ids": [1, 78, 2]}),
         ("My ids:\r\n```python\r\n[1, 78, 2]\r\n```\r\nWhy?", {"input_ids": [1, 78, 2]}),
         ("input_ids:\n[1, 78, 2]\ninputs:\n```json\n[5]\n```", {"input_ids": [1, 78, 2]}),
+        ('```json\n{"text": "input_ids: [1, 2]", "meta": {}}\n```', {"text": "input_ids: [1, 2]", "meta": {}}),
         ("1, 78, 2", {"input_ids": [1, 78, 2]}),
         ("tensor([[1, 78, 2]])", {"input_ids": [[1, 78, 2]]}),
         ("['241', '##5']", {"tokens": ["241", "##5"]}),

@@ -46,7 +46,7 @@ def read_pasted(text: str) -> dict[str, Any]:
             return as_row(_literal(tree))
     # A bug report holds its case in its last code block.
     fenced = _CODE_BLOCK.findall(source)
-    if fenced and '"example"' in fenced[-1][1]:
+    if fenced and ('"example"' in fenced[-1][1] or _CODE_BLOCK.fullmatch(source)):
         return read_pasted(fenced[-1][1])
     if source.count("{") == 1 and (printed := _after_log_prefix(source)):
         return printed
