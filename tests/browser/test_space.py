@@ -16,6 +16,7 @@ from playwright.sync_api import expect
 from inspector.rules.samples import CHAT, SPACE_AT_SEAM
 from inspector.sharing.link import fragment
 from tests.browser.harness import ROOT, as_file, drop, finding, opened, setup, toast
+from tests.browser.test_runs import FILE, shows_the_run
 from tests.tokenizer_files import tiny_json
 from tests.visitors import Visitor, public_server
 
@@ -90,6 +91,12 @@ def test_two_visitors_upload_the_same_files_at_once(space, context):
         for page in (ann, bob):
             expect(page.locator("#ti-tokenizer-summary")).to_contain_text("tokenizer.json")
             expect(setup(page).locator(".ti-failure")).to_have_count(0)
+
+
+def test_a_saved_run_opens_on_the_space(space, context):
+    with opened(context, space.url) as page:
+        drop(page, FILE)
+        shows_the_run(page)
 
 
 def test_the_space_is_public_and_has_its_endpoint(space):
