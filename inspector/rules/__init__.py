@@ -96,16 +96,18 @@ class Judgement(NamedTuple):
 
 def judge(batches: Sequence[Batch], ignored: Collection[str] = ()) -> list[Judgement]:
     """An ignored rule still runs, since its finding may be the cause of another's."""
-    work = [(batch, documents_of(batch), list[Finding](), dict[str, str]()) for batch in batches]
+    documents = [document for batch in batches for document in documents_of(batch)]
+    results: dict[Batch, tuple[list[Finding], dict[str, str]]] = {batch: ([], {}) for batch in batches}
     for rule in RULES.values():
-        for batch, documents, found, not_checked in work:
-            for result in rule.check(batch, documents):
-                if not isinstance(result, NotChecked):
-                    found.append(result)
-                elif rule.name not in ignored:
-                    not_checked.setdefault(rule.name, str(result))
+        for batch, result in rule.check(batches, documents):
+            found, not_checked = results[batch]
+            if not isinstance(result, NotChecked):
+                found.append(result)
+            elif rule.name not in ignored:
+                not_checked.setdefault(rule.name, str(result))
     judgements = []
-    for batch, _, found, not_checked in work:
+    for batch in batches:
+        found, not_checked = results[batch]
         found = measured.apart_from_rollouts(batch, found, not_checked, ignored)
         reported = _reported(batch, found) if found else found
         shown = [finding for finding in reported if finding.rule not in ignored]

@@ -1,6 +1,6 @@
 """What a rule is: a check, and the one text that explains it everywhere."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from operator import attrgetter
 from typing import Any, Literal
@@ -13,6 +13,9 @@ from inspector.rules.document import Document
 
 class NotChecked(Exception):
     """The rule lacks an input. The text says which."""
+
+
+Result = tuple[Batch, Finding | NotChecked]
 
 
 @dataclass(frozen=True)
@@ -33,7 +36,8 @@ class Explanation:
 @dataclass(frozen=True, eq=False)
 class Rule:
     name: str
-    check: Callable[[Batch, Sequence[Document]], Iterable[Finding | NotChecked]]
+    check: Callable[[Sequence[Batch], Sequence[Document]], Iterable[Result]]
+    """It takes many batches, with all their documents, since most rules do less for one than a call costs."""
     explanation: Explanation
     goal: Goal | None = None
     """The recipe's own fixes and advice towards it are offered after the finding's."""
@@ -45,13 +49,14 @@ def listing_rule(
     """The check sees the whole batch, and yields each fault."""
 
     def make(check: Callable[[Batch], Iterable[Finding]]) -> Rule:
-        def check_batch(batch: Batch, _: Sequence[Document]) -> Sequence[Finding | NotChecked]:
-            try:
-                return [replace(found, rule=name) for found in check(batch)]
-            except NotChecked as reason:
-                return [reason.with_traceback(None)]
+        def check_each(batches: Sequence[Batch], _: Sequence[Document]) -> Iterator[Result]:
+            for batch in batches:
+                try:
+                    yield from [(batch, replace(found, rule=name)) for found in check(batch)]
+                except NotChecked as reason:
+                    yield batch, reason.with_traceback(None)
 
-        return Rule(name, check_batch, explanation, goal)
+        return Rule(name, check_each, explanation, goal)
 
     return make
 
@@ -74,16 +79,14 @@ def document_rule(
     def make(check: Callable[[Document], Finding | None]) -> Rule:
         needed = attrgetter({"ids": "ids", "training": "masking", "labels": "labels"}[needs])
 
-        def check_each(_: Batch, documents: Sequence[Document]) -> Sequence[Finding | NotChecked]:
-            results: list[Finding | NotChecked] = []
+        def check_each(_: Sequence[Batch], documents: Sequence[Document]) -> Iterator[Result]:
             for document in documents:
                 try:
                     if needed(document.sequence) is not None and (found := check(document)):
-                        tokens = document.placed(found)
-                        results.append(replace(found, rule=name, sequence=document.sequence.name, tokens=tokens))
+                        sequence, tokens = document.sequence.name, document.placed(found)
+                        yield document.batch, replace(found, rule=name, sequence=sequence, tokens=tokens)
                 except NotChecked as reason:
-                    results.append(reason.with_traceback(None))
-            return results
+                    yield document.batch, reason.with_traceback(None)
 
         return Rule(name, check_each, explanation, goal)
 
