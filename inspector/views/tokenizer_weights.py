@@ -93,10 +93,9 @@ def svg_plot(engine: Engine, table: Table, found: Sequence[Suspect]) -> str:
         causes = listing([*dict.fromkeys(CAUSES[one.cause] for one in found)], 3)
         key += f" Dots are untrained tokens, red for a marker and orange for ordinary text. Their rows are {causes}."
     return (
-        '<div style="overflow-x: auto" tabindex="0">'
-        f'<svg viewBox="0 0 {_WIDTH} {_HEIGHT}" style="min-width: 560px; max-width: 740px" font-size="11" role="img" '
+        f'<svg viewBox="0 0 {_WIDTH} {_HEIGHT}" class="ti-norms" role="img" '
         f'aria-label="The norm of each row of the {title(table).lower()}, by token id">{"".join(parts)}</svg>'
-        f'</div><p class="ti-quiet">{key}</p>'
+        f'<p class="ti-quiet">{key}</p>'
     )
 
 

@@ -74,6 +74,8 @@ def test_ids_pasted_over_the_sample_are_judged_by_my_set_up_with_a_hint_if_they_
     paste_example(page, str(real(str(qwen)).apply_chat_template(chat("Hi", text)["messages"], return_dict=False)))
     expect(verdict(page)).to_contain_text("not judged")
     expect(page.locator(".ti-finding")).to_have_count(0)
+    press(page, "Save PNG")
+    expect(toast(page)).to_contain_text("Give the tokenizer that did")
     paste_example(page, str(real(str(llama)).encode(text)))
     enter(setup(page), "Tokenizer", qwen)
     expect(result).to_contain_text("These ids may come from another tokenizer")
