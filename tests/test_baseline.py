@@ -60,7 +60,7 @@ def test_an_update_forgets_what_is_gone_and_cannot_accept_an_empty_dataset(run):
 
 @pytest.mark.parametrize(
     ("content", "message"),
-    [(None, "--update-baseline"), ('{"baseline": 2}', "newer"), ("[]", "no baseline"), ("<<<<<<< HEAD", "line 1")],
+    [(None, "--update-baseline"), ('{"baseline": 2}', "newer"), ("[]", "not a baseline"), ("<<<<<<< HEAD", "line 1")],
 )
 def test_a_baseline_that_cannot_be_used_is_never_taken_for_an_empty_one(run, content, message):
     if content:

@@ -234,7 +234,7 @@ def test_a_public_server_does_not_tell_which_paths_exist(tmp_path):
     [
         ("", "is empty"),
         ("template: [qwen", "not valid YAML"),
-        ("just words", "no trainer config"),
+        ("just words", "not a trainer config"),
         ("learning_rate: 1", "which trainer"),
         ("template: qwen\nstage: ppo", "ppo, which is not modelled"),
         ("template: qwen\ncutoff_len: long", "cutoff_len must be a whole number"),

@@ -74,7 +74,7 @@ def test_each_shape_trains_its_answers(row, expected):
         ({"prompt": "a"}, "`completion` is missing"),
         ({"messages": "Hi"}, "not a message list"),
         ({"messages": [{"content": "Hi"}]}, "`messages[0]` has no role"),
-        ({"messages": [QUESTION, ANSWER], "tools": "[{"}, "`tools` is no valid JSON"),
+        ({"messages": [QUESTION, ANSWER], "tools": "[{"}, "`tools` is not valid JSON"),
         ({"text": "cut \ud83d"}, "U+D83D"),
         ({"input_ids": [1, 2], "labels": [1]}, "1 value for 2 ids"),
         ({"input_ids": [1, 2.5]}, "2.5"),

@@ -110,7 +110,7 @@ def test_a_changed_file_is_read_again(tmp_path):
         ({"tokenizer.model": Path(MISTRAL_MODEL).read_bytes()[:45]}, "cut off"),
         ({"qwen.tiktoken": tiny_ranks()[:-7]}, "cut off"),
         ({"rwkv_vocab_v20230424.txt": RWKV[:-5]}, "cut off"),
-        ({"tekken.json": '{"config": {}}'}, "no tekken.json"),
+        ({"tekken.json": '{"config": {}}'}, "not a tekken.json"),
         ({"tokenizer.json": tiny_json(), "tokenizer_config.json": "{"}, "tokenizer_config.json is not valid JSON"),
         ({"tokenizer.json": tiny_json(), "tokenizer_config.json": '{"chat_template": 7}'}, "wrong type"),
         ({"tokenizer.json": tiny_json(), "added_tokens.json": '{"x": 4000000000}'}, "an id outside"),
@@ -125,13 +125,13 @@ def test_a_bad_folder_gets_a_message_that_names_the_cause(tmp_path, loader, file
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("photo.png", b"\x89PNG\r\n\x1a\n" + bytes(range(256)), "is no tokenizer file"),
-        ("notes.txt", "Buy milk.\n", "is no tokenizer file"),
-        ("train.json", '[{"text": "a"}]', "is no tokenizer file"),
+        ("photo.png", b"\x89PNG\r\n\x1a\n" + bytes(range(256)), "is not a tokenizer file"),
+        ("notes.txt", "Buy milk.\n", "is not a tokenizer file"),
+        ("train.json", '[{"text": "a"}]', "is not a tokenizer file"),
         ("tokenizer_config.json", "{}", "Give its folder"),
         ("vocabs.txt", '"<unk>"\r"a"\r', "lone carriage return"),
         ("merges.txt", "a b\n", "needs its vocab.json"),
-        ("files.zip", b"PK\x03\x04cut", "no whole zip"),
+        ("files.zip", b"PK\x03\x04cut", "not a complete zip"),
     ],
 )
 def test_a_file_that_is_no_tokenizer_says_so(tmp_path, name, content, message):
@@ -202,7 +202,7 @@ def test_an_uploaded_configuration_cannot_name_a_file_on_a_public_server(tmp_pat
     files = {"vocab.txt": WORDPIECE, "tokenizer_config.json": '{"tokenizer_class": "BertTokenizer"}'}
     source = upload(visitor, files | {name: setting.replace("PATH", str(private))})
     if name == "tokenizer.json":
-        with pytest.raises(LoadError, match=r"no whole tokenizer\.json"):
+        with pytest.raises(LoadError, match=r"not a complete tokenizer\.json"):
             engine_of(source, visitor)
     else:
         engine = engine_of(source, visitor)

@@ -271,7 +271,7 @@ def test_memory_does_not_grow_with_the_table(tmp_path):
     [
         (lambda data: data[:-30_000], "cut off"),
         (lambda data: b"version https://git-lfs.github.com/spec/v1\n", "Git LFS pointer"),
-        (lambda data: b"\xff" * 100, "no safetensors file"),
+        (lambda data: b"\xff" * 100, "not a safetensors file"),
         (lambda data: data.replace(b"F32", b"U32"), "quantised"),
         (lambda data: data.replace(b"embed_tokens", b"other_things"), "has the name of a table"),
     ],

@@ -79,7 +79,7 @@ def configured(defaults: Limits) -> Limits:
         if not variable.startswith(_VARIABLE_PREFIX) or not text.strip():
             continue
         if variable not in names:
-            raise InspectorError(f"{variable} is no limit. Known: {', '.join(names)}.")
+            raise InspectorError(f"{variable} is not a limit. Known: {', '.join(names)}.")
         kind, example = _KINDS.get(variable.rpartition("_")[2], (int, "10"))
         try:
             value = TypeAdapter(kind).validate_python(text.strip())

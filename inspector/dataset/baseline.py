@@ -44,7 +44,7 @@ def read_baseline(path: Path) -> frozenset[Entry]:
             raise InspectorError(f"{path.name} has version {version}, which is newer than this inspector. Update it.")
         case {"baseline": 1, "accepted": dict(accepted)} if all(isinstance(rows, list) for rows in accepted.values()):
             return frozenset(Entry(rule, str(row)) for rule, rows in accepted.items() for row in rows)
-    raise InspectorError(f"{path.name} is no baseline. Choose another name, and write one with --update-baseline.")
+    raise InspectorError(f"{path.name} is not a baseline. Choose another name, and write one with --update-baseline.")
 
 
 def baseline_text(entries: Iterable[Entry]) -> str:

@@ -139,7 +139,9 @@ def _parsed(record: Record) -> Row:
         broken = not_json(error, record.line, f" at {quote(rest)} (column {column:,})" if rest else "")
         raise Unreadable(str(broken.problem), broken.text) from None
     if not isinstance(row, dict):
-        raise Unreadable("it is no object", f"The row is {kind_of(row)}, not an object with columns. {LOADER_STOPS}")
+        raise Unreadable(
+            "it is not an object", f"The row is {kind_of(row)}, not an object with columns. {LOADER_STOPS}"
+        )
     return row
 
 
@@ -177,7 +179,7 @@ def _cell(column: str, cell: Any, row: Row) -> Any:
 def _broken_list(column: str) -> Unreadable:
     return Unreadable(
         "a cell holds a list that cannot be read",
-        f"The list in {quote(column)} is no JSON. `to_csv` prints an array without its commas, and may shorten it. "
+        f"The list in {quote(column)} is not JSON. `to_csv` prints an array without its commas, and may shorten it. "
         "Save the data as JSON Lines or Parquet.",
     )
 

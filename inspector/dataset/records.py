@@ -110,7 +110,7 @@ def record_of(row: Any, line: int | None = None, *, has_cells: bool = False) -> 
     try:
         return Record(as_json(row), line, has_cells=has_cells)
     except (ValueError, RecursionError) as error:
-        return Record(f"The row cannot be written as JSON: {error}.", line, "it is no plain data")
+        return Record(f"The row cannot be written as JSON: {error}.", line, "it is not plain data")
 
 
 def not_json(error: Exception, line: int | None, place: str = "") -> Record:

@@ -113,7 +113,7 @@ def open_data(data: object, access: Access) -> Data:
 def open_files(paths: Sequence[Path]) -> Data:
     for path in paths:
         if not os.path.isfile(path):  # noqa: PTH113 (it never raises)
-            raise InspectorError(f"{shorten(str(path), 200)} is no file. Give several files, or one folder.")
+            raise InspectorError(f"{shorten(str(path), 200)} is not a file. Give several files, or one folder.")
     if not (shards := {path for path in paths if path.name not in _NOT_DATA}):
         raise InspectorError("These files describe a dataset and hold no rows.")
     return files_as_data(min(shards).name if len(shards) == 1 else f"{len(shards)} files", shards)
@@ -144,7 +144,7 @@ def _named(typed: str, access: Access) -> Data:
     named = _HUB_ID.fullmatch(text)
     if named and data_suffix(path) not in SUFFIXES and not path.parent.is_dir():
         return Data(named[1], rows=_Restarting(partial(_from_hub, named[1], named[2], named[3] or "train", access)))
-    raise InspectorError(f"There is no file or folder {shorten(text, 200)}, and it is no Hub dataset id.")
+    raise InspectorError(f"There is no file or folder {shorten(text, 200)}, and it is not a Hub dataset id.")
 
 
 def _saved_shards(folder: Path) -> list[Path]:
@@ -191,7 +191,7 @@ def _from_hub(repo: str, config: str | None, split: str, access: Access) -> Iter
     except Exception as error:  # The library and its HTTP client have no root in common.
         reason = shorten(" ".join(str(error).split()), 300).rstrip(".")
         advice = "Name a split as OWNER/NAME:SPLIT, and a subset as OWNER/NAME:SUBSET:SPLIT."
-        raise InspectorError(f"{repo} is no file here, and the Hub does not give it: {reason}. {advice}") from error
+        raise InspectorError(f"{repo} is not a file here, and the Hub does not give it: {reason}. {advice}") from error
 
 
 @dataclass(frozen=True)

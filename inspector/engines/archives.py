@@ -47,7 +47,9 @@ def _unpacked(path: Path, version: tuple[int, int], access: Access) -> Temporary
     except LoadError:
         raise
     except Exception as error:  # Each compression method fails in its own way.
-        raise LoadError(f"{path.name} is no whole zip ({error}). If it was cut off, download it again.") from error
+        raise LoadError(
+            f"{path.name} is not a complete zip ({error}). If it was cut off, download it again."
+        ) from error
     return target
 
 

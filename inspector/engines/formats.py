@@ -158,7 +158,7 @@ def _single_file(path: Path) -> tuple[Path, Format]:
     )
     if found := _by_content(path) or next(named, None):
         return path, found
-    raise LoadError(f"{path.name} is no tokenizer file. Give a folder, or one of {_KNOWN}.")
+    raise LoadError(f"{path.name} is not a tokenizer file. Give a folder, or one of {_KNOWN}.")
 
 
 def _by_content(path: Path) -> Format | None:

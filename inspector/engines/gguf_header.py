@@ -47,7 +47,7 @@ class _Header:
 
     def metadata(self) -> dict[str, Any]:
         if self._take(4) != b"GGUF":
-            raise LoadError(f"{self._name} is no GGUF: it does not start with those four letters.")
+            raise LoadError(f"{self._name} is not a GGUF: it does not start with those four letters.")
         raw_version = self._take(4)
         # A big-endian file shows itself only by its version.
         self._order = ">" if raw_version[0] == 0 else "<"

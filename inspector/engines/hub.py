@@ -92,7 +92,7 @@ class Repo:
         self._check_visitor_may_fetch([name])
         path, done = self.own_folder / "headers" / name, 0
         if ".." in PurePosixPath(name).parts or not path.is_relative_to(self.own_folder):
-            raise LoadError(f"{name} is no file name within {self.name}.")
+            raise LoadError(f"{name} is not a file name within {self.name}.")
 
         def read(size: int) -> bytes:
             nonlocal done

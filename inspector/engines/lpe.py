@@ -89,7 +89,7 @@ def unescaped(lines: list[bytes]) -> list[bytes]:
         return pieces
     number, line = next((number, line) for number, line in enumerate(lines, 1) if _json_strings([line]) is None)
     raise InspectorError(
-        f"Vocabulary line {number} is no valid JSON string: {line[:40].decode(errors='replace')!r}. "
+        f"Vocabulary line {number} is not a valid JSON string: {line[:40].decode(errors='replace')!r}. "
         "Mend it, or turn unescape off."
     )
 

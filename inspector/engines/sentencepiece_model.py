@@ -70,7 +70,7 @@ class SentencePieceCodec(SplittingCodec):
 
 def read(path: Path, declared: Declared, overrides: Overrides) -> Engine:
     model = read_bytes(path)
-    not_whole = f"{path.name} is no whole SentencePiece model. If it was cut off, download it again."
+    not_whole = f"{path.name} is not a complete SentencePiece model. If it was cut off, download it again."
     try:
         processor = SentencePieceProcessor(model_proto=model)
     except (RuntimeError, ValueError, OSError, IndexError) as error:

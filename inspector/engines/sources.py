@@ -133,7 +133,7 @@ def resolve(typed: str, access: Access) -> Source:
         raise LoadError(
             "This public server reads no paths. Give a Hub id such as openai-community/gpt2, or upload the files."
         )
-    raise LoadError(f"There is no file or folder {text}, and it is no Hub id such as openai-community/gpt2.")
+    raise LoadError(f"There is no file or folder {text}, and it is not a Hub id such as openai-community/gpt2.")
 
 
 def portable_source(typed: str, access: Access) -> str:
@@ -158,7 +158,7 @@ def _on_hub(repo: str, inside: str, revision: str | None, access: Access) -> Fil
     from inspector.engines.hub import download
 
     if inside and not re.fullmatch(r"\w[\w.+ -]*(/\w[\w.+ -]*)*", inside):
-        raise LoadError(f"{inside} is no file or folder name within {repo}.")
+        raise LoadError(f"{inside} is not a file or folder name within {repo}.")
     found = download(repo, inside, revision and unquote(revision), access.apart_from_visit)
     name = f"{repo}/{found.inside}" if found.inside else repo
     # Without an owner, `gpt2/vocab.json` would read back as another repo.

@@ -60,7 +60,7 @@ def read(path: Path, declared: Declared, overrides: Overrides) -> Engine:
         tekken = Tekkenizer.from_file(path)
     except Exception as error:  # The library checks a file with assertions.
         raise LoadError(
-            f"{path.name} is no tekken.json that mistral-common can read ({type(error).__name__}). "
+            f"{path.name} is not a tekken.json that mistral-common can read ({type(error).__name__}). "
             "Update mistral-common, or download the file again."
         ) from error
     codec = TekkenCodec(tekken)

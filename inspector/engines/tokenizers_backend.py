@@ -202,7 +202,7 @@ def read(path: Path, declared: Declared, overrides: Overrides) -> Engine:
         backend = tokenizers.Tokenizer.from_str(text)
     except Exception as error:  # The library raises nothing narrower.
         raise LoadError(
-            f"{path.name} is no whole tokenizer.json ({error}). If it was cut off, download it again."
+            f"{path.name} is not a complete tokenizer.json ({error}). If it was cut off, download it again."
         ) from error
     engine = from_backend(backend)
     if overrides.legacy is not None:

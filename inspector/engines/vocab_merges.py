@@ -40,5 +40,7 @@ def _merges(vocabulary: Path) -> list[tuple[str, ...]]:
         if line and not line.startswith("#version"):
             merges.append(tuple(line.split(" ")))
             if len(merges[-1]) != 2:
-                raise LoadError(f"Line {number} of {path.name} is no pair. If the file was cut off, download it again.")
+                raise LoadError(
+                    f"Line {number} of {path.name} is not a pair. If the file was cut off, download it again."
+                )
     return merges

@@ -20,7 +20,7 @@ def read(path: Path, declared: Declared, overrides: Overrides) -> Engine:
     if tokenizer_class := declared_class(declared):
         return build(tokenizer_class, declared, vocab=vocabulary)
     if "[UNK]" not in vocabulary and "unk_token" not in declared.special:
-        raise LoadError(f"{path.name} is no whole WordPiece vocabulary: it has no [UNK] line.")
+        raise LoadError(f"{path.name} is not a complete WordPiece vocabulary: it has no [UNK] line.")
     is_uncased = not any(map(_CAPITALISED_WORD.fullmatch, vocabulary))
     # The class would append those that the vocabulary lacks.
     absent = {f"{name}_token" for name in _BERT_NAMES if f"[{name.upper()}]" not in vocabulary}

@@ -10,7 +10,9 @@ from inspector.inputs.columns import Columns
 
 def read_messages(value: object, path: FieldPath) -> list[Message]:
     if not isinstance(value, list):
-        raise MalformedRow(f"`{path[0]}` is no list", f"`{field_name(path)}` is {kind_of(value)}, not a message list.")
+        raise MalformedRow(
+            f"`{path[0]}` is not a list", f"`{field_name(path)}` is {kind_of(value)}, not a message list."
+        )
     return [read_message(item, (*path, index)) for index, item in enumerate(value)]
 
 
@@ -63,7 +65,7 @@ def _json_column(columns: Columns, name: str, expected: type) -> Any:
         try:
             value = json.loads(value)
         except (ValueError, RecursionError) as error:
-            raise MalformedRow(f"`{name}` is no valid JSON", f"`{name}` is no valid JSON: {error}.") from error
+            raise MalformedRow(f"`{name}` is not valid JSON", f"`{name}` is not valid JSON: {error}.") from error
     if not value or isinstance(value, str):
         return None
     if not isinstance(value, expected) or (isinstance(value, list) and not all(isinstance(v, dict) for v in value)):

@@ -43,7 +43,7 @@ def _attention(tables: Tables, ids: Table, side: str) -> tuple[Table | None, Tab
 def _numbered(name: str, square: Any) -> list[int]:
     """A mask with a line for each token, as a document's number for each token. An additive mask attends at 0."""
     if not all(isinstance(line, list) and len(line) == len(square) and depth(line) == 1 for line in square):
-        raise MalformedRow(f"`{name}` is no mask", f"`{name}` has more than two dimensions, and is not square.")
+        raise MalformedRow(f"`{name}` is not a mask", f"`{name}` has more than two dimensions, and is not square.")
     is_additive = any(isinstance(value, int | float) and value < 0 for line in square for value in line)
     attended = [[bool(value) != is_additive for value in line] for line in square]
     return [line.index(True) + 1 if line[at] else 0 for at, line in enumerate(attended)]

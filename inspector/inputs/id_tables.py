@@ -48,7 +48,7 @@ class Tables:
             if strays := [item for item in row if not _is_whole(item)]:
                 found = repr(strays[0]) if isinstance(strays[0], float) else kind_of(strays[0])
                 raise MalformedRow(
-                    f"`{name}` is no list of ids", f"`{name}` must list whole numbers, but holds {found}."
+                    f"`{name}` is not a list of ids", f"`{name}` must list whole numbers, but holds {found}."
                 )
         table = [tuple(map(int, row)) for row in rows]
         if like is not None:
@@ -84,7 +84,9 @@ class Tables:
     def _rows(self, name: str, value: Any) -> list[list[Any]]:
         rows: list[Any] = value if depth(value) > 1 else [value]
         if strays := [row for row in rows if not isinstance(row, list)]:
-            raise MalformedRow(f"`{name}` is no list of ids", f"`{name}` is {kind_of(strays[0])}, not a list of ids.")
+            raise MalformedRow(
+                f"`{name}` is not a list of ids", f"`{name}` is {kind_of(strays[0])}, not a list of ids."
+            )
         return rows
 
 

@@ -59,10 +59,10 @@ def read_pasted(text: str) -> dict[str, Any]:
     if not source.startswith("{") and (printed := _after_log_prefix(source)):
         return printed
     if tree is not None and source.startswith("{'"):
-        raise InspectorError("The dict holds a value that is no text, number, list or tensor. Print it without that.")
+        raise InspectorError("The dict holds a value that is not text, a number, a list or a tensor. Leave it out.")
     if source[:1] in "{[":
         parse_json(source, "The input")
-    raise InspectorError('This is no row, list of ids or trainer log. To inspect it as text, give {"text": "..."}.')
+    raise InspectorError('This is not a row, list of ids or trainer log. To inspect it as text, give {"text": "..."}.')
 
 
 def as_row(value: Any) -> dict[str, Any]:
@@ -92,7 +92,7 @@ def as_row(value: Any) -> dict[str, Any]:
             return {key: [row[key] for row in value] for key in first}
         case [dict(), *_]:
             raise InspectorError(f"This is a list of {len(value):,} rows. Give one row here, or audit it as a dataset.")
-    raise InspectorError("This is no dataset row, and no list of ids, tokens or messages.")
+    raise InspectorError("This is neither a dataset row nor a list of ids, tokens or messages.")
 
 
 def _python_tree(source: str) -> ast.expr | None:

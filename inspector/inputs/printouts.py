@@ -102,7 +102,7 @@ def _from_named_lists(source: str) -> dict[str, Any] | None:
     if ids_name is None:
         return None
     if unread := [name for name in re.findall(r"'(\w+)':", source) if name in id_keys.ALL and name not in printed]:
-        raise InspectorError(f"The paste's `{unread[0]}` is no list of numbers. Print it with `.tolist()`.")
+        raise InspectorError(f"The paste's `{unread[0]}` is not a list of numbers. Print it with `.tolist()`.")
     shapes = {_shape(numbers(listed)) for listed in printed[ids_name]}
     row: dict[str, Any] = {}
     for name, lists in printed.items():

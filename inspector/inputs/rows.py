@@ -132,7 +132,9 @@ def _text(columns: Columns) -> list[Variant]:
 def _token_list(columns: Columns) -> list[Variant]:
     def words(name: str) -> tuple[str, ...]:
         if not isinstance(columns[name], list):
-            raise MalformedRow(f"`{name}` is no list", f'`{name}` must be a list of strings, such as ["un", "##do"].')
+            raise MalformedRow(
+                f"`{name}` is not a list", f'`{name}` must be a list of strings, such as ["un", "##do"].'
+            )
         return tuple(text_piece(word, "text", (name, index)).text for index, word in enumerate(columns[name]))
 
     return [TokenList(words("tokens"), words("pair") if columns.first("pair") else None)]

@@ -99,7 +99,7 @@ def _side(tables: Tables, side: str, stem: str) -> _Side:
     prompt_name = tables.of_numbers(*id_keys.PROMPT_IDS)
     if ids_name is None and (side or not prompt_name):
         name = of_side(side, id_keys.IDS)[0]
-        raise MalformedRow(f"`{name}` is no list of ids", f"`{name}` is missing or null, not a list of ids.")
+        raise MalformedRow(f"`{name}` is not a list of ids", f"`{name}` is missing or null, not a list of ids.")
     ids = tables.table(ids_name) if ids_name else []
     answer_name = None if side else tables.of_numbers(*id_keys.ANSWER_IDS)
     masks: dict[str, Table] = {}

@@ -40,7 +40,7 @@ def json_at(trainer: str, value: Any, path: FieldPath) -> Any:
     try:
         return json.loads(value) if isinstance(value, str) else value
     except (ValueError, RecursionError) as error:
-        evidence = f"`{field_name(path)}` is no valid JSON: {error}."
+        evidence = f"`{field_name(path)}` is not valid JSON: {error}."
         raise crash(trainer, f"`{path[0]}` holds invalid JSON", evidence) from error
 
 

@@ -36,7 +36,7 @@ def id_out_of_range(document: Document) -> Finding | None:
         used += set(sequence.labels or ()) - {IGNORED}
     lowest, highest = min(used, default=0), max(used, default=0)
     if lowest < 0:
-        message = f"{lowest} is no id. Only labels may be negative, and only as -100."
+        message = f"{lowest} is not an id. Only labels may be negative, and only as -100."
         return Finding("error", "an id is negative", message, _place_of(document, lowest))
     if rows is None and highest >= engine.codec.size:
         message = (

@@ -41,7 +41,7 @@ def missing_eos(document: Document) -> Finding | None:
     last = min(max(tokens.stop - 1, 0), len(sequence) - 1)
     following = sequence.text[open_ended[0].reply.end :].lstrip()
     split = next((marker for marker in split_markers(document) if following.startswith(marker)), None)
-    what = f"{quote(split)} follows as ordinary text, which is no end token" if split else "no end token follows"
+    what = f"{quote(split)} follows as ordinary text, which is not an end token" if split else "no end token follows"
     message = f"The answer ends in {document.token(last)}, and {what}. {_NEVER_STOPS}" if sequence.ids else _NEVER_STOPS
     message += others(len(open_ended), "reply", "replies")
     return Finding(

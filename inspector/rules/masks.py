@@ -257,7 +257,7 @@ def labels_shifted(document: Document) -> Finding | None:
         advice = "Leave `decoder_input_ids` out, so that the model makes them, or shift them one place to the right."
         return Finding("error", "the labels are never shifted", message, range(len(ids)), advice=advice)
     if not document.masking.is_causal:
-        raise NotChecked("the labels are no next-token targets: they may be tags, or a masked model's")
+        raise NotChecked("the labels are not next-token targets: they may be tags, or a masked model's")
     shift = document.masking.label_shift
     loss_shifts = document.batch.facts.loss_shifts
     if loss_shifts is None:

@@ -204,7 +204,7 @@ def tool_args_encoding(document: Document) -> Finding | None:
                     "JSON object."
                 )
                 tokens = sequence.overlapping(start, start + len(written))
-                headline = "a tool call's arguments are no JSON object"
+                headline = "a tool call's arguments are not a JSON object"
                 return Finding(
                     "error", headline, message, tokens, lambda: common_fixes.retype_arguments(document.example)
                 )

@@ -99,7 +99,7 @@ def _departure(document: Document) -> Finding | None:
     )
     advice = (
         "Build the ids with `tokenizer.apply_chat_template`. If you train with a template of your own, save it with "
-        "the model, and give it here with --template."
+        "the model, and give it to the inspector as the chat template (--template)."
     )
     tokens = sequence.overlapping(start, start + len(found))
     return Finding("warning", "the ids do not follow the chat template", message, tokens, advice=advice)

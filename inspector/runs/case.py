@@ -39,7 +39,7 @@ def open_run(path: Path, access: Access, source: str | None = None) -> Case:
     """`source` is what a lane calls this file, such as an upload's name; by default its path."""
     document = parse_json(read_bytes(path, access.limits.upload_bytes or MOST_BYTES), path.name)
     if not is_saved_run(document):
-        raise InspectorError(f"{path.name} is no saved run. `inspector run --save` and the probe write one.")
+        raise InspectorError(f"{path.name} is not a saved run. `inspector run --save` and the probe write one.")
     return run_case(document, source or str(path), access)
 
 

@@ -195,7 +195,7 @@ def _readable(text: str | None) -> Modelfile | None:
 
 _GO_TEMPLATE_ALONE = Unread(
     "the serving template is a Go template without its Modelfile",
-    "The serving template is no Jinja, but a Go template as Ollama has them. It is rendered as if its Modelfile had "
+    "The serving template is not Jinja, but a Go template as Ollama has them. It is rendered as if its Modelfile had "
     "no SYSTEM and no stop line, and both change what the model gets.",
     "Give the whole Modelfile, as `ollama show --modelfile NAME` prints it.",
 )

@@ -67,7 +67,7 @@ def open_serving(
 def _gguf(source: str, access: Access) -> ServingSource:
     found = resolve(source, access)
     if not (isinstance(found, Files) and is_gguf(found.path)):
-        raise InspectorError(f"{found.name} is no GGUF. Give a template or a Modelfile as text.")
+        raise InspectorError(f"{found.name} is not a GGUF. Give a template or a Modelfile as text.")
     gguf = Gguf(source, access)
     return ServingSource(None, gguf.record, gguf)
 

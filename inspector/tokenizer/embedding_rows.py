@@ -34,7 +34,7 @@ class Histogram(NamedTuple):
 def insist_on_weights(lane: Lane, engine: Engine) -> None:
     found = engine.weights
     if found is None or not (found.tables or found.is_adapter):
-        reason = found.unread if found else "it is no folder or repo with a safetensors file"
+        reason = found.unread if found else "it is not a folder or repo with a safetensors file"
         raise InspectorError(
             f"No weights of {lane.tokenizer} can be read: {reason}. Without --weights, the rest is checked."
         )

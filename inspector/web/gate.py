@@ -69,7 +69,7 @@ class Gate:
 
     async def _call(self, scope: Scope, receive: Receive, send: Send, route: str) -> None:
         limits = self._hosting.limits
-        nested = f"The request is no JSON, or is nested more than {limits.json_depth} levels deep."
+        nested = f"The request is not JSON, or is nested more than {limits.json_depth} levels deep."
         unread: list[Message] = [{"type": "http.request", "body": await self._body(scope, receive)}]
         is_unreadable = False
 

@@ -58,7 +58,7 @@ def answer_of(handler: Handler, data: Any, hosting: Hosting, visitor: str = "") 
     """Every request passes here, and gets its visit's access."""
     try:
         if not isinstance(data, dict):
-            raise InspectorError("The request is no JSON object. Reload the page.")
+            raise InspectorError("The request is not a JSON object. Reload the page.")
         check_depth(data, hosting.limits.json_depth, "The request", wrapping=_WRAPPING_LEVELS)
         token, withholds_code = str(data.get("hub_token") or ""), data.get("trusts_code") is not True
         access = hosting.access(str(data.get("visit")), token, visitor=visitor, withholds_code=withholds_code)

@@ -30,7 +30,7 @@ def open_saved_run(path: Path, access: Access) -> dict[str, Any]:
         _check_values(path, limit)
     document = parse_json(read_bytes(path, access.limits.upload_bytes or MOST_BYTES), path.name)
     if not is_saved_run(document):
-        raise InspectorError(f"{path.name} is no saved run, though it holds one. Give the run as a file of its own.")
+        raise InspectorError(f"{path.name} is not a saved run, though it holds one. Give the run as a file of its own.")
     kept = as_tokenizer({path.name: path}, Upload(), access)
     return {"name": path.name, **kept, **opened_case(run_case(document, kept["source"], access), access)}
 

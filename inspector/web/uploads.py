@@ -68,12 +68,14 @@ def arrived(request: Upload, access: Access) -> Iterator[dict[str, Path]]:
     try:
         for path, name in dict(zip(paths, names, strict=True)).items():
             if not _FILE_NAME.fullmatch(name) or (folder / name).exists():
-                raise InspectorError(f"The name {name!r:.60} is no plain file name, or comes twice. Rename the file.")
+                raise InspectorError(
+                    f"The name {name!r:.60} is not a plain file name, or comes twice. Rename the file."
+                )
             (folder / name).parent.mkdir(exist_ok=True)
             shutil.move(path, folder / name)
         yield _files_in(folder)
     except (OSError, UnicodeError) as error:
-        reason = getattr(error, "strerror", None) or "its name is no text"
+        reason = getattr(error, "strerror", None) or "its name is not text"
         raise InspectorError(f"The upload could not be kept: {reason}.") from error
     finally:
         shutil.rmtree(folder, ignore_errors=True)

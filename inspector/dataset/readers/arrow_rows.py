@@ -34,7 +34,9 @@ def read_columnar(data: BufferedReader, path: Path, reading: Reading, *, is_pack
             done = through
     except (pa.ArrowException, ValueError, OverflowError) as error:
         kind = "Parquet" if is_parquet else "Arrow"
-        raise InspectorError(f"{path.name} is no whole {kind} file ({error}). Copy or export it again.") from error
+        raise InspectorError(
+            f"{path.name} is not a complete {kind} file ({error}). Copy or export it again."
+        ) from error
 
 
 def batches(data: BufferedReader, path: Path, reading: Reading) -> Iterator[tuple[Any, float]]:

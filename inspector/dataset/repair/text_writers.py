@@ -169,7 +169,9 @@ class ArrayWriter(TextWriter):
 
     def begin(self, shard: Shard | None, first: Record) -> None:
         if first.form != "array":
-            raise InspectorError(f"{first.file} is no JSON array, as the first file is. Repair them to a .jsonl file.")
+            raise InspectorError(
+                f"{first.file} is not a JSON array, as the first file is. Repair them to a .jsonl file."
+            )
         is_first = self._out is None
         super().begin(shard, first)
         self._before(first)

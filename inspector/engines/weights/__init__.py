@@ -109,7 +109,7 @@ def _base(name: str, engine: Engine, access: Access, load: Load) -> _Base:
     try:
         source = resolve(name, access)
         if not isinstance(source, Files) or not source.path.is_dir():
-            raise LoadError("It is no model's folder.")
+            raise LoadError("It is not a model's folder.")
         place = _place(source, access)
         rows, config = read_declared(place.folder).embedding_rows, read_model_config(place.folder)
         lacking = set[int]()

@@ -111,7 +111,7 @@ def _in_file(place: Place, file: str, wanted: re.Pattern[str]) -> Iterator[Tenso
         check_whole(place.folder / file)
     (length,) = struct.unpack("<Q", place.read(file, 0, 8))
     if not 0 < length <= _MOST_HEADER_BYTES:
-        raise Unreadable(f"{file} is no safetensors file")
+        raise Unreadable(f"{file} is not a safetensors file")
     for name, entry in parse_json(place.read(file, 8, length), f"The header of {file}").items():
         if wanted.search(name) and len(entry["shape"]) == 2:
             (rows, width), (start, end) = map(int, entry["shape"]), map(int, entry["data_offsets"])

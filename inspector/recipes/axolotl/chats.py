@@ -31,7 +31,7 @@ def encoded_chat(
     path = ("tools",)
     tools = json_at(TRAINER, without_nulls(example.row.get("tools")), path)
     if not isinstance(tools, list | None):
-        raise crash(TRAINER, "the tools are no list", f"`tools` is {kind_of(tools)}, not a list.")
+        raise crash(TRAINER, "the tools are not a list", f"`tools` is {kind_of(tools)}, not a list.")
     tools = [with_parsed(tool, "parameters", path) for tool in tools] if tools else None
     chat = Chat("main", tuple(turn.message for turn in turns), tools)
     return sanitizing.encode_chat(tokenizer, parts.start(tokenizer, chat)), turns

@@ -25,7 +25,9 @@ def read_document(text: str) -> dict[str, Any]:
     except Exception as error:  # For a value such as `!!bool 3`, PyYAML lets any of Python's errors through.
         raise InspectorError(f"The config is not valid YAML: {error!s:.100}.") from error
     if not isinstance(values, dict):
-        raise InspectorError("This is no trainer config. Give YAML with lines such as `template: qwen`, or a command.")
+        raise InspectorError(
+            "This is not a trainer config. Give YAML with lines such as `template: qwen`, or a command."
+        )
     # A few aliases can stand for more values than memory holds, or for a list that contains itself.
     pending: list[Any] = [values]
     for value in islice(pending, _MOST_VALUES):

@@ -122,7 +122,7 @@ class Reading:
             self.lane["template"] = read_text(path)
         else:
             self._leave_out(next(key for key in keys if self.values.get(key) is not None))
-            self.notes.append(f"The template {given} is no file here, so the tokenizer's is used. Set the lane's.")
+            self.notes.append(f"The template {given} is not a file here, so the tokenizer's is used. Set the lane's.")
 
     def not_modelled(self, *keys: str) -> None:
         for key in filter(self.values.get, keys):

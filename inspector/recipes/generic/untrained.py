@@ -42,7 +42,9 @@ def token_list(tokenizer: LaneTokenizer, variant: TokenList, *, automatic: bool)
     as_tokens = _reading(tokenizer, "as-tokens", sides, automatic, looked_up=True)
     if unknown := [quote(word) for side in sides for word in side if tokenizer.engine.token_id(word) is None]:
         fate = "are left out" if tokenizer.engine.unk_id is None else "become the unknown id"
-        as_tokens.remarks.append(f"Under as-tokens, items that are no vocabulary entry {fate}: {listing(unknown, 5)}.")
+        as_tokens.remarks.append(
+            f"Under as-tokens, items that are not in the vocabulary {fate}: {listing(unknown, 5)}."
+        )
     return [as_words, as_tokens, _reading(tokenizer, "as-text", [*texts], automatic, looked_up=False)]
 
 

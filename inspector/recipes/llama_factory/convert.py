@@ -141,7 +141,7 @@ class Converter:
         if "messages" not in self.entry.columns:
             raise self._crash("no conversation", f"No column gives the conversation. {self._unmapped('messages')}")
         if not isinstance(items, list):
-            raise self._crash(f"`{path[0]}` is no list", f"`{path[0]}` is {kind_of(items)}, not a list of messages.")
+            raise self._crash(f"`{path[0]}` is not a list", f"`{path[0]}` is {kind_of(items)}, not a list of messages.")
         listed = [(item, (*path, index)) for index, item in enumerate(items)]
         system = self._system()
         if listed and self._kind(*listed[0]) == "system":
@@ -175,7 +175,7 @@ class Converter:
         item, path = self._value(side), self._path(side)
         if not isinstance(item, dict):
             found = f"`{path[0]}` is {kind_of(item)}." if side in self.entry.columns else self._unmapped(side)
-            raise self._dropped(f"`{side}` is no message", f"Each side must be one message object. {found}")
+            raise self._dropped(f"`{side}` is not a message", f"Each side must be one message object. {found}")
         if (kind := self._kind(item, path)) is None:
             raise self._crash("an unknown role", f"The role of `{path[0]}` is none of the entry's tags.")
         if kind == "system":

@@ -124,7 +124,9 @@ class Run:
         for index, item in enumerate(items):
             path = (column, index)
             if not isinstance(item, dict):
-                raise self.crash("a message is no object", f"`{field_name(path)}` is {kind_of(item)}, not a message.")
+                raise self.crash(
+                    "a message is not an object", f"`{field_name(path)}` is {kind_of(item)}, not a message."
+                )
             if column == "conversations":
                 renamed = {_SHAREGPT_KEYS.get(key, str(key)): value for key, value in item.items()}
                 messages.append(Message(renamed, None, (*path, "value")))
@@ -137,9 +139,11 @@ class Run:
         tools = tools if self.is_old else json_at("TRL", tools, ("tools",))
         tools = (tools or None) if self.is_newest else tools
         if tools is not None and not (isinstance(tools, list) and all(isinstance(tool, dict) for tool in tools)):
-            raise self.crash("`tools` is no list of objects", f"`tools` is {kind_of(tools)}, not a list of objects.")
+            raise self.crash("`tools` is not a list of objects", f"`tools` is {kind_of(tools)}, not a list of objects.")
         if not isinstance(arguments, dict):
-            raise self.crash("`chat_template_kwargs` is no object", f"`chat_template_kwargs` is {kind_of(arguments)}.")
+            raise self.crash(
+                "`chat_template_kwargs` is not an object", f"`chat_template_kwargs` is {kind_of(arguments)}."
+            )
         return Chat(name, tuple(messages), tools, arguments, first_target)
 
     def ended(self, name: str, pieces: Sequence[Piece]) -> Pieces:
