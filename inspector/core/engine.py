@@ -207,6 +207,16 @@ class Engine:
         return {token: flags.content for token, flags in self.added.items()}
 
     def kind(self, token: int) -> TokenKind:
+        if (kind := self._kinds.get(token)) is None and (kind := self._kind(token)) != "unknown":
+            self._kinds[token] = kind
+        return kind
+
+    @cached_property
+    def _kinds(self) -> dict[int, TokenKind]:
+        """Grows with use, to the size of the vocabulary at most."""
+        return {}
+
+    def _kind(self, token: int) -> TokenKind:
         piece = self.piece(token)
         if piece is None or self.is_unknown(token):
             return "unknown"

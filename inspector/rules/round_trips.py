@@ -71,16 +71,22 @@ def _losses(document: Document) -> Iterator[_Loss]:
     positions = sequence.text_positions
     if engine.spelling([sequence.ids[at] for at in positions] if sequence.inserted else sequence.ids) == text:
         return
-    done, group = 0, ""
+    done, group, drops_spaces = 0, "", "WordPiece" in engine.algorithm
     for at, following in zip(positions, [*positions[1:], None], strict=False):
         end = sequence.ends[at]
         group += engine.text(sequence.ids[at])
         if following is not None and sequence.starts[following] < end:
             continue
-        if group != text[done:end]:
+        source = text[done:end]
+        if group != source and not (drops_spaces and _is_lowered(source, group) and not _swallows(document, at)):
             yield from _lost_in(document, at, done, end, group.encode(errors="surrogateescape").decode(errors="ignore"))
         done, group = max(done, end), ""
     yield from _lost_in(document, len(sequence), done, len(text), "")
+
+
+def _is_lowered(source: str, spelling: str) -> bool:
+    """The usual word under BERT, which is not worth a search letter by letter."""
+    return source.isascii() and source.lstrip(" ").lower() == spelling.lstrip(" ").lower()
 
 
 def _lost_in(document: Document, position: int, start: int, end: int, spelling: str) -> Iterator[_Loss]:

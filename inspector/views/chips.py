@@ -39,6 +39,8 @@ class Strip:
         self.documents = {own.start: n for n, own in enumerate(sequence.documents, 1)} if sequence.packed else {}
         """By the position where it begins, a packed document's number."""
         self.texts |= {token: "‹image›" for run in sequence.media if (token := sequence.ids[run.start]) < 0}
+        self.spelt = tuple(map(self.texts.__getitem__, sequence.ids))
+        """Each position's text."""
         self._kinds |= {sequence.ids[run.start]: "special" for run in sequence.media}
         self._seams = dict(
             filter(None, (self._seam(r.start if r.seam is None else r.seam) for r in sequence.layout.replies))

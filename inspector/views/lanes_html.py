@@ -8,7 +8,7 @@ from html import escape
 from inspector.core.printable import shorten, stand_in
 from inspector.views import wording
 from inspector.views.alignment import WIDEST, Column, align
-from inspector.views.chips import Strip
+from inspector.views.chips import Chip, Strip
 
 WINDOW = 2000
 """Tokens per lane on one page. More than this makes typing lag."""
@@ -70,7 +70,7 @@ class Board:
         start, first = shown.start, self.strips[0]
         for index in shown:
             tokens, length = self.columns[index][0], index + 1 - start
-            ending = first.texts[first.sequence.ids[tokens[-1]]][-1:] if tokens else ""
+            ending = first.spelt[tokens[-1]][-1:] if tokens else ""
             is_break = length >= _SHORTEST_PARAGRAPH and ending == "\n"
             is_break |= bool(tokens) and tokens.stop in first.documents
             if is_break or (length >= _LONG_PARAGRAPH and ending in (".", "。")) or length >= _LONGEST_PARAGRAPH:
@@ -85,7 +85,7 @@ class Board:
     def differs(self, column: Column) -> bool:
         cells = [*zip(self.strips, column, strict=True)]
         texts = {
-            tuple(strip.texts[strip.sequence.ids[at]] for at in tokens)
+            strip.spelt[tokens.start : tokens.stop]
             for strip, tokens in cells
             # A served prompt has no reply to differ in.
             if not (strip.lane.served and tokens.start == len(strip.sequence) != strip.first_difference)
@@ -104,35 +104,37 @@ class Board:
         for at in tokens:
             if at in strip.folded:
                 continue
-            token, text, kind, state, label, seam, severity, repeats, document, is_padding = strip.chip(at)
-            if document:
-                chips.append(f'<span class="ti-document-start" title="Document {document}">{document}</span>')
-            classes = (
-                f"ti-chip ti-{state}"
-                + f" ti-{kind}" * (kind != "text")
-                + f" ti-has-{severity}" * bool(severity and not seam)
-            )
-            classes += " ti-first-difference" * (at == strip.first_difference)
-            body = token_html(text)
-            if seam:
-                classes += " ti-crosses"
-                body = f'{token_html(text[:seam])}<u class="ti-inner-seam"></u>{token_html(text[seam:])}'
-            elif seam == 0:
-                classes += " ti-seam"
-            body += f" ×{repeats:,}" if repeats > 1 else ""
-            body += " <i>padding</i>" * is_padding
-            number = f"{token}" if label is None else f"{token}→{label}"
-            if sequence.token_type_ids:
-                number += f" · {sequence.token_type_ids[at]}"
+            chip = strip.chip(at)
+            opening, closing = _chip_html(chip, at == strip.first_difference)
+            token_type = f" · {sequence.token_type_ids[at]}" if sequence.token_type_ids else ""
             # Spans count back from the column's end, which is the same place in every lane.
             end = sequence.ends[tokens[-1]]
-            place = f"{strip.number} {at} {index} {sequence.starts[at] - end} {sequence.ends[at] - end}"
-            title = f"#{at} · id {token} · {self._roles[row][at]}" + f" · {state}" * (state != "plain")
             chips.append(
-                f'<span class="{classes}" data-id="{number}" data-at="{place}" title="{title}"><bdi>{body}</bdi></span>'
+                f'{opening}{token_type}" data-at="{strip.number} {at} {index} {sequence.starts[at] - end} '
+                f'{sequence.ends[at] - end}" title="#{at} · id {chip.token} · {self._roles[row][at]}{closing}'
             )
-            chips.append('<span class="ti-break"></span>' * (line_breaks and text.endswith("\n")))
+            if line_breaks and chip.text.endswith("\n"):
+                chips.append('<span class="ti-break"></span>')
         return "".join(chips)
+
+
+@lru_cache(maxsize=20_000)
+def _chip_html(chip: Chip, is_first_difference: bool) -> tuple[str, str]:
+    """The markup before and after a chip's place. Unlike the place, it outlasts a keystroke."""
+    token, text, kind, state, label, seam, severity, repeats, document, is_padding = chip
+    start = f'<span class="ti-document-start" title="Document {document}">{document}</span>' if document else ""
+    classes = f"ti-chip ti-{state}" + f" ti-{kind}" * (kind != "text")
+    classes += f" ti-has-{severity}" * bool(severity and not seam) + " ti-first-difference" * is_first_difference
+    body = token_html(text)
+    if seam:
+        classes += " ti-crosses"
+        body = f'{token_html(text[:seam])}<u class="ti-inner-seam"></u>{token_html(text[seam:])}'
+    elif seam == 0:
+        classes += " ti-seam"
+    body += f" ×{repeats:,}" * (repeats > 1) + " <i>padding</i>" * is_padding
+    number = f"{token}" if label is None else f"{token}→{label}"
+    title_end = f" · {state}" * (state != "plain")
+    return f'{start}<span class="{classes}" data-id="{number}', f'{title_end}"><bdi>{body}</bdi></span>'
 
 
 def _folded(columns: list[Column], strips: list[Strip]) -> list[Column]:
@@ -175,7 +177,7 @@ def legend(boards: Sequence[Board], html: str) -> str:
     items = [
         f'<span><span class="ti-chip ti-key {name}"><bdi>{sample}</bdi></span> {meaning}</span>'
         for name, sample, meaning in entries
-        if f' {name}"' in html or f" {name} " in html
+        if f" {name}" in html
     ]
     if "ti-document-start" in html:
         items.append('<span><span class="ti-document-start">1</span> a packed document begins</span>')
