@@ -68,6 +68,9 @@ def measure(presses: int = 15) -> Iterator[Line]:
         theirs.wait_for_function(
             "(length) => document.querySelector('#lanes').textContent.length > length", arg=len(text)
         )
+        ours.wait_for_selector(".ti-para:empty", state="detached")
+        # The page opens at its first finding, and the key has to be in sight.
+        ours.locator(".ti-tokens").evaluate("(box) => (box.scrollTop = 0)")
         rounds = [(press(ours, ".ti-tokens", n), press(theirs, "#lanes", n)) for n in range(_WARM_UP + presses)]
     seconds, their_seconds = map(statistics.median, zip(*rounds[_WARM_UP:], strict=True))
     work = f"Keystroke to paint, three lanes of {TOKENS:,} tokens"

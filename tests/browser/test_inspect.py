@@ -2,6 +2,7 @@ import json
 
 from playwright.sync_api import expect
 
+from inspector.sharing.link import fragment
 from tests.browser.harness import (
     box,
     chips,
@@ -19,7 +20,7 @@ from tests.browser.harness import (
     toast,
     verdict,
 )
-from tests.support import SMOL, chat
+from tests.support import GPT2, SMOL, chat
 
 SHAPE = "Shape of the example"
 
@@ -138,6 +139,20 @@ def test_long_input_is_windowed_and_opens_at_its_finding(page):
     expect(chips(page, 0)).to_have_count(2000)
     finding(page, "boundary-merge").get_by_role("button", name="token").click()
     expect(page.locator("[data-at].ti-crosses")).to_be_in_viewport()
+
+
+def test_a_far_finding_is_in_sight_once_all_lanes_load_and_typing_does_not_go_back_to_it(context, hub):
+    text = "A line of the text, with more words than fit.\n" * 120
+    case = {"example": {"text": text}, "lanes": [{"tokenizer": source} for source in ("builtin", SMOL, GPT2)]}
+    with served() as url, opened(context, url + fragment(json.dumps(case))) as page:
+        expect(page.locator('.ti-aligned[style="--lanes:3"]')).to_be_visible()
+        expect(page.locator(".ti-para:empty")).to_have_count(0)
+        expect(page.locator('[data-at^="2 1024 "]')).to_be_in_viewport()
+        page.locator(".ti-tokens").evaluate("(box) => (box.scrollTop = 0)")
+        box(page, "Text").evaluate("(box) => { box.focus(); box.setSelectionRange(0, 0); }")
+        page.keyboard.press("~")
+        expect(chips(page, 2).first).to_have_text("~")
+        expect(chips(page, 2).first).to_be_in_viewport()
 
 
 def test_typing_leaves_a_scrolled_example_at_the_same_tokens(own):

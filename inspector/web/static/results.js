@@ -2,6 +2,10 @@
 import { h } from "./dom.js";
 import { paragraphs } from "./paragraphs.js";
 
+// A finding that moves no further is the same one, and must not pull the view away from what is being typed.
+const TYPED_TOKENS = 10;
+const SETTLING_FRAMES = 5;
+
 // As `Board` writes it in data-at.
 function placeOf(chip) {
   const [lane, position, column, start, end] = chip.dataset.at.split(" ").map(Number);
@@ -15,6 +19,7 @@ export function results({ onPage, onApply }) {
   let lit = [];
   let toReveal = null;
   let isPaging = false;
+  let drawn = {};
 
   function light(chips) {
     for (const chip of lit) chip.classList.remove("ti-lit");
@@ -51,13 +56,18 @@ export function results({ onPage, onApply }) {
   }
 
   // Scrolls the lanes' own box only: the page must not move under someone who is typing.
-  function bringIntoBox(finding) {
+  async function bringIntoBox(finding) {
     const [chip] = finding ? chipsOf(finding) : [];
     const box = chip?.closest(".ti-tokens");
     if (!box || box.scrollHeight <= box.clientHeight) return;
-    const { scrollX, scrollY } = window;
-    chip.scrollIntoView({ block: "nearest" });
-    window.scrollTo(scrollX, scrollY);
+    const depth = () => chip.getBoundingClientRect().bottom - box.getBoundingClientRect().top;
+    if (depth() < box.clientHeight) return;
+    // The paragraphs around it take their real height over the next frames.
+    for (let frame = 0; frame < SETTLING_FRAMES && chip.isConnected; frame++) {
+      box.scrollTop += depth() - box.clientHeight / 2;
+      text.drawInSight();
+      await new Promise(requestAnimationFrame);
+    }
   }
 
   element.onmouseover = ({ target }) => {
@@ -88,15 +98,21 @@ export function results({ onPage, onApply }) {
   return {
     element,
 
-    paint(html) {
+    // `scene` names the example and the lanes that have loaded. In another, the old scroll position means nothing.
+    paint(html, scene) {
       const open = [...element.querySelectorAll("details[open]")].map(foldKey);
-      const scrolled = isPaging ? [] : [...element.querySelectorAll(".ti-tokens")].map((box) => box.scrollTop);
+      const scrolled = isPaging || scene !== drawn.scene ? [] : [...element.querySelectorAll(".ti-tokens")].map((box) => box.scrollTop);
       text.replace(html, scrolled.some(Boolean));
       fixes = [];
       for (const fold of element.querySelectorAll("details")) fold.open = open.includes(foldKey(fold));
       element.querySelectorAll(".ti-tokens").forEach((box, index) => scrolled[index] && (box.scrollTop = scrolled[index]));
+      const first = element.querySelector(".ti-finding[data-tokens]");
+      const fault = first && `${first.dataset.lane} ${first.dataset.rule}`;
+      const position = parseInt(first?.dataset.tokens);
+      const isNews = scene !== drawn.scene || fault !== drawn.fault || Math.abs(position - drawn.position) > TYPED_TOKENS;
+      drawn = { scene, fault, position };
       if (toReveal && findingAt(toReveal)) reveal(findingAt(toReveal));
-      else if (!isPaging && !scrolled.some(Boolean)) bringIntoBox(element.querySelector(".ti-finding[data-tokens]"));
+      else if (isNews && !isPaging && !scrolled.some(Boolean)) bringIntoBox(first);
       text.drawInSight();
       isPaging = false;
       toReveal = null;

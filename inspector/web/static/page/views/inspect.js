@@ -101,7 +101,7 @@ function paint(subject, answer, fixes) {
   const changesFixes = isNew || fixes !== painted.fixes;
   painted = isNew ? { subject, answer, fixes } : { ...painted, fixes };
   afterDrawing(() => {
-    if (isNew) report.paint(answer.html);
+    if (isNew) report.paint(answer.html, JSON.stringify([subject, answer.lanes.map((/** @type {Answer} */ lane) => Boolean(lane.outcome))]));
     if (changesFixes && fixes) report.showFixes([...fixes.fixes, ...fixes.advice]);
     else if (changesFixes) report.withdrawFixes();
   });
