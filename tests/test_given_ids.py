@@ -112,7 +112,7 @@ def test_ids_are_read_as_logs_print_them(pasted, expected):
     ("pasted", "advice"),
     [
         (str(np.ones((50, 50), dtype=int)), "Print them in full"),
-        ("{'input_ids': [1], 'extra': torch.Size([1])}", "Print it without that"),
+        ("{'input_ids': [1], 'extra': torch.Size([1])}", "Leave it out"),
     ],
 )
 def test_a_print_that_cannot_be_read_says_what_to_change(pasted, advice):
