@@ -207,7 +207,9 @@ class Engine:
         return {token: flags.content for token, flags in self.added.items()}
 
     def kind(self, token: int) -> TokenKind:
-        if (kind := self._kinds.get(token)) is None and (kind := self._kind(token)) != "unknown":
+        if known := self._kinds.get(token):
+            return known
+        if (kind := self._kind(token)) != "unknown":
             self._kinds[token] = kind
         return kind
 

@@ -25,7 +25,7 @@ declare module "*/charts.js" {
 declare module "*/results.js" {
   export function results(handlers: { onPage(sequence: string, page: number): void; onApply(fix: Answer): void }): {
     element: HTMLElement;
-    paint(html: string): void;
+    paint(html: string, scene: string): void;
     showFixes(fixes: Answer[]): void;
     withdrawFixes(): void;
   };
