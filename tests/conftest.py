@@ -13,8 +13,8 @@ os.environ.setdefault("TRANSFORMERS_NO_ADVISORY_WARNINGS", "1")
 
 # One pass through every layer, in under a minute.
 QUICK = {
-    *("examples", "printouts", "given_ids", "lpe", "gguf", "templates", "trainers", "rules", "look_alikes"),
-    *("row_faults", "check", "baseline", "views", "intake", "api", "cli", "project_settings", "layout"),
+    *("examples", "printouts", "given_ids", "lpe", "trainers", "rules"),
+    *("row_faults", "baseline", "views", "intake", "cli", "project_settings"),
 }
 
 
