@@ -95,24 +95,16 @@ def show(data: Mapping[str, Any], access: Access) -> dict[str, Any]:
 def check_fixes(data: Mapping[str, Any], access: Access) -> dict[str, Any]:
     page = page_case(data)
     example, lanes = run_page(page, read_pasted(page.example), access)
-    fixes = [
-        {
-            "lane": number,
-            "finding": index,
-            "html": fix_html(fix, is_live=True),
-            "example": None if fix.case.example == example.row else example_text(fix.case.example),
-            **split_changes(page_lane(page.lanes[number], access), fix.case.lanes[0]),
-        }
-        for number, lane in enumerate(lanes)
-        for index, finding in enumerate(lane.findings)
-        if (fix := lane.fix_for(finding))
-    ]
-    advice = [
-        {"lane": number, "finding": index, "html": fix_html(None, is_live=True, advice=lane.advice_for(finding))}
-        for number, lane in enumerate(lanes)
-        for index, finding in enumerate(lane.findings)
-        if not lane.fix_for(finding)
-    ]
+    fixes, advice = [], []
+    for number, lane in enumerate(lanes):
+        for index, finding in enumerate(lane.findings):
+            place = {"lane": number, "finding": index}
+            if fix := lane.fix_for(finding):
+                text = None if fix.case.example == example.row else example_text(fix.case.example)
+                changes = split_changes(page_lane(page.lanes[number], access), fix.case.lanes[0])
+                fixes.append({**place, "html": fix_html(fix, is_live=True), "example": text, **changes})
+            else:
+                advice.append({**place, "html": fix_html(None, is_live=True, advice=lane.advice_for(finding))})
     return {"fixes": fixes, "advice": advice}
 
 
