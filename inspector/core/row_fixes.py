@@ -1,6 +1,6 @@
 """Changes of a row's shape or roles, which both rules and recipes offer."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from inspector.core.example import SHAREGPT_ROLES, Chat, Example, Pieces
@@ -31,25 +31,27 @@ def towards_kept(example: Example) -> Iterator[Fix]:
         code = "\n".join(f"row[{name!r}] = str(row[{name!r}])" for name in numbers)
         yield Fix("write the number as text", code, fields={(name,): text for name, text in numbers.items()})
     match row.get("messages"):
-        case [{"content": str(text)}]:
-            yield from _unrendered(text, lambda messages: {("messages",): messages})
+        case [{"content": str(text)}] if messages := _messages_in(text):
+            yield _unrendered({("messages",): messages})
 
 
 def as_messages(example: Example) -> Iterator[Fix]:
     """For a text, or a prompt and its answer, that some chat template has rendered."""
     match example.variants:
-        case [Pieces() as text]:
-            whole = "".join(piece.text for piece in text.pieces)
-            yield from _unrendered(whole, lambda messages: {(): {"messages": messages}})
+        case [Pieces() as text] if messages := _messages_in("".join(piece.text for piece in text.pieces)):
+            yield _unrendered({(): {"messages": messages}})
             # Some trainers mask the prompt only in this shape.
-            yield from _unrendered(whole, lambda messages: {(): {"prompt": messages[:-1], "completion": messages[-1:]}})
+            yield _unrendered({(): {"prompt": messages[:-1], "completion": messages[-1:]}})
 
 
-def _unrendered(text: str, edits: Callable[[list[dict[str, str]]], Mapping[FieldPath, Any]]) -> Iterator[Fix]:
-    if len(turns := rendered_turns(text) or ()) > 1:
-        code = "# Store the messages themselves, and do not call apply_chat_template before the trainer does."
-        messages = [{"role": role, "content": content} for role, content in turns]
-        yield Fix("turn the rendered text back into messages", code, fields=edits(messages))
+def _messages_in(text: str) -> list[dict[str, str]]:
+    turns = rendered_turns(text) or ()
+    return [{"role": role, "content": content} for role, content in turns] if len(turns) > 1 else []
+
+
+def _unrendered(edits: Mapping[FieldPath, Any]) -> Fix:
+    code = "# Store the messages themselves, and do not call apply_chat_template before the trainer does."
+    return Fix("turn the rendered text back into messages", code, fields=edits)
 
 
 def in_standard_shape(example: Example) -> Iterator[Fix]:
