@@ -80,9 +80,8 @@ def _token_list(example: Example, tokenizer: LaneTokenizer, options: Settings) -
 
 def _left_out(recipe: Recipe, options: Settings, example: Example, tokenizer: LaneTokenizer) -> Iterator[Remark]:
     if example.shape == "tokens":
-        yield from ["The trainer does not take token lists, so this one is shown as it is, uncut."] * bool(
-            recipe.trainer
-        )
+        if recipe.trainer:
+            yield "The trainer does not take token lists, so this one is shown as it is, uncut."
         return
     if example.has_media:
         yield "Images, video and audio are not modelled: a processor turns each placeholder into many tokens."
