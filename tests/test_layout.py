@@ -3,6 +3,8 @@
 import ast
 import re
 from dataclasses import FrozenInstanceError
+from graphlib import TopologicalSorter
+from importlib.util import resolve_name
 from pathlib import Path
 
 import pytest
@@ -22,6 +24,29 @@ def texts(tree):
 def imports(tree):
     named = (node for node in ast.walk(tree) if isinstance(node, ast.ImportFrom))
     return [f"{node.module}.{alias.name}" for node in named for alias in node.names]
+
+
+def dotted(path):
+    return ".".join(("inspector", *path.with_suffix("").parts)).removesuffix(".__init__")
+
+
+def names_imported(path):
+    """Wherever the import stands: inside a function and under `TYPE_CHECKING` too."""
+    for node in ast.walk(MODULES[path]):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            module = resolve_name("." * node.level + (node.module or ""), dotted(path.with_name("__init__.py")))
+            yield from (f"{module}.{alias.name}" for alias in node.names)
+
+
+def test_no_module_imports_itself_through_others():
+    modules = {*map(dotted, MODULES)}
+    needs = {
+        dotted(path): {name if name in modules else name.rpartition(".")[0] for name in names_imported(path)}
+        for path in MODULES
+    }
+    TopologicalSorter(needs).prepare()
 
 
 def test_no_module_stands_loose_at_the_top():

@@ -3,19 +3,19 @@
 import binascii
 import re
 from base64 import b64decode
+from collections.abc import Callable
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from pydantic import ConfigDict, Field
 
 from inspector.core.access import MB
-from inspector.core.case import Overrides, Settings, validate
+from inspector.core.case import Settings, validate
 from inspector.core.engine import Engine
 from inspector.core.errors import LoadError
 from inspector.core.files import parse_json, read_bytes
 from inspector.core.measurement import check_run_version
 from inspector.core.printable import quote
-from inspector.engines.files import load_files
 from inspector.engines.formats import SAVED_RUN, find_vocabulary
 from inspector.engines.sources import Files
 
@@ -32,16 +32,16 @@ class _Files(Settings):
     """By id, as a tokenizer that is written in Python spelt the batch's."""
 
 
-class _Run(Settings):
+class _Contents(Settings):
     model_config = ConfigDict(extra="ignore")
     model: _Files
     tokenizer: _Files | None
 
 
-def read(path: Path, overrides: Overrides) -> Engine:
+def read(path: Path, load: Callable[[Files], Engine]) -> Engine:
     document = parse_json(read_bytes(path, MOST_BYTES), path.name)
     check_run_version(document)
-    run = validate(_Run, document, "saved run's field")
+    run = validate(_Contents, document, "saved run's field")
     if run.tokenizer is None:
         raise LoadError(f"{path.name} holds no tokenizer, because the probe found none. Give the run's own with -t.")
     with TemporaryDirectory(prefix="inspector-tokenizer-") as name:
@@ -49,7 +49,7 @@ def read(path: Path, overrides: Overrides) -> Engine:
         _unpack(run.model.files | run.tokenizer.files, folder, path.name)
         if find_vocabulary(folder, path.name)[1] is SAVED_RUN:
             raise LoadError(f"{path.name} is damaged: its tokenizer is another saved run.")
-        engine = load_files(Files(path.name, path.name, folder), overrides)
+        engine = load(Files(path.name, path.name, folder))
     for token, piece in run.tokenizer.pieces.items():
         if not token.isdecimal() or engine.piece(int(token[:10])) != piece:
             raise LoadError(
