@@ -2,15 +2,20 @@
 
 import json
 import os
+import re
 import resource
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
+import inspector
 from inspector.cli import main
+from inspector.core.errors import InspectorError
 from inspector.dataset.sources import SAMPLES
 from inspector.sharing import link
+from tests.tokenizer_files import tiny_json
 
 COMMAND = [sys.executable, "-m", "inspector"]
 CASE = {"schema": 1, "example": {"text": "hi"}, "lanes": [{"tokenizer": "builtin", "name": "linked"}]}
@@ -130,3 +135,78 @@ def test_a_verdict_counts_what_was_ignored(capsys, arguments, rule):
     main([*arguments, "--ignore", rule, "--json"])
     document = json.loads(capsys.readouterr().out)
     assert document.get("lanes", [document])[0]["ignored"] == [{"rule": rule, "findings": 1}]
+
+
+ROW = {"instruction": "Name a knot.", "input": "", "output": "Bowline."}
+_LANE = json.dumps({"recipe": "llama-factory", "options": {"dataset_info": "info.json"}})
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("model/additional_chat_templates").mkdir(parents=True)
+    for name, text in {
+        "rows.json": json.dumps([ROW]),
+        "case.json": json.dumps({"example": ROW, "lanes": [{"tokenizer": "model"}]}),
+        "info.json": json.dumps({"rows": {"file_name": "rows.json"}}),
+        "chat.jinja": "{{ messages }}",
+        "model/additional_chat_templates/tools.jinja": "{{ messages }}",
+        "model/tokenizer.json": tiny_json(),
+        "model/tokenizer_config.json": "{}",
+        "model/model.safetensors": "",
+        "train.yaml": "base_model: model\nchat_template: jinja\nchat_template_jinja: chat.jinja\ndatasets: [{}]",
+        "known.json": '{"baseline": 1, "accepted": {}}',
+        "pyproject.toml": "[tool.inspector]\njobs = 1",
+        "train.py": "open('rows.json').read()",
+    }.items():
+        Path(name).write_text(text)
+    return lambda: {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()}
+
+
+@pytest.mark.parametrize("make_link", [os.symlink, os.link])
+@pytest.mark.parametrize(
+    ("command", "read"),
+    [
+        ("show case.json -o out.html", "model/tokenizer.json"),
+        ("show case.json -o out.html", "model/tokenizer_config.json"),
+        ("show case.json -o out.html", "model/model.safetensors"),
+        ("show case.json -o out.html", "model/additional_chat_templates/tools.jinja"),
+        ("show case.json -o out.html", "pyproject.toml"),
+        ("show case.json --serving chat.jinja -o out.html", "chat.jinja"),
+        ("show case.json --lane LANE -o out.html", "info.json"),
+        ("audit rows.json -t model --repair out.json", "model/tokenizer.json"),
+        ("audit rows.json -t lpe:model --rows out.csv", "model/tokenizer_config.json"),
+        ("audit rows.json --config train.yaml --repair out.json", "chat.jinja"),
+        ("audit rows.json --lane LANE --repair out.json", "info.json"),
+        ("audit rows.json --baseline known.json -o out.html", "known.json"),
+        ("audit rows.json --baseline known.json --update-baseline -o out.html", "known.json"),
+        ("run --save out.json -- python train.py", "train.py"),
+        ("run --save out.json -- python train.py", "rows.json"),
+        ("run -o out.html -- python train.py --data=rows.json", "rows.json"),
+    ],
+)
+def test_no_output_replaces_a_file_that_is_read_under_any_name(project, capsys, command, read, make_link):
+    words = [_LANE if word == "LANE" else word for word in command.split()]
+    make_link(read, next(word for word in words if word.startswith("out.")))
+    before = project()
+    assert main(words) == 2
+    assert re.search("would overwrite|Two outputs", capsys.readouterr().err)
+    assert project() == before
+
+
+@pytest.mark.parametrize(
+    ("target", "arguments"), [("model/tokenizer.json", {}), ("info.json", {"dataset_info": "info.json"})]
+)
+def test_the_python_api_replaces_no_file_that_it_reads(project, target, arguments):
+    before = project()
+    for _ in ("loaded", "remembered"):
+        with pytest.raises(InspectorError, match="would overwrite"):
+            inspector.audit("rows.json", "model", repair=target, **arguments)
+    assert project() == before
+
+
+def test_an_earlier_output_is_replaced_even_in_the_tokenizers_folder_and_after_it_was_read(project):
+    for _ in range(2):
+        inspector.audit("rows.json", "model", repair="model/fixed.json")
+        inspector.audit("model/fixed.json", "model", baseline="model/known.json", update_baseline=True)
+    assert json.loads(Path("model/fixed.json").read_text()) == [ROW]

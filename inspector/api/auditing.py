@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from inspector.api.results import Finding, Judged
 from inspector.core.access import own_access
 from inspector.core.case import parse_lane
+from inspector.core.writing import sparing_inputs
 from inspector.rules import rule_names
 from inspector.serving.sources import served_with
 
@@ -64,6 +65,7 @@ class Audit(Judged):
         return f"<Audit: {verdict(self.outcome).sentence}>"
 
 
+@sparing_inputs()
 def audit(
     data: Any,
     *lanes: Any,

@@ -14,6 +14,7 @@ from inspector.cli.output import INTERRUPTED, UNUSABLE, print_json
 from inspector.core.case import SCHEMA
 from inspector.core.errors import InspectorError
 from inspector.core.printable import harmless
+from inspector.core.writing import sparing_inputs
 from inspector.pipeline.report_json import versions
 
 _COMMANDS = [serve, run, show, check, diff, audit, explain, probe]
@@ -46,6 +47,7 @@ def main(arguments: list[str] | None = None) -> int:
         return UNUSABLE
 
 
+@sparing_inputs()
 def _run(arguments: list[str]) -> int:
     parser = argparse.ArgumentParser(
         prog="inspector",

@@ -10,17 +10,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from inspector.cli.flags import access_of, add_shared_flags, add_tokenizer_flag, ignored_rules, key_values, lanes_of
-from inspector.cli.output import INTERRUPTED, exit_status, named_inputs, print_json, say_written, terminal, write_file
+from inspector.cli.output import INTERRUPTED, exit_status, print_json, say_written, terminal, write_file
 from inspector.core.errors import InspectorError
 from inspector.core.printable import listing
-from inspector.core.writing import check_target, whole_or_absent
+from inspector.core.writing import check_targets, whole_or_absent
 from inspector.recipes import reader_of_dataset_info
 
 if TYPE_CHECKING:
     from inspector.dataset.repair.results import Repair
     from inspector.dataset.request import Progress
     from inspector.dataset.results import Outcome
-    from inspector.dataset.sources import Data
 
 _ROWS_SUFFIXES, _REPORT_SUFFIXES = (".csv", ".jsonl", ".parquet"), (".html", ".htm")
 _SECONDS_BETWEEN_LOG_LINES = 15
@@ -60,9 +59,8 @@ def audit(flags: Namespace) -> int:
     access = access_of(flags)
     data = open_files([Path(flags.data), *flags.shards]) if flags.shards else open_data(flags.data, access)
     outputs = Outputs(flags.repair, flags.drop_unrepaired, flags.baseline, flags.update_baseline)
-    _check_target("--rows", flags.rows, _ROWS_SUFFIXES, data)
-    _check_target("-o", flags.output, _REPORT_SUFFIXES, data)
-    _check_apart([*filter(None, [flags.rows, flags.output]), *outputs.paths], flags)
+    _check_suffix("--rows", flags.rows, _ROWS_SUFFIXES)
+    _check_suffix("-o", flags.output, _REPORT_SUFFIXES)
     request = Request(
         lanes_of(flags, flags.tokenizer),
         key_values(flags.column, "--column"),
@@ -78,6 +76,7 @@ def audit(flags: Namespace) -> int:
         keeps_ids=bool(flags.rows),
     )
     job = Job(data, request, outputs, access)
+    check_targets(*outputs.paths, flags.rows, flags.output)
     # Ray announces a lost worker on standard output, which belongs to the result.
     with redirect_stdout(sys.stderr), _progress_shown() as show, _stopped_by_signals(job.run.stop):
         outcome, repair = job.finish(show)
@@ -99,21 +98,9 @@ def _roles(pairs: list[str]) -> dict[str, list[str]]:
     return roles
 
 
-def _check_target(flag: str, path: Path | None, suffixes: tuple[str, ...], data: "Data") -> None:
-    """Before the run, which may be long."""
-    if path is None:
-        return
-    if path.suffix.lower() not in suffixes:
+def _check_suffix(flag: str, path: Path | None, suffixes: tuple[str, ...]) -> None:
+    if path and path.suffix.lower() not in suffixes:
         raise InspectorError(f"{flag} writes {listing([*suffixes]).replace(' and ', ' or ')}, not {path.name}.")
-    check_target(path, [shard.path for shard in data.shards], "a part of the data")
-
-
-def _check_apart(paths: list[Path], flags: Namespace) -> None:
-    read_baseline = None if flags.update_baseline else flags.baseline
-    for at, path in enumerate(paths):
-        check_target(path, [flags.dataset_info, read_baseline, *named_inputs(flags)])
-        if path.resolve() in [earlier.resolve() for earlier in paths[:at]]:
-            raise InspectorError(f"Two outputs would be written to {path.name}. Choose another name for one.")
 
 
 @contextmanager

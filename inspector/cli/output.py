@@ -3,7 +3,6 @@
 import json
 import shutil
 import sys
-from argparse import Namespace
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -46,8 +45,3 @@ def write_file(path: Path, data: bytes) -> None:
 
 def say_written(path: Path) -> None:
     print(f"Wrote {harmless(str(path))}", file=sys.stderr)
-
-
-def named_inputs(flags: Namespace) -> list[str | Path | None]:
-    """The files that the lanes' flags may name, which no output may replace."""
-    return [flags.template, flags.config, flags.serving, *flags.tokenizer]

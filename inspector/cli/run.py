@@ -13,12 +13,13 @@ from typing import TYPE_CHECKING, Any
 from inspector import recipes
 from inspector.api.report import Report, run
 from inspector.cli.flags import access_of, add_shared_flags, add_tokenizer_flag, ignored_rules, lanes_of, whole_number
-from inspector.cli.output import UNUSABLE, exit_status, named_inputs, print_json, terminal, write_file
+from inspector.cli.output import UNUSABLE, exit_status, print_json, terminal, write_file
 from inspector.cli.show import check_output, emit, write_report
 from inspector.core.access import Access
 from inspector.core.case import Case, Lane, validate
 from inspector.core.errors import InspectorError
-from inspector.core.writing import check_target
+from inspector.core.writing import check_targets, spare
+from inspector.engines.formats import holds_saved_run
 from inspector.engines.sources import ABSENT_PREFIX
 from inspector.sharing.portable import case_text, portable
 
@@ -90,13 +91,11 @@ def _check(flags: Namespace, words: Sequence[str]) -> None:
         raise InspectorError("Give the command that trains, after two dashes: inspector run -- python train.py")
     if flags.steps < 1:
         raise InspectorError(f"--steps must be 1 or more, not {flags.steps}.")
-    inputs = [*words, flags.data, *named_inputs(flags)]
-    if flags.save:
-        check_target(flags.save, inputs)
-    if flags.output:
-        check_output(flags.output, inputs)
-    if flags.save and flags.output and flags.save.resolve() == flags.output.resolve():
-        raise InspectorError("--save and -o name the same file. Give each its own.")
+    spare([*words, *(word.partition("=")[2] for word in words), flags.data or "", *flags.tokenizer])
+    check_output(flags.output)
+    check_targets(flags.save, flags.output)
+    # Which files the command will read is not known.
+    check_targets(flags.save, is_ours=holds_saved_run)
 
 
 def _modelled_lanes(flags: Namespace) -> tuple[Lane, ...]:

@@ -2,21 +2,20 @@
 
 import sys
 from argparse import Namespace
-from collections.abc import Iterable
 from os.path import lexists
 from pathlib import Path
 from typing import Any
 
 from inspector.api.report import Report, run
 from inspector.cli.flags import access_of, add_shared_flags, add_tokenizer_flag, ignored_rules, lanes_of
-from inspector.cli.output import UNUSABLE, exit_status, named_inputs, print_json, terminal, write_file
+from inspector.cli.output import UNUSABLE, exit_status, print_json, terminal, write_file
 from inspector.cli.project import fill_in_set_up
 from inspector.core.access import Access
 from inspector.core.case import BUILTIN, Case, Lane, parse_case
 from inspector.core.errors import InspectorError
 from inspector.core.files import decode_text, read_bytes
 from inspector.core.printable import harmless
-from inspector.core.writing import check_target
+from inspector.core.writing import check_targets, spare
 from inspector.engines.formats import holds_saved_run
 from inspector.inputs.pasted import read_pasted
 from inspector.sharing import link, png
@@ -47,8 +46,7 @@ def add_parser(commands: Any) -> None:
 
 
 def show(flags: Namespace) -> int:
-    if flags.output:
-        check_output(flags.output, [_STANDARD_INPUT if flags.case == "-" else flags.case, *named_inputs(flags)])
+    check_output(flags.output)
     access = access_of(flags)
     case = _case(flags, access)
     if not case.lanes:
@@ -64,10 +62,10 @@ def show(flags: Namespace) -> int:
     return exit_status((finding.severity for lane in report.lanes for finding in lane.findings), flags.fail_on)
 
 
-def check_output(path: Path, inputs: Iterable[str | Path | int | None]) -> None:
-    if path.suffix.lower() not in (".html", ".htm", ".png"):
+def check_output(path: Path | None) -> None:
+    if path and path.suffix.lower() not in (".html", ".htm", ".png"):
         raise InspectorError(f"-o writes an .html file or a .png, not {path.name}. For JSON, use --json.")
-    check_target(path, inputs)
+    check_targets(path)
 
 
 def write_report(report: Report, path: Path) -> None:
@@ -107,6 +105,7 @@ def _case(flags: Namespace, access: Access) -> Case:
         return Case({"prompt": flags.prompt, "completion": flags.completion}, ())
     limit = access.limits.example_bytes * _REPORT_GROWTH
     if flags.case == "-":
+        spare([_STANDARD_INPUT])
         return _parsed(sys.stdin.buffer.read(limit), "The input", access)
     if link.MARK in flags.case:
         return _linked(flags.case, access)

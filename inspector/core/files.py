@@ -5,9 +5,11 @@ from pathlib import Path
 from typing import Any
 
 from inspector.core.errors import InspectorError
+from inspector.core.writing import spare
 
 
 def read_bytes(path: Path, limit: int | None = None) -> bytes:
+    spare([path])
     try:
         with path.open("rb") as file:
             data = file.read(-1 if limit is None else limit + 1)
@@ -20,6 +22,7 @@ def read_bytes(path: Path, limit: int | None = None) -> bytes:
 
 def read_text(path: Path) -> str:
     """Line ends become LF, as they do when transformers opens a template."""
+    spare([path])
     try:
         return path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:

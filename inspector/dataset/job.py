@@ -1,12 +1,12 @@
 """An audit with the files that go with it, for the command and the Python API: its baseline and its repair."""
 
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from inspector.core.access import Access
 from inspector.core.errors import InspectorError
-from inspector.core.writing import check_target, whole_or_absent
+from inspector.core.writing import check_targets, sparing_inputs, whole_or_absent
 from inspector.dataset.baseline import baseline_text, read_baseline
 from inspector.dataset.repair.results import Repair
 from inspector.dataset.repair.targets import Targets
@@ -44,11 +44,11 @@ class Job:
     def __init__(self, data: object, request: Request, outputs: Outputs, access: Access) -> None:
         path, updates = outputs.baseline, outputs.updates_baseline
         # An old one is read even if it is to be replaced, so that no other kind of file is.
-        known = read_baseline(path) if path and (not updates or (path.is_file() and path.stat().st_size)) else None
+        with sparing_inputs() if updates else nullcontext():
+            known = read_baseline(path) if path and (not updates or (path.is_file() and path.stat().st_size)) else None
         request = replace(request, baseline=None if updates else known, accepts_all=updates)
         self.run, self._outputs = Run(data, request, access), outputs
-        for written in outputs.paths:
-            check_target(written, [None if updates else path])
+        check_targets(*outputs.paths)
         if outputs.targets:
             outputs.targets.check(self.run)
 

@@ -13,6 +13,7 @@ from inspector.core.access import Access
 from inspector.core.errors import InspectorError
 from inspector.core.files import parse_json, read_bytes
 from inspector.core.printable import listing, quote, shorten
+from inspector.core.writing import spare
 from inspector.dataset.readers import SUFFIXES, data_suffix, read_file
 from inspector.dataset.records import Reading, Record
 from inspector.dataset.splits import TRAIN, splits_of
@@ -104,6 +105,7 @@ def open_data(data: object, access: Access) -> Data:
         )
     if isinstance(data, Mapping | bytes) or not isinstance(data, Iterable):
         raise InspectorError(f"The data must be a path or an iterable of rows, and this is a {type(data).__name__}.")
+    spare((file["filename"] for file in getattr(data, "cache_files", ())), "a part of the data")
     # Only these are known to give the same rows a second time. `datasets` objects have features.
     if isinstance(data, Sequence) or hasattr(data, "features"):
         return Data(None, rows=data)
@@ -121,6 +123,7 @@ def open_files(paths: Sequence[Path]) -> Data:
 
 def files_as_data(name: str, paths: Iterable[Path]) -> Data:
     found = sorted((path.absolute() for path in paths), key=_natural_order)
+    spare(found, "a part of the data")
     top = Path(os.path.commonpath([path.parent for path in found]))
     return Data(name, tuple(Shard(path, path.relative_to(top).as_posix()) for path in found))
 

@@ -2,16 +2,18 @@
 
 import os
 import re
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from urllib.parse import unquote
 
 from inspector.core.access import Access
 from inspector.core.case import BUILTIN
-from inspector.core.errors import LoadError
+from inspector.core.errors import InspectorError, LoadError
+from inspector.core.writing import spare
 from inspector.engines.archives import is_zip, unpacked
-from inspector.engines.formats import TEMPLATE_FOLDER, has_standard_name
+from inspector.engines.formats import TEMPLATE_FOLDER, TOKENIZER_FILES, find_vocabulary, has_standard_name
 
 UPLOAD_PREFIX = "upload:"
 ABSENT_PREFIX = "local:"
@@ -21,6 +23,7 @@ TIKTOKEN_PREFIX = "tiktoken:"
 _BUILTIN_FOLDER = Path(__file__).with_name("builtin")
 # A toy whose declared ids have gaps, so that the gallery can show renumbering without a download.
 _SAMPLES = {"sample:gaps": Path(__file__).with_name("samples") / "gaps"}
+_OTHER_FILES = (f"{TEMPLATE_FOLDER}/*", "*.safetensors*", "adapter_config.json", "*.py")
 _LPE_PREFIXES = re.compile(rf"""(?i)({LPE_PREFIX}[\s"']*)+""")
 _HUB_ID = re.compile(
     r"(?P<repo>\w[\w.-]*(?:/\w[\w.-]*)?)(?:[/:](?P<inside>\w[\w.+/-]*))?/?(?:@(?P<revision>\S+))?", re.ASCII
@@ -90,6 +93,14 @@ class Files(Source):
     def fingerprint(self) -> Hashable:
         return self.path if self.commit or self.is_builtin else (self.path, self.file_versions())
 
+    def files(self) -> Iterator[Path]:
+        """All that a loader, or the check of the weights, may read."""
+        yield self.path
+        for pattern in (*TOKENIZER_FILES, *_OTHER_FILES):
+            yield from self.folder.glob(pattern) if self.folder else ()
+        with suppress(InspectorError, OSError):
+            yield find_vocabulary(self.path, self.name)[0]
+
     def file_versions(self) -> tuple[tuple[str, int, int, int], ...]:
         """A copy can keep a file's size and time of change, but not that of its creation."""
         folder = self.folder
@@ -99,6 +110,13 @@ class Files(Source):
 
 
 def resolve(typed: str, access: Access) -> Source:
+    source = _resolved(typed, access)
+    if isinstance(source, Files):
+        spare(source.files(), "a file of the tokenizer")
+    return source
+
+
+def _resolved(typed: str, access: Access) -> Source:
     text = typed.strip().strip("\"'")
     if not text:
         raise LoadError("Name a tokenizer: builtin, a Hub id such as openai-community/gpt2, a folder or a file.")
@@ -123,6 +141,7 @@ def resolve(typed: str, access: Access) -> Source:
         found = Path(path).absolute()
         if not (found.is_dir() or found.is_file()):
             raise LoadError(f"{text} is neither a file nor a folder. Save its content to a file first.")
+        spare([found])
         return _opened(Files(found.resolve().name if found.is_dir() else found.name, text, found), access)
     named = _HUB_URL.fullmatch(text) or _HUB_ID.fullmatch(text)
     # A mistyped path, such as runs/7/final, has the shape of a folder in a repo.

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import IO, Protocol, cast
 
 from inspector.core.errors import InspectorError
-from inspector.core.writing import check_target
+from inspector.core.writing import check_targets
 from inspector.dataset.mapping import Row
 from inspector.dataset.readers import data_suffix
 from inspector.dataset.records import Form, Header, Record
@@ -57,8 +57,7 @@ class Targets:
         """For use before the audit, which may be long."""
         if run.request.sample or run.request.accepts_all:
             raise InspectorError("A repair needs every row and its findings. Leave out --sample and --update-baseline.")
-        for path in self.paths:
-            check_target(path, [shard.path for shard in run.data.shards], "a part of the data")
+        check_targets(*self.paths)
         folders = {shard.path.parent.resolve() for shard in run.data.shards if run.data.is_folder}
         if self.data.parent.resolve() in folders:
             raise InspectorError(f"{self.data.name} would become a part of the data's folder. Write it elsewhere.")

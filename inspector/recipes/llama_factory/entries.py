@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import lru_cache
 from pathlib import Path, PurePath
 from typing import Any
 
@@ -127,14 +126,9 @@ def read_info(typed: str, access: Access) -> object:
     path = Path(typed).expanduser().absolute()
     try:
         path = path / "dataset_info.json" if path.is_dir() else path
-        return _content(path, path.stat().st_mtime_ns)
+        return parse_json(read_bytes(path), path.name)
     except (OSError, ValueError) as error:
         raise InspectorError(f"Cannot read the dataset_info {typed}: {getattr(error, 'strerror', error)}.") from error
-
-
-@lru_cache(maxsize=8)
-def _content(path: Path, changed: int) -> object:
-    return parse_json(read_bytes(path), path.name)
 
 
 def _parsed(entry: object) -> Entry:
