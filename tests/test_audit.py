@@ -18,7 +18,7 @@ from inspector.cli import main
 from inspector.core.access import LOCAL, Access, Limits
 from inspector.core.case import Lane
 from inspector.dataset.judging import judge_chunk
-from inspector.dataset.records import Reading
+from inspector.dataset.records import Scan
 from inspector.dataset.run import Request, Run
 from inspector.dataset.sources import SAMPLES, open_data
 from inspector.dataset.summary import empty_summary
@@ -108,7 +108,7 @@ def test_trl_goes_by_the_first_row_and_is_said_to_crash_on_another_kind():
 @given(st.lists(st.integers(0, 18), max_size=4).map(sorted))
 def test_summaries_merge_to_the_same_wherever_the_rows_are_cut(cuts):
     plan = Run(CHATS, Request([Lane(max_length=40), Lane(recipe="trl")])).plan
-    records = [*open_data(CHATS, LOCAL).records(Reading(Limits()))]
+    records = [*open_data(CHATS, LOCAL).records(Scan(Limits()))]
     merged = empty_summary(2)
     for start, stop in zip([0, *cuts], [*cuts, None], strict=True):
         merged.merge(judge_chunk(plan, records[start:stop]))

@@ -17,7 +17,7 @@ import inspector
 from inspector.core.access import LOCAL, PUBLIC_LIMITS, Access, Limits
 from inspector.dataset.mapping import Renaming, Unreadable
 from inspector.dataset.readers import csv_split, json_rows
-from inspector.dataset.records import Reading
+from inspector.dataset.records import Scan
 from inspector.dataset.run import Request, Run
 from inspector.dataset.sources import SAMPLES, files_as_data, open_data
 from tests.support import chat
@@ -34,7 +34,7 @@ MESSAGES = chat("Hi", "Yo", "Again?")["messages"]
 def read(data, **reading):
     """Each row, or the line and cause of one that cannot be read."""
     found = []
-    for record in open_data(data, LOCAL).records(Reading(**{"limits": Limits(), **reading})):
+    for record in open_data(data, LOCAL).records(Scan(**{"limits": Limits(), **reading})):
         try:
             found.append(Renaming().row(record))
         except Unreadable as problem:
@@ -247,7 +247,7 @@ def test_an_array_reads_as_the_json_module_does_wherever_its_blocks_end(rows, in
     text = json.dumps(rows, indent=indent, ensure_ascii=False)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(json_rows, "_BLOCK", block)
-        records = [*json_rows.read_json(io.StringIO(text), Reading(Limits()))]
+        records = [*json_rows.read_json(io.StringIO(text), Scan(Limits()))]
     assert [json.loads(record.text) for record in records] == rows
     starts = [at for at, line in enumerate(text.split("\n"), 1) if line.startswith("  {")]
     assert [record.line for record in records] == (starts if indent else [1] * len(rows))

@@ -16,7 +16,7 @@ from inspector.core.errors import InspectorError
 from inspector.core.fields import with_values
 from inspector.dataset.loader.column_types import JSON_BYTES, MISSING_CELLS, TABLE_ROWS, column_types
 from inspector.dataset.loader.values import STOPS, TIMESTAMP, changes
-from inspector.dataset.records import Flaw, Reading
+from inspector.dataset.records import Flaw, Scan
 from inspector.dataset.sources import open_data
 
 KEEPS_MIXED_TYPES = hasattr(datasets, "Json")
@@ -62,8 +62,8 @@ def by_the_library(folder, kind):
 
 def by_the_model(folder):
     data = open_data(folder, LOCAL)
-    types, rows = column_types(data.shards[0].records(Reading(Limits(), has_loader=True))), []
-    for record in data.records(Reading(Limits(), has_loader=True)):
+    types, rows = column_types(data.shards[0].records(Scan(Limits(), has_loader=True))), []
+    for record in data.records(Scan(Limits(), has_loader=True)):
         if record.flaw not in (None, Flaw.REPEATED_HEADER):
             return "stops"
         found = changes(row := json.loads(record.text), types, keeps_mixed_types=KEEPS_MIXED_TYPES)

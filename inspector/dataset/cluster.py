@@ -17,7 +17,7 @@ from inspector.core.errors import InspectorError
 from inspector.core.printable import shorten
 from inspector.dataset.judging import chunks, judge_chunk
 from inspector.dataset.plan import Plan
-from inspector.dataset.records import Reading, Record
+from inspector.dataset.records import Record, Scan
 from inspector.dataset.sources import Data, Shard
 from inspector.dataset.summary import Summary
 from inspector.dataset.transfer import Task, done_alone, packed, unpacked
@@ -32,7 +32,7 @@ class Stripe:
     """Every `step`th chunk of a shard, from the chunk `first`, counted after `skipped` rows."""
 
     shard: Shard
-    reading: Reading
+    reading: Scan
     skipped: int
     first: int
     step: int
@@ -71,7 +71,7 @@ class Cluster:
         future: Future[T | InspectorError] = self._chunk_task.remote(self._plan, task, chunk).future()
         return future
 
-    def read_and_judge(self, data: Data, reading: Reading, head: Sequence[Record]) -> Iterator[Summary | None]:
+    def read_and_judge(self, data: Data, reading: Scan, head: Sequence[Record]) -> Iterator[Summary | None]:
         """Starts on all that follows `head`. Gives summaries in the rows' order, and None while it waits."""
         skipped, shards = Counter(record.file for record in head), []
         for shard, before, share in data.shares():

@@ -17,7 +17,7 @@ from inspector.dataset.loader.column_types import column_types
 from inspector.dataset.mapping import Renaming, Unreadable, readable_rows, renaming_for
 from inspector.dataset.plan import Plan, PlannedLane
 from inspector.dataset.readers import wrong_encoding
-from inspector.dataset.records import NOT_DECODED, Reading, Record
+from inspector.dataset.records import NOT_DECODED, Record, Scan
 from inspector.dataset.request import Request
 from inspector.dataset.sources import Data
 from inspector.dataset.summary import Summary
@@ -27,12 +27,12 @@ from inspector.engines import load, other_reading
 _SEARCHED_ROWS, _MOST_SHAPES = 100_000, 1000
 
 
-def planned(data: Data, request: Request, access: Access) -> tuple[Data, Reading, Plan]:
+def planned(data: Data, request: Request, access: Access) -> tuple[Data, Scan, Plan]:
     """The data comes back without the splits that are not trained on."""
     lanes = _with_dataset_info(request.lanes or (Lane(),), request.dataset_info, data.name, access)
     loaders = [recipes.find(lane.recipe).file_loader if lane.recipe else None for lane in lanes]
     named = frozenset((*request.columns, *request.columns.values(), *_trainer_columns(lanes)))
-    reading = Reading(access.limits, request.encoding, named, has_loader=any(loaders))
+    reading = Scan(access.limits, request.encoding, named, has_loader=any(loaders))
     reads_all = [bool(loader and loader.reads_every_split) for loader in loaders]
     if not all(reads_all):
         data, left_out = data.training_split()

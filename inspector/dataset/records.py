@@ -72,7 +72,7 @@ class Record(NamedTuple):
 
 
 @dataclass
-class Reading:
+class Scan:
     limits: Limits
     encoding: str | None = None
     named_columns: frozenset[str] = frozenset()
@@ -82,7 +82,7 @@ class Reading:
     notes: dict[str, None] = field(default_factory=dict)
     unpacked: int = 0
 
-    def anew(self) -> "Reading":
+    def anew(self) -> "Scan":
         """For another pass over the data. The notes are shared."""
         return replace(self, unpacked=0)
 

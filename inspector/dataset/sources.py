@@ -15,7 +15,7 @@ from inspector.core.files import parse_json, read_bytes
 from inspector.core.printable import listing, quote, shorten
 from inspector.core.writing import spare
 from inspector.dataset.readers import SUFFIXES, data_suffix, read_file
-from inspector.dataset.records import Reading, Record
+from inspector.dataset.records import Record, Scan
 from inspector.dataset.splits import TRAIN, splits_of
 from inspector.dataset.spool import SizedSpooled, Spooled, record_of_any
 
@@ -30,7 +30,7 @@ class Shard(NamedTuple):
     path: Path
     name: str
 
-    def records(self, reading: Reading) -> Iterator[Record]:
+    def records(self, reading: Scan) -> Iterator[Record]:
         return (record._replace(file=self.name) for record in read_file(self.path, reading))
 
 
@@ -69,7 +69,7 @@ class Data:
     def is_finite(self) -> bool:
         return bool(self.shards) or isinstance(self.rows, Sized)
 
-    def records(self, reading: Reading) -> Iterator[Record]:
+    def records(self, reading: Scan) -> Iterator[Record]:
         total = len(self.rows) if isinstance(self.rows, Sized) else None
         for number, row in enumerate(self.rows, 1):
             yield (row if isinstance(row, Record) else record_of_any(row))._replace(

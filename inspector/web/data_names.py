@@ -8,7 +8,7 @@ from inspector.core.access import Access
 from inspector.core.errors import InspectorError
 from inspector.dataset.columns import KNOWN_COLUMNS
 from inspector.dataset.mapping import Renaming, readable_rows
-from inspector.dataset.records import Reading, Record
+from inspector.dataset.records import Record, Scan
 from inspector.dataset.sources import Data
 
 _MOST_ROWS, _MOST_CHARACTERS, _MOST_NAMES = 5000, 10_000_000, 40
@@ -24,7 +24,7 @@ _OFFERED_COLUMNS = (
 def names_in(data: Data, columns: Mapping[str, str], encoding: str | None, access: Access) -> dict[str, Any]:
     """Of the first rows. `columns` may say which key of a message holds its role."""
     try:
-        head = [*_head(data.records(Reading(access.limits, encoding, frozenset(columns.values()))))]
+        head = [*_head(data.records(Scan(access.limits, encoding, frozenset(columns.values()))))]
     except LookupError:
         raise InspectorError(f"Unknown encoding {encoding!r}.") from None
     rows = [*readable_rows(head, Renaming())]

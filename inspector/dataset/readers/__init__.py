@@ -13,7 +13,7 @@ from typing import IO, Any, cast
 from inspector.core.errors import InspectorError
 from inspector.dataset.readers.csv_rows import read_csv
 from inspector.dataset.readers.json_rows import read_json
-from inspector.dataset.records import Flaw, Reading, Record
+from inspector.dataset.records import Flaw, Record, Scan
 
 SUFFIXES = (".json", ".jsonl", ".ndjson", ".csv", ".tsv", ".parquet", ".arrow", ".feather")
 _COLUMNAR = (b"PAR1", b"ARROW1", b"\xff\xff\xff\xff")
@@ -26,7 +26,7 @@ def data_suffix(path: Path) -> str:
     return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
-def read_file(path: Path, reading: Reading) -> Iterator[Record]:
+def read_file(path: Path, reading: Scan) -> Iterator[Record]:
     with opened(path, reading) as (raw, plain):
         size = path.stat().st_size
         if plain.peek(8).startswith(_COLUMNAR):
@@ -44,7 +44,7 @@ def read_file(path: Path, reading: Reading) -> Iterator[Record]:
 
 
 @contextmanager
-def opened(path: Path, reading: Reading) -> Iterator[tuple[io.BufferedReader, io.BufferedReader]]:
+def opened(path: Path, reading: Scan) -> Iterator[tuple[io.BufferedReader, io.BufferedReader]]:
     """The file, and its content, which is the same unless it is gzipped."""
     try:
         with path.open("rb") as raw:
@@ -55,18 +55,18 @@ def opened(path: Path, reading: Reading) -> Iterator[tuple[io.BufferedReader, io
         raise InspectorError(f"Cannot read {path.name}: {getattr(error, 'strerror', None) or error}.") from error
 
 
-def encoding_of(data: io.BufferedReader, reading: Reading) -> str:
+def encoding_of(data: io.BufferedReader, reading: Scan) -> str:
     return reading.encoding or json.detect_encoding(data.peek(_GLANCE)[:_GLANCE])
 
 
-def wrong_encoding(name: str, reading: Reading) -> InspectorError:
+def wrong_encoding(name: str, reading: Scan) -> InspectorError:
     return InspectorError(
         f"{name} is not {reading.encoding or 'UTF-8'} text. Name its encoding, as in --encoding cp1252 or "
         "--encoding gb18030, or save it as UTF-8."
     )
 
 
-def _read_text(data: io.BufferedReader, encoding: str, path: Path, reading: Reading) -> Iterator[Record]:
+def _read_text(data: io.BufferedReader, encoding: str, path: Path, reading: Scan) -> Iterator[Record]:
     start = data.peek(_GLANCE)[:_GLANCE]
     if start.startswith(_OTHER_ARCHIVES):
         raise InspectorError(f"{path.name} is a workbook or an archive. Save it as CSV, or unpack it. gzip is read.")
@@ -80,7 +80,7 @@ def _read_text(data: io.BufferedReader, encoding: str, path: Path, reading: Read
 
 
 class _Metered(io.RawIOBase):
-    def __init__(self, inner: IO[bytes], reading: Reading) -> None:
+    def __init__(self, inner: IO[bytes], reading: Scan) -> None:
         self._inner, self._reading = inner, reading
 
     def readable(self) -> bool:

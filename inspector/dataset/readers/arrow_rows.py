@@ -11,13 +11,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from inspector.core.errors import InspectorError
-from inspector.dataset.records import Reading, Record, record_of
+from inspector.dataset.records import Record, Scan, record_of
 
 _BATCH_ROWS = 256
 _BUFFER_BYTES = 1 << 20
 
 
-def read_columnar(data: BufferedReader, path: Path, reading: Reading, *, is_packed: bool) -> Iterator[Record]:
+def read_columnar(data: BufferedReader, path: Path, reading: Scan, *, is_packed: bool) -> Iterator[Record]:
     is_parquet = data.peek(4).startswith(b"PAR1")
     if reading.limits.dataset_bytes is not None and (is_packed or not is_parquet):
         raise InspectorError(
@@ -39,7 +39,7 @@ def read_columnar(data: BufferedReader, path: Path, reading: Reading, *, is_pack
         ) from error
 
 
-def batches(data: BufferedReader, path: Path, reading: Reading) -> Iterator[tuple[Any, float]]:
+def batches(data: BufferedReader, path: Path, reading: Scan) -> Iterator[tuple[Any, float]]:
     """Each with the share of the file that is read by its end."""
     return _parquet(data, reading) if data.peek(4).startswith(b"PAR1") else _arrow(data, path.stat().st_size)
 
@@ -61,7 +61,7 @@ def _decoded(value: Any, kind: Any) -> Any:
     return value
 
 
-def _parquet(data: BufferedReader, reading: Reading) -> Iterator[tuple[Any, float]]:
+def _parquet(data: BufferedReader, reading: Scan) -> Iterator[tuple[Any, float]]:
     file = pq.ParquetFile(data, buffer_size=_BUFFER_BYTES, pre_buffer=False)
     is_bounded = reading.limits.dataset_bytes is not None
     if is_bounded:

@@ -10,7 +10,7 @@ from inspector.core.errors import InspectorError
 from inspector.core.printable import count, listing, quote
 from inspector.dataset.columns import KNOWN_COLUMNS
 from inspector.dataset.readers.csv_split import Broken, Splitter, TableRow
-from inspector.dataset.records import Flaw, Header, Reading, Record, record_of
+from inspector.dataset.records import Flaw, Header, Record, Scan, record_of
 
 _SEPARATORS = ",;\t|"
 _HEADER_WITHIN, _HEADER_CHARACTERS = 20, 1 << 20
@@ -19,7 +19,7 @@ _SKIPPED = "Such lines were skipped, but a trainer's loader would keep them as r
 _QUOTING = 'A cell that opens with " must close with it, and a quote inside it is written twice.'
 
 
-def read_csv(text: TextIO, name: str, usual_separator: str, reading: Reading) -> Iterator[Record]:
+def read_csv(text: TextIO, name: str, usual_separator: str, reading: Scan) -> Iterator[Record]:
     limit = reading.limits.example_bytes
     csv.field_size_limit(max(csv.field_size_limit(), limit))
     pieces = iter(lambda: text.readline(limit + 1), "")
@@ -53,7 +53,7 @@ def _oddity(row: TableRow, header: Header) -> str | None:
     return "repeats the header" if header.is_repeated_by(row.cells) else None
 
 
-def _record(row: TableRow, header: Header, reading: Reading) -> Record:
+def _record(row: TableRow, header: Header, reading: Scan) -> Record:
     cells, line, _ = row
     if isinstance(cells, Broken):
         return reading.too_large(line) if cells is Broken.SIZE else Record(_QUOTING, line, "its quotes do not match")
@@ -66,7 +66,7 @@ def _record(row: TableRow, header: Header, reading: Reading) -> Record:
     return record_of(header.row(cells), line, has_cells=True)._replace(flaw=flaw)
 
 
-def _header(top: list[str], name: str, usual: str, reading: Reading) -> tuple[Header, int]:
+def _header(top: list[str], name: str, usual: str, reading: Scan) -> tuple[Header, int]:
     """With its line."""
     lines = [line for line in top if len(line) <= min(reading.limits.example_bytes, _HEADER_CHARACTERS)]
     if not lines:

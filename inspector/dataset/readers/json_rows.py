@@ -7,7 +7,7 @@ from io import StringIO
 from itertools import chain
 from typing import TextIO
 
-from inspector.dataset.records import LOADER_STOPS, NOT_DECODED, Flaw, Form, Reading, Record, not_json
+from inspector.dataset.records import LOADER_STOPS, NOT_DECODED, Flaw, Form, Record, Scan, not_json
 
 _BLOCK = 1 << 17
 _OVERLAP = 256
@@ -18,7 +18,7 @@ _SPREAD_OVER_LINES = re.compile(r'[\s\ufeff]*(\[|\{[ \t]*[\r\n]\s*")')
 _DECODER = json.JSONDecoder()
 
 
-def read_json(text: TextIO, reading: Reading) -> Iterator[Record]:
+def read_json(text: TextIO, reading: Scan) -> Iterator[Record]:
     start = text.read(_BLOCK)
     is_spread = _SPREAD_OVER_LINES.match(start)
     for record in _Scanner(start, text, reading).records() if is_spread else _lines(start, text, reading):
@@ -29,7 +29,7 @@ def read_json(text: TextIO, reading: Reading) -> Iterator[Record]:
         yield record
 
 
-def _lines(start: str, rest: TextIO, reading: Reading) -> Iterator[Record]:
+def _lines(start: str, rest: TextIO, reading: Scan) -> Iterator[Record]:
     limit, end = reading.limits.example_bytes, 0
     pieces = chain(StringIO(start + rest.readline(limit + 1), newline=""), iter(lambda: rest.readline(limit + 1), ""))
     for number, line in enumerate(pieces, 1):
@@ -46,7 +46,7 @@ def _lines(start: str, rest: TextIO, reading: Reading) -> Iterator[Record]:
 class _Scanner:
     """Takes one value at a time off a moving window. Streaming parsers give no line and cannot go on after a fault."""
 
-    def __init__(self, start: str, rest: TextIO, reading: Reading) -> None:
+    def __init__(self, start: str, rest: TextIO, reading: Scan) -> None:
         self._text, self._rest, self._reading = start, rest, reading
         self._at, self._line = 0, 1
         self._passed = 0

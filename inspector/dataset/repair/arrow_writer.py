@@ -11,14 +11,14 @@ from inspector.core.errors import InspectorError
 from inspector.dataset.mapping import Row
 from inspector.dataset.readers import opened
 from inspector.dataset.readers.arrow_rows import batches, plain_rows
-from inspector.dataset.records import Reading, Record
+from inspector.dataset.records import Record, Scan
 from inspector.dataset.sources import Shard
 
 _GROUP_ROWS, _GROUP_BYTES = 4096, 32 << 20
 
 
 class ArrowWriter:
-    def __init__(self, file: IO[bytes], reading: Reading, suffix: str) -> None:
+    def __init__(self, file: IO[bytes], reading: Scan, suffix: str) -> None:
         self._file, self._reading, self._suffix = file, reading, suffix
         self._rows: Iterator[Any] = iter(())
         self._current: Any = None

@@ -11,7 +11,7 @@ from typing import IO
 from inspector.core.errors import InspectorError
 from inspector.dataset.mapping import Row, Unreadable
 from inspector.dataset.readers import encoding_of, opened
-from inspector.dataset.records import Header, Reading, Record
+from inspector.dataset.records import Header, Record, Scan
 from inspector.dataset.sources import Shard
 
 _PIECE, _GAP = 1 << 20, 256
@@ -24,7 +24,7 @@ _COMPACT = re.compile(r'\{"[^"]*":\S')
 class Source:
     """A file's text, from front to back."""
 
-    def __init__(self, shard: Shard, reading: Reading) -> None:
+    def __init__(self, shard: Shard, reading: Scan) -> None:
         self._stack = ExitStack()
         _, plain = self._stack.enter_context(opened(shard.path, reading))
         self.encoding = encoding_of(plain, reading)
@@ -47,7 +47,7 @@ class Source:
 
 
 class TextWriter:
-    def __init__(self, file: IO[bytes], reading: Reading, *, is_tidy: bool) -> None:
+    def __init__(self, file: IO[bytes], reading: Scan, *, is_tidy: bool) -> None:
         """`is_tidy` gives up the source's encoding, separator and title for what a trainer's loader reads."""
         self._file, self._reading, self._is_tidy = file, reading, is_tidy
         self._out: io.TextIOWrapper | None = None
@@ -113,7 +113,7 @@ class LinesWriter(TextWriter):
     def __init__(
         self,
         file: IO[bytes],
-        reading: Reading,
+        reading: Scan,
         own_row: Callable[[Record], Row],
         *,
         is_tidy: bool,
@@ -222,7 +222,7 @@ class ArrayWriter(TextWriter):
 class TableWriter(TextWriter):
     _header: Header
 
-    def __init__(self, file: IO[bytes], reading: Reading, separator: str, *, is_tidy: bool) -> None:
+    def __init__(self, file: IO[bytes], reading: Scan, separator: str, *, is_tidy: bool) -> None:
         super().__init__(file, reading, is_tidy=is_tidy)
         self._separator = separator
 
