@@ -46,8 +46,8 @@ class Conclusions:
         costs = [lane.costs for lane in summary.lanes]
         has_text = any(cost.characters for cost in costs[0].values())
         comparison = Comparison([lane.name for lane in lanes], plan.group_by, costs) if has_text else None
-        is_compared = plan.baseline is not None and not self.coverage.partial
-        unused = len((plan.baseline or frozenset()) - summary.entries) * is_compared
+        is_compared = not (plan.accepts_all or self.coverage.partial)
+        unused = plan.baseline.unused(summary.entries, data) if plan.baseline and is_compared else 0
         has_shards = len(data.shards) > 1
         return Outcome(data.name, lanes, summary, self.coverage, has_shards, plan.id_column, comparison, unused)
 

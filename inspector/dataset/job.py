@@ -7,7 +7,7 @@ from pathlib import Path
 from inspector.core.access import Access
 from inspector.core.errors import InspectorError
 from inspector.core.writing import check_targets, sparing_inputs, whole_or_absent
-from inspector.dataset.baseline import baseline_text, read_baseline
+from inspector.dataset.baseline import read_baseline
 from inspector.dataset.repair.results import Repair
 from inspector.dataset.repair.targets import Targets
 from inspector.dataset.repair.writing import Stopped, repair
@@ -43,10 +43,10 @@ class Outputs:
 class Job:
     def __init__(self, data: object, request: Request, outputs: Outputs, access: Access) -> None:
         path, updates = outputs.baseline, outputs.updates_baseline
-        # An old one is read even if it is to be replaced, so that no other kind of file is.
+        # An update may write over the baseline that it read.
         with sparing_inputs() if updates else nullcontext():
-            known = read_baseline(path) if path and (not updates or (path.is_file() and path.stat().st_size)) else None
-        request = replace(request, baseline=None if updates else known, accepts_all=updates)
+            known = read_baseline(path, may_be_new=updates) if path else None
+        request = replace(request, baseline=known, accepts_all=updates)
         self.run, self._outputs = Run(data, request, access), outputs
         check_targets(*outputs.paths)
         if outputs.targets:
@@ -56,8 +56,10 @@ class Job:
         """Writes nothing once `run.stop` is set."""
         outcome, outputs = self.run.finish(on_progress), self._outputs
         if outputs.baseline and outputs.updates_baseline and not self.run.stop.is_set():
+            # Another dataset's audit may have updated it meanwhile.
             with whole_or_absent(outputs.baseline) as draft:
-                draft.write_text(baseline_text(outcome.summary.entries), encoding="utf-8", newline="")
+                known = read_baseline(outputs.baseline, may_be_new=True)
+                draft.write_bytes(known.updated_text(outcome.summary.entries, self.run.data).encode())
         if outputs.targets and not self.run.stop.is_set():
             with suppress(Stopped):
                 return outcome, repair(self.run, outcome, outputs.targets, on_progress)

@@ -10,7 +10,7 @@ from inspector.core.example import Example
 from inspector.core.fields import strings
 from inspector.core.finding import Drop, Finding
 from inspector.core.printable import shorten
-from inspector.dataset.baseline import Entry, fingerprint
+from inspector.dataset.baseline import row_fault
 from inspector.dataset.columns import format_of
 from inspector.dataset.loader.findings import misreading
 from inspector.dataset.mapping import Unreadable, value_in
@@ -88,9 +88,9 @@ def _judged(plan: Plan, records: Sequence[Record]) -> Summary:
 def left_out(plan: Plan, finding: Finding, record: Record) -> Literal["ignored", "accepted"] | None:
     if finding.rule in plan.ignored:
         return "ignored"
-    if finding.severity == "note" or not (plan.baseline or plan.accepts_all):
+    if finding.severity == "note" or plan.baseline is None:
         return None
-    return "accepted" if plan.accepts_all or Entry(finding.rule, fingerprint(record)) in (plan.baseline or ()) else None
+    return "accepted" if plan.accepts_all or plan.baseline.accepts(row_fault(finding.rule, record)) else None
 
 
 def _causes(plan: Plan, record: Record, findings: Sequence[Finding], summary: Summary) -> dict[Cause, Finding]:
@@ -99,7 +99,7 @@ def _causes(plan: Plan, record: Record, findings: Sequence[Finding], summary: Su
         cause = Cause(finding.rule, finding.headline, finding.drop, left_out(plan, finding, record))
         causes.setdefault(cause, finding)
         if cause.left_out == "accepted":
-            summary.entries.add(Entry(cause.rule, fingerprint(record)))
+            summary.entries.add(row_fault(cause.rule, record))
     return causes
 
 

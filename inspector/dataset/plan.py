@@ -9,7 +9,7 @@ from inspector.core.access import Access
 from inspector.core.case import Lane
 from inspector.core.errors import InspectorError
 from inspector.core.example import Example
-from inspector.dataset.baseline import Entry
+from inspector.dataset.baseline import Baseline
 from inspector.dataset.loader.column_types import ColumnTypes
 from inspector.dataset.mapping import Renaming, Unreadable
 from inspector.dataset.records import TOO_LARGE, Record
@@ -70,7 +70,7 @@ class Plan:
     compares_text: bool = False
     group_by: str | None = None
     id_column: str | None = None
-    baseline: frozenset[Entry] | None = None
+    baseline: Baseline | None = None
     accepts_all: bool = False
 
     def bare(self) -> "Plan":

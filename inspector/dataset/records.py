@@ -69,6 +69,8 @@ class Record(NamedTuple):
     flaw: Flaw | None = None
     number: int | None = None
     """From 0. Only where a trainer takes no more than a number of rows."""
+    checksum: str | None = None
+    """Of the file's text, for a row with a `problem`."""
 
 
 @dataclass

@@ -8,7 +8,7 @@ from inspector.core.access import Access
 from inspector.core.case import Lane
 from inspector.core.errors import InspectorError
 from inspector.core.printable import count
-from inspector.dataset.baseline import Entry
+from inspector.dataset.baseline import Baseline
 from inspector.dataset.mapping import Roles
 
 
@@ -29,7 +29,7 @@ class Request:
     """Without one, a column with a usual name for an id is taken."""
     keeps_ids: bool = True
     """For the table of rows."""
-    baseline: frozenset[Entry] | None = None
+    baseline: Baseline | None = None
     accepts_all: bool = False
     """For writing a baseline."""
 

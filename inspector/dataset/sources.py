@@ -14,6 +14,7 @@ from inspector.core.errors import InspectorError
 from inspector.core.files import parse_json, read_bytes
 from inspector.core.printable import listing, quote, shorten
 from inspector.core.writing import spare
+from inspector.dataset.checksums import with_checksums
 from inspector.dataset.readers import SUFFIXES, data_suffix, read_file
 from inspector.dataset.records import Record, Scan
 from inspector.dataset.splits import TRAIN, splits_of
@@ -30,8 +31,9 @@ class Shard(NamedTuple):
     path: Path
     name: str
 
-    def records(self, reading: Scan) -> Iterator[Record]:
-        return (record._replace(file=self.name) for record in read_file(self.path, reading))
+    def records(self, scan: Scan) -> Iterator[Record]:
+        records = with_checksums(read_file(self.path, scan), self.path, scan)
+        return (record._replace(file=self.name) for record in records)
 
 
 @dataclass(frozen=True)

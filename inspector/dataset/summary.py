@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple
 from inspector.core.errors import InspectorError
 from inspector.core.finding import SEVERITIES, Drop, Severity
 from inspector.core.printable import quote
-from inspector.dataset.baseline import Entry
+from inspector.dataset.baseline import RowFault
 from inspector.dataset.records import Record
 from inspector.dataset.text_cost import TextCost
 from inspector.pipeline.results import Fate
@@ -135,7 +135,7 @@ class Summary:
     formats: dict[str, Format] = field(default_factory=dict)
     ids: list[Any] = field(default_factory=list)
     """The values of the user's own id column."""
-    entries: set[Entry] = field(default_factory=set)
+    entries: set[RowFault] = field(default_factory=set)
     """The faults as a baseline names them, where one is in use."""
 
     @property
