@@ -16,7 +16,8 @@ from hypothesis import strategies as st
 import inspector
 from inspector.core.access import LOCAL, PUBLIC_LIMITS, Access, Limits
 from inspector.dataset.mapping import Renaming, Unreadable
-from inspector.dataset.readers import csv_split, json_rows
+from inspector.dataset.readers import json_rows
+from inspector.dataset.readers.csv_rows import read_csv
 from inspector.dataset.records import Scan
 from inspector.dataset.run import Request, Run
 from inspector.dataset.sources import SAMPLES, files_as_data, open_data
@@ -163,12 +164,11 @@ BAD_JSON = "it is not valid JSON"
         ("a.jsonl", '{"text": "a"}\n[1]\n{"text": "c"}', (2, "it is not an object")),
         ("a.jsonl", b'{"text": "a"}\n{"text": "\xe9"}\n{"text": "c"}', (2, "it is not in the file's encoding")),
         ("a.jsonl", '{"text": "a"}\n' + "[" * 100_000 + '\n{"text": "c"}', (2, BAD_JSON)),
-        ("a.json", '[\n {"text": "a"},\n {\n  "text": "b" "x": [\n   {"text": 1}]},\n {"text": "c"}\n]', (3, BAD_JSON)),
-        ("a.json", '[{"text": "a"}, {"text": b, "x": {"y": 1}}, {"text": "c"}]', (1, BAD_JSON)),
+        ("a.csv", 'text\na\n"b"b\nc\n', (3, "its quotes do not match")),
         ("a.csv", 'text\na\n"b\nc\n', (3, "its quotes do not match")),
         ("a.csv", "text\na\nb,b\nc\n", (3, "it has extra cells")),
     ],
-    ids=range(8),
+    ids=range(7),
 )
 def test_a_broken_row_has_its_line_and_the_next_row_is_read(tmp_path, name, content, broken):
     assert read(saved(tmp_path, name, content)) == [{"text": "a"}, broken, {"text": "c"}]
@@ -188,9 +188,10 @@ def test_a_quoted_cell_over_the_size_limit_is_one_row_however_many_lines_it_has(
     assert read(path) == [rows[0], (3, "it is too large to inspect"), rows[2]]
 
 
-def test_a_quote_that_never_closes_hides_no_row_even_beyond_the_size_limit(tmp_path):
-    path = saved(tmp_path, "a.csv", 'text\n"open\n' + "row\n" * 1000)
-    assert read(path, limits=Limits(example_bytes=100)) == [(2, "its quotes do not match"), *[{"text": "row"}] * 1000]
+def test_a_quote_that_is_open_beyond_the_size_limit_says_how_many_lines_it_takes_in(tmp_path):
+    path = saved(tmp_path, "a.csv", 'text\n"open\n' + "row\n" * 99)
+    (record,) = open_data(path, LOCAL).records(Scan(Limits(example_bytes=100)))
+    assert (record.line, "goes on for 100 lines" in record.text) == (2, True)
 
 
 @pytest.mark.parametrize("filling", [b"a", b",", b'"'])
@@ -203,29 +204,20 @@ def test_an_endless_line_of_a_table_is_read_in_bounded_memory(tmp_path, filling)
     assert peak < 5_000_000
 
 
-def rows_by_starting_again(lines, limit):
-    """The slow way: each row is parsed from its first line, and a broken one is that line alone."""
-    at = 0
-    while at < len(lines):
-        reader = csv.reader(lines[at:], strict=True)
-        try:
-            cells, taken = next(reader), reader.line_num
-            cells = csv_split.Broken.SIZE if len("".join(lines[at : at + taken])) > limit else cells
-        except csv.Error:
-            cells, taken = csv_split.Broken.QUOTES, 1
-        if cells != []:
-            yield cells, at + 1, (len("".join(lines[:at])), len("".join(lines[: at + taken])))
-        at += taken
-
-
-@settings(max_examples=500, derandomize=True, deadline=None)
-@given(st.text('a,"\n', max_size=40), st.integers(3, 20), st.integers(1, 5))
-def test_a_table_is_cut_into_the_rows_that_the_csv_module_finds_whatever_the_limit(text, limit, size):
-    source = io.StringIO(text)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(csv_split, "_SLICE", size)
-        rows = [*csv_split.Splitter(iter(lambda: source.readline(limit + 1), ""), ",", limit, 1, 0).rows()]
-    assert rows == [*rows_by_starting_again(text.splitlines(keepends=True), limit)]
+@settings(max_examples=200, derandomize=True, deadline=None)
+@given(st.lists(st.text('a,"\n', min_size=1, max_size=12), min_size=1, max_size=6), st.integers(6, 20))
+def test_a_table_has_the_rows_that_the_csv_module_wrote_whatever_the_limit(cells, limit):
+    written = []
+    for cell in cells:
+        csv.writer(text := io.StringIO(), lineterminator="\n").writerow([cell])
+        written.append(text.getvalue())
+    table = "text\n" + "".join(written)
+    records = [*read_csv(io.StringIO(table), "a.csv", ",", Scan(Limits(example_bytes=limit)))]
+    assert [table[slice(*record.span)] for record in records] == written
+    assert [record.line for record in records] == [table.count("\n", 0, record.span[0]) + 1 for record in records]
+    assert [None if record.problem else json.loads(record.text)["text"] for record in records] == [
+        cell if len(text) <= limit else None for cell, text in zip(cells, written, strict=True)
+    ]
 
 
 def test_a_skipped_line_of_a_table_is_named_and_no_value_is_taken_for_one(tmp_path):
@@ -247,7 +239,7 @@ def test_an_array_reads_as_the_json_module_does_wherever_its_blocks_end(rows, in
     text = json.dumps(rows, indent=indent, ensure_ascii=False)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(json_rows, "_BLOCK", block)
-        records = [*json_rows.read_json(io.StringIO(text), Scan(Limits()))]
+        records = [*json_rows.read_json(io.StringIO(text), "a.json", Scan(Limits()))]
     assert [json.loads(record.text) for record in records] == rows
     starts = [at for at, line in enumerate(text.split("\n"), 1) if line.startswith("  {")]
     assert [record.line for record in records] == (starts if indent else [1] * len(rows))
@@ -279,11 +271,17 @@ def test_another_encoding_is_refused_by_naming_the_flag_that_reads_it(tmp_path, 
         ("a.json", "```json\n" + json.dumps(ROWS, indent=2), r"Line 1: .* at .*json.* \(column 1\)"),
         ("a.json", json.dumps({"version": 2, "data": ROWS}), "inside one object, under `data`"),
         ("a.json", pd.DataFrame(ROWS).to_json(), 'orient="records"'),
+        (
+            "a.json",
+            '[\n {"text": "a"},\n {\n  "text": "b" "x": 1},\n {"text": "c"}\n]',
+            "Line 4 of a.json: .* not valid",
+        ),
+        ("a.json", json.dumps(ROWS)[:-9], "Line 1 of a.json: .* not valid"),
         ("a.xlsx", b"PK\x03\x04...", "Save it as CSV"),
         ("a.parquet", b"PAR1 and no more", "not a complete Parquet file"),
         ("a.jsonl.gz", gzip.compress(as_lines().encode())[:-20], "Cannot read a.jsonl.gz"),
     ],
-    ids=range(11),
+    ids=range(13),
 )
 def test_an_unusable_file_gets_a_message_that_names_the_cause(tmp_path, name, content, message):
     with pytest.raises(inspector.InspectorError, match=message):
@@ -310,6 +308,11 @@ def test_a_public_server_counts_the_data_unpacked(tmp_path):
         assert path.stat().st_size < 100_000
         with pytest.raises(inspector.InspectorError, match=r"limit of 0\.1 MB"):
             public_audit(path, dataset_bytes=100_000)
+
+
+def test_a_public_server_parses_no_oversized_row_of_an_array(tmp_path):
+    with pytest.raises(inspector.InspectorError, match=r"Line 1 of a\.json: The row is larger"):
+        public_audit(saved(tmp_path, "a.json", json.dumps([{"text": [[]] * 100_000}])), example_bytes=1000)
 
 
 def test_a_public_server_reads_no_path_and_joins_no_cluster():

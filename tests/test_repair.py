@@ -120,7 +120,7 @@ def test_every_line_is_copied_changed_or_rejected(tmp_path_factory, drawn, drops
 
 
 def test_the_log_has_each_change_and_a_rejected_row_its_cause(tmp_path, capsys):
-    source = saved(tmp_path, "a.json", f'[{json.dumps(SPACED)},\n{json.dumps(EMPTY)},\n{{"id": broken}}]')
+    source = saved(tmp_path, "a.json", as_lines([SPACED, EMPTY]) + '{"id": broken}')
     flags = ["--repair", str(tmp_path / "b.json"), "--drop-unrepaired", "-o", str(tmp_path / "audit.html")]
     assert main(["audit", str(source), *flags]) == 1
     assert "1 row of 3 repaired, 2 rejected and 1 written." in capsys.readouterr().out

@@ -10,7 +10,7 @@ from typing import TextIO
 from inspector.dataset.readers import encoding_of, opened
 from inspector.dataset.records import Record, Scan
 
-_BLOCK = 1 << 20
+_BLOCK = 1 << 16
 
 
 def with_checksums(records: Iterable[Record], path: Path, scan: Scan) -> Iterator[Record]:

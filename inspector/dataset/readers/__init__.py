@@ -75,7 +75,7 @@ def _read_text(data: io.BufferedReader, encoding: str, path: Path, reading: Scan
     suffix = data_suffix(path)
     opens_as_json = start.decode(encoding, "ignore").lstrip("\ufeff \t\r\n").startswith(("{", "["))
     if suffix in (".json", ".jsonl", ".ndjson") or (opens_as_json and suffix not in (".csv", ".tsv")):
-        return read_json(io.TextIOWrapper(data, encoding, "surrogateescape", newline=""), reading)
+        return read_json(io.TextIOWrapper(data, encoding, "surrogateescape", newline=""), path.name, reading)
     return read_csv(io.TextIOWrapper(data, encoding, newline=""), path.name, "\t" if suffix == ".tsv" else ",", reading)
 
 

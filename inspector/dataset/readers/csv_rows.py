@@ -1,6 +1,7 @@
 """CSV and TSV. Every cell stays the text that it is."""
 
 import csv
+from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import chain, islice
@@ -9,7 +10,6 @@ from typing import TextIO
 from inspector.core.errors import InspectorError
 from inspector.core.printable import count, listing, quote
 from inspector.dataset.columns import KNOWN_COLUMNS
-from inspector.dataset.readers.csv_split import Broken, Splitter, TableRow
 from inspector.dataset.records import Flaw, Header, Record, Scan, record_of
 
 _SEPARATORS = ",;\t|"
@@ -26,16 +26,57 @@ def read_csv(text: TextIO, name: str, usual_separator: str, reading: Scan) -> It
     if not (top := [*_top(pieces, limit)]):
         return
     header, line = _header(top, name, usual_separator, reading)
-    splitter = Splitter(chain(top[line:], pieces), header.separator, limit, line + 1, header.span[1])
-    noted = set()
-    for row in splitter.rows():
-        if oddity := _oddity(row, header):
+    noted, at = set(), header.span[1]
+    for cells, lines, size in _rows(chain(top[line:], pieces), header.separator, limit):
+        first, span = line + 1, (at, at + size)
+        line, at = line + lines, at + size
+        if cells == []:
+            continue
+        if cells and (oddity := _oddity(cells, header)):
             if oddity not in noted:
                 noted.add(oddity)
-                reading.note(f"Line {row.line:,} of {name} {oddity}. {_KEPT if reading.has_loader else _SKIPPED}")
+                reading.note(f"Line {first:,} of {name} {oddity}. {_KEPT if reading.has_loader else _SKIPPED}")
             if not reading.has_loader:
                 continue
-        yield _record(row, header, reading)._replace(span=row.span, form=header)
+        if size > limit:
+            record = reading.too_large(first)
+        else:
+            record = _record(cells, first, header) if cells else Record(_QUOTING, first, "its quotes do not match")
+        if record.problem and lines > 1:
+            record = record._replace(text=f"{record.text} By its quotes, the row goes on for {lines:,} lines.")
+        yield record._replace(span=span, form=header)
+
+
+def _rows(pieces: Iterator[str], separator: str, limit: int) -> Iterator[tuple[list[str] | None, int, int]]:
+    """Each row's cells, lines and characters. A blank line has no cells, and a broken or oversized row None."""
+    taken, again = list[str](), deque[str]()
+    lines = size = quotes = 0
+
+    def within_limit() -> Iterator[str]:
+        nonlocal lines, size, quotes
+        while piece := again.popleft() if again else next(pieces, ""):
+            is_line = len(piece) <= limit or piece.endswith(("\n", "\r"))
+            lines, size, quotes = lines + is_line, size + len(piece), quotes + piece.count('"')
+            if size <= limit:
+                taken.append(piece)
+                yield piece
+            elif is_line and not quotes % 2:  # A row that is too large to parse ends where its quotes are even.
+                return
+
+    while True:
+        is_first_reading = not again
+        try:
+            cells = next(csv.reader(within_limit(), delimiter=separator, strict=True), None)
+        except csv.Error:
+            cells = None
+            if size <= limit and is_first_reading:  # A quote that is left open has taken in other rows.
+                again.extend(taken[1:])
+                lines, size = 1, len(taken[0])
+        if not size:
+            return
+        yield [] if cells and len(cells) < 2 and not taken[0].strip(" \t\r\n") else cells, lines, size
+        lines = size = quotes = 0
+        taken.clear()
 
 
 def _top(pieces: Iterator[str], limit: int) -> Iterator[str]:
@@ -45,18 +86,13 @@ def _top(pieces: Iterator[str], limit: int) -> Iterator[str]:
             return
 
 
-def _oddity(row: TableRow, header: Header) -> str | None:
-    if isinstance(row.cells, Broken):
-        return None
-    if not any(row.cells):
+def _oddity(cells: list[str], header: Header) -> str | None:
+    if not any(cells):
         return "has only empty cells"
-    return "repeats the header" if header.is_repeated_by(row.cells) else None
+    return "repeats the header" if header.is_repeated_by(cells) else None
 
 
-def _record(row: TableRow, header: Header, reading: Scan) -> Record:
-    cells, line, _ = row
-    if isinstance(cells, Broken):
-        return reading.too_large(line) if cells is Broken.SIZE else Record(_QUOTING, line, "its quotes do not match")
+def _record(cells: list[str], line: int, header: Header) -> Record:
     if any(cells[len(header.names) :]):
         sizes = f"The row has {count(len(cells), 'cell')} and the header has {len(header.names)}."
         advice = f"Put quotes around a cell that holds {quote(header.separator)}."
