@@ -13,7 +13,7 @@ from filelock import FileLock
 from inspector.api.report import run
 from inspector.cli import main
 from inspector.core.access import LOCAL
-from inspector.runs import PROBE_NAME, probe_source
+from inspector.runs.bundle import PROBE_NAME, probe_source
 from inspector.runs.case import open_run
 from tests import environments
 from tests.command_cases import run_case

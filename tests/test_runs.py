@@ -21,7 +21,8 @@ from inspector.cli import main
 from inspector.core.access import LOCAL, PUBLIC_LIMITS, Access
 from inspector.core.errors import InspectorError
 from inspector.core.measurement import RUN_FORMAT, RUN_VERSION
-from inspector.runs import probe, probe_source
+from inspector.probe import records
+from inspector.runs.bundle import probe_source
 from inspector.runs.case import open_run, run_case
 from inspector.runs.labels import read_pass
 from inspector.runs.saved import Pass
@@ -166,7 +167,44 @@ def test_the_probe_is_one_file_for_python_3_9_that_imports_only_the_standard_lib
     names += [node.module for node in ast.walk(tree) if isinstance(node, ast.ImportFrom)]
     assert {name.partition(".")[0] for name in names} <= sys.stdlib_module_names
     assert source == probe_source() and source.isascii()
-    assert (probe.FORMAT, probe.VERSION) == (RUN_FORMAT, RUN_VERSION)
+    assert (records.FORMAT, records.VERSION) == (RUN_FORMAT, RUN_VERSION)
+
+
+def test_no_module_of_the_probe_hides_a_name_of_another_in_the_one_file():
+    body = ast.parse(probe_source()).body
+    names = [node.name for node in body if isinstance(node, ast.FunctionDef | ast.ClassDef)]
+    names += [alias.asname or alias.name for node in body for alias in getattr(node, "names", [])]
+    assigned = (part for node in body if isinstance(node, ast.Assign | ast.AnnAssign) for part in ast.walk(node))
+    stored = [part.id for part in assigned if isinstance(part, ast.Name) and isinstance(part.ctx, ast.Store)]
+    names += [name for name in stored if name.isupper()]
+    assert "measure" in names and [name for name in set(names) if names.count(name) > 1] == []
+
+
+def run_probe_file(folder, script, **variables):
+    (folder / "inspector_probe.py").write_text(probe_source())
+    (folder / "train.py").write_text(script)
+    command = [sys.executable, "-S", "inspector_probe.py", "train.py"]
+    return subprocess.run(command, cwd=folder, env=variables, capture_output=True, text=True)
+
+
+def test_the_probes_file_runs_with_no_package_installed_and_keeps_the_scripts_last_words(tmp_path):
+    done = run_probe_file(tmp_path, "import sys; sys.exit('Set DATA_DIR first.')")
+    assert done.returncode == 2 and done.stderr.startswith("Set DATA_DIR first.\n")
+
+
+def test_each_patch_is_logged_as_applied_or_missed(tmp_path):
+    (tmp_path / "datasets").mkdir()
+    (tmp_path / "datasets/load.py").write_text("def load_dataset(): pass")
+    said = run_probe_file(tmp_path, "import datasets.load", INSPECTOR_DEBUG="1").stderr
+    assert "applied datasets.load:load_dataset" in said and "missed datasets.load:load_from_disk" in said
+
+
+def test_a_guard_that_finds_no_target_stops_the_run(tmp_path):
+    (tmp_path / "torch").mkdir()
+    (tmp_path / "torch/__init__.py").write_text("from torch import nn")
+    (tmp_path / "torch/nn.py").write_text("")
+    done = run_probe_file(tmp_path, "import torch; print('went on')")
+    assert (done.returncode, done.stdout) == (2, "") and "has no torch.nn.Module.__call__" in done.stderr
 
 
 @pytest.mark.parametrize(

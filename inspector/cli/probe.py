@@ -5,7 +5,7 @@ from argparse import Namespace
 from typing import Any
 
 from inspector.cli.output import CLEAN
-from inspector.runs import PROBE_NAME, probe_source
+from inspector.runs.bundle import PROBE_NAME, probe_source
 
 
 def add_parser(commands: Any) -> None:

@@ -17,7 +17,7 @@ from inspector.core.measurement import Caveat, MeasuredRow, Measurement
 from inspector.core.sequence import IGNORED
 from inspector.engines.saved_run import MOST_BYTES
 from inspector.engines.sources import ABSENT_PREFIX
-from inspector.runs.labels import Reading, Row, read_pass
+from inspector.runs.labels import PassLabels, Row, read_pass
 from inspector.runs.saved import Pass, SavedRun, is_saved_run, parse_run
 
 
@@ -193,7 +193,7 @@ def _frozen(run: SavedRun) -> dict[str, Any]:
     }
 
 
-def _caveats(run: SavedRun, readings: list[Reading]) -> dict[Caveat, int]:
+def _caveats(run: SavedRun, readings: list[PassLabels]) -> dict[Caveat, int]:
     def of_run() -> Iterator[tuple[Caveat, int]]:
         yield "steps-passed-over", run.steps.passed_over
         yield "steps-missing", 0 if run.crashed else run.steps.asked - run.steps.measured

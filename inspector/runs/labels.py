@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from inspector.core.measurement import Caveat
 from inspector.core.sequence import IGNORED
-from inspector.runs.probe import NO_GRADIENT
+from inspector.probe.records import NO_GRADIENT
 from inspector.runs.saved import Pass
 
 Guess = Callable[[int, int], int | None]
@@ -25,14 +25,14 @@ class Row:
 
 
 @dataclass
-class Reading:
+class PassLabels:
     rows: list[Row] = field(default_factory=list)
     asked_by: list[str] = field(default_factory=list)
     caveats: Counter[Caveat] = field(default_factory=Counter)
     has_auxiliary_loss: bool = False
 
 
-def read_pass(seen: Pass, *, fills_masks: bool) -> Reading:
+def read_pass(seen: Pass, *, fills_masks: bool) -> PassLabels:
     """A decoder with an encoder, and a model that fills masks, predict the label of the position itself."""
     return _Reader(seen, int(not fills_masks and seen.source is None)).reading()
 
@@ -42,9 +42,9 @@ class _Reader:
         self._seen, self._step, self._ids = seen, step, seen.input_ids
         self._targets = seen.targets or []
         self._labels = {name: mask for name, mask in seen.masks.items() if name.endswith("labels")}
-        self._result = Reading()
+        self._result = PassLabels()
 
-    def reading(self) -> Reading:
+    def reading(self) -> PassLabels:
         seen, result = self._seen, self._result
         asked = self._asked() if seen.trains != "scores" else None
         if asked and self._targets and self._is_auxiliary(asked):

@@ -3,7 +3,6 @@
 import json
 import os
 import shlex
-import shutil
 import signal
 import threading
 import time
@@ -13,8 +12,8 @@ from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 from inspector.core.errors import InspectorError
-from inspector.runs import PROBE_FILE, PROBE_NAME
-from inspector.runs.probe import FOLDER_VARIABLE
+from inspector.probe.records import FOLDER_VARIABLE, DataFiles, FirstSteps, Reached, RecordReader, Refusal
+from inspector.runs.bundle import PROBE_NAME, probe_source
 from inspector.runs.processes import Command, signals_noted
 
 _POLL_SECONDS = 0.02
@@ -73,15 +72,16 @@ def measure_command(words: Sequence[str], *, steps: int = 1, no_weights: bool = 
             status = command.status
         finally:
             command.end()
-        runs = [result["run"] for result in results if result["run"]]
+        runs = [result.run for result in results if result.run]
         if not runs:
             raise InspectorError(_failure(command, status, folder, results, no_weights=no_weights))
-        return Measured(_joined(runs), [*map(Path, results[0]["data_files"])])
+        paths = (path for files in RecordReader(folder, DataFiles) for path in files.paths)
+        return Measured(_joined(runs), [*map(Path, dict.fromkeys(paths))])
 
 
 def _started(words: Sequence[str], folder: Path) -> Command:
     (code := folder / "code").mkdir()
-    shutil.copy(PROBE_FILE, code / f"_{PROBE_NAME}")
+    (code / f"_{PROBE_NAME}").write_text(probe_source())
     (code / "sitecustomize.py").write_text(_SITECUSTOMIZE)
     path = os.pathsep.join(filter(None, [str(code), os.environ.get("PYTHONPATH")]))
     variables = {FOLDER_VARIABLE: str(folder), "PYTHONPATH": path, "PYTHONUNBUFFERED": "1"}
@@ -102,18 +102,20 @@ def _how_to_start(words: Sequence[str]) -> str:
     return "Activate the environment that you train in, or give the program's whole path."
 
 
-def _awaited(command: Command, folder: Path, interrupted: threading.Event) -> list[dict[str, Any]]:
-    results: dict[Path, dict[str, Any]] = {}
-    deadline = float("inf")
+def _awaited(command: Command, folder: Path, interrupted: threading.Event) -> list[FirstSteps]:
+    results: list[FirstSteps] = []
+    reader, deadline = RecordReader(folder, FirstSteps, Refusal), float("inf")
     while True:
         has_ended = command.status is not None
-        for path in set(folder.glob("*.result")) - results.keys():
-            results[path] = json.loads(path.read_bytes())
+        for record in reader:
+            if isinstance(record, Refusal):
+                raise InspectorError(record.reason)
+            results.append(record)
             deadline = min(deadline, time.monotonic() + _RANK_SECONDS)
         # The ranks that did not crash would wait for the one that did.
-        is_whole = any(len(results) >= it["ranks"] or not it["run"] or it["run"]["crashed"] for it in results.values())
+        is_whole = any(len(results) >= it.ranks or not it.run or it.run["crashed"] for it in results)
         if is_whole or has_ended or interrupted.is_set() or time.monotonic() > deadline:
-            return sorted(results.values(), key=lambda result: result["rank"])
+            return sorted(results, key=lambda result: result.rank)
         time.sleep(_POLL_SECONDS)
 
 
@@ -126,10 +128,8 @@ def _joined(runs: list[dict[str, Any]]) -> dict[str, Any]:
     return {**runs[0], "passes": sorted(passes, key=lambda seen: seen["step"])}
 
 
-def _failure(
-    command: Command, status: int | None, folder: Path, results: list[dict[str, Any]], *, no_weights: bool
-) -> str:
-    if any(result["unrecognised"] for result in results):
+def _failure(command: Command, status: int | None, folder: Path, results: list[FirstSteps], *, no_weights: bool) -> str:
+    if any(result.unrecognised for result in results):
         what = "The command trained something that the probe does not know as a language model, and was stopped."
         advice = "It knows the models of transformers, and others that take ids and end in a linear layer over them."
     elif status:
@@ -137,7 +137,8 @@ def _failure(
         what, advice = f"The command ended {how} before its first training step.", _after_crash(status, no_weights)
     else:
         what = "The command ended with no training step."
-        advice = next(why for stage, why in _WHY_NO_STEP.items() if not stage or (folder / f"{stage}.seen").exists())
+        reached = {None, *(record.stage for record in RecordReader(folder, Reached))}
+        advice = next(why for stage, why in _WHY_NO_STEP.items() if stage in reached)
     lines = "".join(f"\n    {line}" for line in command.last_lines(_LAST_LINES))
     return f"{what}{f' Its last lines:{lines}' if lines else ' It printed nothing.'}\n{advice}"
 

@@ -9,8 +9,8 @@ import pytest
 from playwright.sync_api import expect
 
 from inspector.cli import main
+from inspector.runs.bundle import probe_source
 from tests.browser.harness import (
-    ROOT,
     as_file,
     chips,
     downloaded,
@@ -60,7 +60,7 @@ def public_url(tmp_path_factory):
 def test_the_start_hands_out_the_probe_and_opens_a_run_that_outlasts_a_reload(context, request, server):
     with opened(context, request.getfixturevalue(server)) as page:
         press(page, "A training run")
-        assert downloaded(page, "Download the probe") == (ROOT / "inspector/runs/probe.py").read_bytes()
+        assert downloaded(page, "Download the probe") == probe_source().encode()
         upload(page, "Open a saved run…", FILE)
         shows_the_run(page)
         reload(page)

@@ -1,0 +1,109 @@
+"""Changes to libraries. Each is named by its target, and logged as applied or missed."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import os
+import sys
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
+from typing import Any
+
+DEBUG_VARIABLE = "INSPECTOR_DEBUG"
+
+
+def _log_patch(outcome: str, target: str) -> None:
+    if os.environ.get(DEBUG_VARIABLE):
+        print(f"inspector probe [{os.getpid()}]: {outcome} {target}", file=sys.stderr)
+
+
+class Patches:
+    """Changes to libraries, each made just after the library is imported. All can be undone."""
+
+    def __init__(self) -> None:
+        self.undo = ExitStack()
+        self.is_active = True
+        self.on_missed_guard: Callable[[str], object] = lambda target: None
+        self._waiting: dict[str, list[Callable[[Any], object]]] = {}
+        sys.meta_path.insert(0, self)
+        self.undo.callback(sys.meta_path.remove, self)
+        self.undo.callback(setattr, self, "is_active", False)
+
+    def after_import(self, name: str, patch: Callable[[Any], object]) -> None:
+        if sys.modules.get(name) is not None:
+            patch(sys.modules[name])
+        else:
+            self._waiting.setdefault(name, []).append(patch)
+
+    def guard(self, target: str, around: Callable[..., Any]) -> None:
+        """As `wrap`, for a patch without which the run could do harm."""
+        self.wrap(target, around, lambda: self.on_missed_guard(target))
+
+    def wrap(self, target: str, around: Callable[..., Any], if_missed: Callable[[], object] = lambda: None) -> None:
+        """Calls `around(original, ...)` in place of `module:Class.function`, if this release has it."""
+        module, _, path = target.partition(":")
+        *owners, name = path.split(".")
+
+        def patch(owner: Any) -> None:
+            for step in owners:
+                owner = getattr(owner, step, None)
+            if (before := inspect.getattr_static(owner, name, None)) is None:
+                _log_patch("missed", target)
+                if_missed()
+                return
+            original = before.__func__ if isinstance(before, classmethod) else before
+
+            @functools.wraps(original)
+            def wrapper(*args: Any, **kwargs: Any) -> Any:
+                # Code that imported the wrapper by name keeps it after the patches are undone.
+                return around(original, *args, **kwargs) if self.is_active else original(*args, **kwargs)
+
+            if name in vars(owner):
+                self.undo.callback(setattr, owner, name, before)
+            else:
+                self.undo.callback(delattr, owner, name)
+            setattr(owner, name, classmethod(wrapper) if isinstance(before, classmethod) else wrapper)
+            _log_patch("applied", target)
+
+        self.after_import(module, patch)
+
+    def skip(self, *targets: str) -> None:
+        for target in targets:
+            self.wrap(target, lambda *_, **__: None)
+
+    def set_variables(self, variables: Mapping[str, str]) -> None:
+        for name, value in variables.items():
+            if name in os.environ:
+                self.undo.callback(os.environ.__setitem__, name, os.environ[name])
+            else:
+                self.undo.callback(os.environ.pop, name, None)
+            os.environ[name] = value
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
+        """Libraries also call this to ask whether a package exists, so nothing happens until the module runs."""
+        if name not in self._waiting:
+            return None
+        later = sys.meta_path[sys.meta_path.index(self) + 1 :]
+        specs = (finder.find_spec(name, path, target) for finder in later if hasattr(finder, "find_spec"))
+        spec: Any = next(filter(None, specs), None)
+        if spec is not None and hasattr(spec.loader, "exec_module"):
+            spec.loader = _PatchingLoader(spec.loader, self._patch)
+        return spec
+
+    def _patch(self, name: str) -> None:
+        for patch in self._waiting.pop(name, []) if self.is_active else []:
+            patch(sys.modules[name])
+
+
+class _PatchingLoader:
+    def __init__(self, loader: Any, patch: Callable[[str], None]) -> None:
+        self._loader, self._patch = loader, patch
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._loader, name)
+
+    def exec_module(self, module: Any) -> None:
+        module.__spec__.loader = module.__loader__ = self._loader
+        self._loader.exec_module(module)
+        self._patch(module.__spec__.name)
