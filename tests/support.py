@@ -38,9 +38,9 @@ def saved_lines(path, rows):
     return str(path)
 
 
-def shared_cases(name):
+def shared_cases(name, kinds=""):
     """Each line of a shared case file as a parameter; one stand-in, which skips, when the folder is absent."""
     if SHARED is None:
         return [pytest.param(None, id="no-data")]
     cases = map(json.loads, (SHARED / "cases" / name).read_text(encoding="utf-8").rstrip("\n").split("\n"))
-    return [pytest.param(case, id=case["id"]) for case in cases]
+    return [pytest.param(case, id=case["id"]) for case in cases if case["id"].startswith(kinds)]

@@ -65,6 +65,12 @@ def test_a_shared_case(case, shared, hub, tmp_path, monkeypatch, capsys):
     assert not [path for path in tmp_path.glob("out/**/*") if path.is_file()]
 
 
+@pytest.mark.parametrize("case", shared_cases("scripts.jsonl", ("safe-", "rows-")))
+def test_a_shared_script(case, shared, hub, tmp_path, monkeypatch, capsys):
+    activate(case["env"], monkeypatch)
+    run_case(case, tmp_path, monkeypatch, capsys)
+
+
 @pytest.fixture(scope="session", params=["new", "old"])
 def scenarios(request, tmp_path_factory):
     """The folder that `training/scenarios.py` filled. Parallel workers share it."""

@@ -19,3 +19,8 @@ def test_a_fault_from_a_public_report_gets_its_verdict(shared, hub, case, tmp_pa
 @pytest.mark.parametrize("case", shared_cases("sources.jsonl"))
 def test_what_a_library_or_trainer_does_is_followed(shared, hub, case, tmp_path, monkeypatch, capsys):
     run_case(case, tmp_path, monkeypatch, capsys)
+
+
+@pytest.mark.parametrize("case", shared_cases("data.jsonl", "repair-"))
+def test_a_repair_keeps_the_meaning_and_replaces_no_input(shared, hub, case, tmp_path, monkeypatch, capsys):
+    run_case(case, tmp_path, monkeypatch, capsys)
