@@ -17,8 +17,6 @@ from inspector.dataset.repair.targets import Targets
 from inspector.dataset.repair.writing import Stopped, repair
 from inspector.dataset.run import Request, Run
 from inspector.dataset.workers import HEAD_ROWS
-from inspector.rules import RULES
-from inspector.rules.datasets import OF_THE_SET_UP
 from tests.support import SMOL, chat, saved_lines
 from tests.test_dataset_readers import as_lines, as_table, read, saved
 
@@ -173,7 +171,6 @@ def test_a_repaired_row_keeps_its_own_column_and_role_names(tmp_path):
 
 
 def test_a_fault_of_the_set_up_changes_and_rejects_no_row(tmp_path):
-    assert RULES.keys() >= OF_THE_SET_UP
     lane = {"options": {"append_eos": False}}
     found = inspector.audit([HEALTHY], lane, repair=tmp_path / "a.jsonl", drop_unrepaired=True).to_dict()["repair"]
     assert (found["left_to_set_up"], lines_of(tmp_path / "a.jsonl")) == (["missing-eos"], [HEALTHY])

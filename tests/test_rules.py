@@ -1,12 +1,16 @@
 """Each rule fires on its own example and stays silent on a healthy look-alike."""
 
 import json
+from dataclasses import replace
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pytest
 
 import inspector
-from inspector.rules import RULES, samples
+from inspector.rules import RULES, judge, samples
+from inspector.rules.document import documents_of
+from inspector.rules.needs import task_in
 from inspector.rules.samples import CHAT, CHAT_WITH_SYSTEM, CLEAN_SEAM, IDS, LABELS, chatml
 from inspector.views.explanations import example_case, manual
 from tests.support import SMOL, chat
@@ -165,8 +169,10 @@ def test_a_rule_is_silent_on_a_healthy_look_alike(request, rule):
 
 
 def test_the_rules_are_those_of_the_specification(shared):
-    named = {line[3:].split()[0] for line in (shared / "rules.md").read_text().splitlines() if line.startswith("## ")}
-    assert set(RULES) == named
+    def named(page):
+        return {line[3:].split()[0] for line in (shared / page).read_text().splitlines() if line.startswith("## ")}
+
+    assert set(RULES) - named("new-rules.md") == named("rules.md")
 
 
 def test_the_manual_is_written_from_the_rules():
@@ -266,3 +272,43 @@ def test_a_serving_template_that_fails_says_why_it_was_not_compared(request):
     lane = result(request, CHAT, {"model": {"serving_template": "{% if %}"}})
     assert ["line 1" in found["message"] for found in lane["findings"] if found["rule"] == "input-unread"] == [True]
     assert "template-mismatch" in [entry["rule"] for entry in lane["not_checked"]]
+
+
+def test_a_rule_gives_way_only_to_rules_that_exist_and_never_in_a_circle():
+    order = [*TopologicalSorter({name: rule.gives_way_to for name, rule in RULES.items()}).static_order()]
+    assert sorted(order) == sorted(RULES)
+
+
+PAIR = {"prompt": "Which way?", "chosen": " Left.", "rejected": " Up."}
+
+
+@pytest.mark.parametrize(
+    ("example", "lane", "task"),
+    [
+        (CHAT, {}, "next-token"),
+        ({"text": "A knot."}, {}, "unknown"),
+        (PAIR, {"recipe": "trl", "options": {"stage": "dpo"}}, "next-token"),
+        (PAIR, {"recipe": "trl", "options": {"stage": "reward"}}, "score"),
+        ({"prompt": "Name a knot."}, {"recipe": "trl", "options": {"stage": "grpo"}}, "prompt"),
+        ({"input": "Which way?", "output": [" Left.", " Up."], "target": 0}, {}, "choice"),
+        (CLEAN_SEAM, {"recipe": "seq2seq"}, "sequence-to-sequence"),
+        ({"input_ids": IDS, "labels": LABELS}, {}, "next-token"),
+        ({"input_ids": [IDS, IDS], "labels": [0, 1]}, {}, "score"),
+        ({"input_ids": IDS}, {}, "unknown"),
+    ],
+)
+def test_a_lane_names_its_task_and_a_rule_can_ask_for_it(example, lane, task):
+    report = inspector.inspect(example, lane)
+    assert report.to_dict()["lanes"][0]["task"] == task
+    document = documents_of(report.lanes[0].batch)[0]
+    assert task_in(task, "span").is_met(document)
+    assert not task_in("span").is_met(document)
+
+
+@pytest.mark.parametrize("rule", ["boundary-merge", "special-in-content", "lossy-encoding", "truncated-answer"])
+def test_what_a_rule_finds_depends_on_the_source_text_and_not_on_the_batchs_origin(rule):
+    case = example_case(RULES[rule])
+    batch = replace(inspector.inspect(case["example"], *case["lanes"]).lanes[0].batch, origin="measured")
+    without = replace(batch, sequences=tuple(replace(sequence, source=None) for sequence in batch.sequences))
+    found = [rule in {finding.rule for finding in judgement.findings} for judgement in judge([batch, without])]
+    assert found == [True, False]

@@ -1,10 +1,11 @@
 """All that a rule sees, whether a recipe modelled the row, its ids were given, or a run was measured."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, Protocol
 
 from inspector.core.case import Lane
 from inspector.core.engine import Encoded, Engine
+from inspector.core.evidence import Evidence
 from inspector.core.example import Chat, Example
 from inspector.core.finding import Drop
 from inspector.core.fix import Fix
@@ -13,6 +14,10 @@ from inspector.core.sequence import TokenSequence
 from inspector.core.serving import Serving
 
 Origin = Literal["modelled", "given", "measured"]
+Task = Literal[
+    "next-token", "masked-token", "sequence-to-sequence", "tags", "span", "choice", "score", "prompt", "unknown"
+]
+"""What the ids are for. A `prompt` is one that the model continues."""
 
 
 class Tokenizer(Protocol):
@@ -76,7 +81,10 @@ class Facts:
     """The batch itself says where documents start, as with position ids."""
     splits_documents: bool = False
     """Packing carries a document over from one sequence to the next."""
-    documents_attend: bool | None = None
+    is_collated: bool = False
+    """The sequences may be separate rows that share a collator, and are not only the sides of one row."""
+    has_saved_tokenizer: bool = True
+    """False for a copy of a tokenizer in use, whose truncation and padding are those of its last call."""
     embedding_rows: int | None = None
     trains_embeddings: bool | None = None
     stop_ids: tuple[int, ...] | None = None
@@ -86,6 +94,19 @@ class Facts:
 class Unread:
     """A part of the input that could change the ids or the mask, and that was not understood or not used."""
 
+    headline: str
+    message: str
+    advice: str
+    fixes: tuple[Fix, ...] = ()
+    kind: str = field(kw_only=True)
+    """As on `Finding`."""
+
+
+@dataclass(frozen=True)
+class Misread:
+    """The trainer's file loader stops at the row, or gives the trainer another."""
+
+    kind: str
     headline: str
     message: str
     advice: str
@@ -103,7 +124,7 @@ class IgnoredSetting:
     fixes: tuple[Fix, ...] = ()
 
 
-Remark = str | Unread | IgnoredSetting
+Remark = str | Unread | Misread | IgnoredSetting
 """A plain text says what is approximated."""
 
 
@@ -120,6 +141,7 @@ class Dropped:
 @dataclass(frozen=True, eq=False)
 class Batch:
     origin: Origin
+    """For the report. No rule asks for it."""
     example: Example
     tokenizer: Tokenizer
     sequences: tuple[TokenSequence, ...] = ()
@@ -130,6 +152,8 @@ class Batch:
     """Why there are no sequences."""
     serving: Serving | None = None
     """Only where the user named how the model is served."""
+    task: Task = "unknown"
+    evidence: Evidence = field(default_factory=Evidence)
 
     @property
     def engine(self) -> Engine:

@@ -25,7 +25,7 @@ class Drop(NamedTuple):
 class Finding:
     severity: Severity
     headline: str
-    """The verdict, to follow "In lane A": "the end token is never trained". Audits group by it: no quotes."""
+    """The verdict, to follow "In lane A": "the end token is never trained". It holds for every row of its `kind`."""
     message: str
     """The evidence in this example, and the consequence. Text is quoted with `printable.quote`."""
     tokens: range | None = None
@@ -34,5 +34,9 @@ class Finding:
     advice: str | None = None
     """What to change if no fix works, where this finding knows better than its recipe or its rule."""
     drop: Drop | None = None
+    kind: str = ""
+    """Tells the faults of one rule apart. Findings are grouped by it, so each headline has its own."""
     rule: str = ""
     sequence: str | None = None
+    documents: tuple[int, ...] = ()
+    """Those that have the fault, counted through the batch. Empty where it is of the whole batch."""

@@ -14,6 +14,8 @@ from inspector.core.rendering import Chunk, Departure, ReplyRendering
 IGNORED = -100
 Insertion = Literal["automatic", "appended", "padding"]
 """Why a token that stands for no text is there: `add_special_tokens`, the recipe's own doing, or padding."""
+Source = Literal["text", "words"]
+"""What was handed to the tokenizer: text, or a list of strings, each of which is a segment."""
 GUESSED_FORMAT = "guessed"
 """The `own_format` that a trainer cuts out of the Jinja template."""
 _CLOSING_TAGS = 12
@@ -162,7 +164,11 @@ class TokenSequence(Tokens):
     media: tuple[range, ...] = ()
     """Runs of one image or audio placeholder."""
     recovery: Recovery | None = None
-    """Only for given and measured ids."""
+    """Only where the turns were read off the text, and are not those that it was written from."""
+    source: Source | None = None
+    """If known, the text is what was encoded and the arrays hold all of it. Otherwise it is what the ids spell."""
+    generated_from: int | None = None
+    """Where the tokens start that the model wrote itself."""
     packed: tuple[tuple[int, "TokenSequence"], ...] = ()
     """If it holds several documents: where each begins, and that stretch as a sequence of its own."""
 

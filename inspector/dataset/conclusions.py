@@ -10,7 +10,8 @@ from functools import cached_property
 from inspector.core.case import Case
 from inspector.core.errors import LoadError
 from inspector.core.example import Example
-from inspector.core.finding import SEVERITIES
+from inspector.core.finding import SEVERITIES, Drop
+from inspector.core.totals import Totals
 from inspector.dataset.comparison import Comparison
 from inspector.dataset.emptiness import empty_finding
 from inspector.dataset.limit_curve import limit_curve, probe_policy
@@ -23,7 +24,7 @@ from inspector.dataset.summary import Cause, Group, LaneSummary, Summary
 from inspector.dataset.trials import Trial, on_all_rows, raises_only_limit
 from inspector.pipeline.lanes import run_on
 from inspector.pipeline.results import CheckedFix
-from inspector.rules import RULES
+from inspector.rules import RULES, judge_totals
 from inspector.rules.rendering import template_error
 
 _MOST_FIXES = 20
@@ -61,21 +62,25 @@ class Conclusions:
                 SEVERITIES.index(pair[1].severity),
                 -pair[1].rows,
                 _RANKS[pair[0].rule],
-                pair[0].headline,
+                pair[1].headline,
             ),
         )
         drops: Counter[str] = Counter()
         for cause, group in ranked:
             drops.update({cause.drop.cause: group.rows} if cause.drop else {})
-        is_empty = bool(drops) and drops.total() == len(self.summary)
         shown = [(cause, group) for cause, group in ranked if not cause.left_out]
         findings = [self._finding(planned, *pair, at < _MOST_FIXES) for at, pair in enumerate(shown)]
         findings = self._for_longest_row(findings, planned, lane, limit)
         findings = on_all_rows(findings, planned, lane, limit, self.trial)
         pinned = planned.edited({"recipe": recipe.pinned})
-        if is_empty:
+        by_drop = Counter[Drop]()
+        for cause, group in ranked:
+            by_drop.update({cause.drop: group.rows} if cause.drop else {})
+        release = recipe.pinned if recipe.version else None
+        totals = Totals(len(self.summary), by_drop, not self.coverage.partial, release, recipe.when_empty)
+        for empty in judge_totals(totals).findings:
             commonest = self._finding(planned, *next(pair for pair in ranked if pair[0].drop), False)
-            findings.insert(0, empty_finding(self.plan, pinned, commonest, self.coverage, self.trial))
+            findings.insert(0, empty_finding(self.plan, pinned, empty, commonest, self.coverage, self.trial))
         left_out = {how: Counter[str]() for how in ("ignored", "accepted")}
         for cause, group in ranked:
             left_out.get(cause.left_out or "", Counter())[cause.rule] += group.rows
@@ -115,13 +120,23 @@ class Conclusions:
             shown = json.dumps(example.row, ensure_ascii=False)
             if seeks_fix and not self.coverage.was_interrupted:
                 result = run_on(planned.tokenizer(self.plan.access), example, self.plan.ignored)
-                for finding in [f for f in result.findings if (f.rule, f.headline) == cause[:2]][:1]:
+                for finding in [f for f in result.findings if (f.rule, f.kind, f.drop) == cause[:3]][:1]:
                     fix, advice = result.fix_for(finding), result.advice_for(finding)
         if cause.rule == template_error.name:
             message += " A trainer would stop with an error."
         places = tuple(place_of(position, self.summary, self.coverage) for position in group.positions)
         return GroupedFinding(
-            cause.rule, group.severity, cause.headline, message, group.rows, places, shown, fix, advice, cause.drop
+            cause.rule,
+            group.severity,
+            cause.kind,
+            group.headline,
+            message,
+            group.rows,
+            places,
+            shown,
+            fix,
+            advice,
+            cause.drop,
         )
 
     def _for_longest_row(

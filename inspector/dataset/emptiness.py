@@ -8,7 +8,7 @@ from inspector import recipes
 from inspector.core.case import Case
 from inspector.core.errors import InspectorError
 from inspector.core.example import Example
-from inspector.core.finding import Drop
+from inspector.core.finding import Finding
 from inspector.core.fix import Fix
 from inspector.core.printable import count
 from inspector.dataset.mapping import Unreadable
@@ -19,20 +19,13 @@ from inspector.dataset.stepwise import run_row
 from inspector.dataset.summary import DROPPED
 from inspector.dataset.trials import Trial
 from inspector.pipeline.results import CheckedFix
-from inspector.rules.lengths import dataset_empty
 
 
 def empty_finding(
-    plan: Plan, planned: PlannedLane, commonest: GroupedFinding, coverage: Coverage, trial: Trial
+    plan: Plan, planned: PlannedLane, empty: Finding, commonest: GroupedFinding, coverage: Coverage, trial: Trial
 ) -> GroupedFinding:
     recipe, rows = recipes.find(planned.lane.recipe or ""), len(coverage.numbers)
-    cause, stops_trainer = commonest.drop or Drop(commonest.cause)
-    ending = "The trainer would stop with an error at the first such row." if stops_trainer else recipe.when_empty
-    subject = f"All {rows:,} rows{' checked' * bool(coverage.partial)} are" if rows > 1 else "The only row is"
-    share = "" if commonest.rows == rows else f". In {commonest.rows:,} of them"
-    release = f" under {recipe.pinned}" * bool(recipe.version)
-    headline = f"{subject} dropped{release}{share}: {cause}"
-    message, fix = f"{headline}. {ending}", None
+    message, fix = empty.message, None
     with suppress(Unreadable):
         example = plan.example(Record(commonest.shown))
         for candidate, other, kept in () if coverage.was_interrupted else _rescues(plan, planned, example, trial):
@@ -46,8 +39,9 @@ def empty_finding(
             break
     return replace(
         commonest,
-        rule=dataset_empty.name,
-        cause=headline[0].lower() + headline[1:],
+        rule=empty.rule,
+        kind=empty.kind,
+        cause=empty.headline,
         message=message,
         rows=rows,
         fix=fix,

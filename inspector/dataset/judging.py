@@ -12,7 +12,6 @@ from inspector.core.finding import Drop, Finding
 from inspector.core.printable import shorten
 from inspector.dataset.baseline import row_fault
 from inspector.dataset.columns import format_of
-from inspector.dataset.loader.findings import misreading
 from inspector.dataset.mapping import Unreadable, value_in
 from inspector.dataset.plan import Plan
 from inspector.dataset.quota import past_quota
@@ -57,7 +56,8 @@ def judge_chunk(plan: Plan, records: Sequence[Record]) -> Summary:
 def _judged(plan: Plan, records: Sequence[Record]) -> Summary:
     summary, readings = empty_summary(len(plan.planned_lanes)), [_read(plan, record) for record in records]
     examples = [reading for reading in readings if isinstance(reading, Example)]
-    by_row = zip(*(run_rows(plan, planned, examples) for planned in plan.planned_lanes), strict=True)
+    read = [record for record, reading in zip(records, readings, strict=True) if isinstance(reading, Example)]
+    by_row = zip(*(run_rows(plan, planned, examples, read) for planned in plan.planned_lanes), strict=True)
     for record, reading in zip(records, readings, strict=True):
         if isinstance(reading, Example):
             results = next(by_row)
@@ -68,9 +68,8 @@ def _judged(plan: Plan, records: Sequence[Record]) -> Summary:
             results = tuple(
                 past_quota(one, record) or own for one, own in zip(plan.planned_lanes, results, strict=True)
             )
-        for lane, planned, result in zip(summary.lanes, plan.planned_lanes, results, strict=True):
-            misread = misreading(plan, planned, record, result.batch)
-            causes = _causes(plan, record, (misread[1], *result.findings) if misread else result.findings, summary)
+        for lane, result in zip(summary.lanes, results, strict=True):
+            causes = _causes(plan, record, result.findings, summary)
             differs = result is not results[0] and _content(result) != _content(results[0])
             _add(lane, record, result, causes, differs=differs)
         if plan.compares_text and isinstance(reading, Example):
@@ -96,7 +95,7 @@ def left_out(plan: Plan, finding: Finding, record: Record) -> Literal["ignored",
 def _causes(plan: Plan, record: Record, findings: Sequence[Finding], summary: Summary) -> dict[Cause, Finding]:
     causes: dict[Cause, Finding] = {}
     for finding in findings:
-        cause = Cause(finding.rule, finding.headline, finding.drop, left_out(plan, finding, record))
+        cause = Cause(finding.rule, finding.kind, finding.drop, left_out(plan, finding, record))
         causes.setdefault(cause, finding)
         if cause.left_out == "accepted":
             summary.entries.add(row_fault(cause.rule, record))
@@ -120,7 +119,8 @@ def _read(plan: Plan, record: Record) -> Example | Unreadable:
 
 def _add(lane: LaneSummary, record: Record, result: LaneResult, causes: dict[Cause, Finding], *, differs: bool) -> None:
     for cause, finding in causes.items():
-        lane.add_group(cause, Group(finding.severity, finding.message, record, [len(lane.causes)], finding.advice))
+        group = Group(finding.severity, finding.headline, finding.message, record, [len(lane.causes)], finding.advice)
+        lane.add_group(cause, group)
     figures = _figures(result, differs)
     lane.add_row(figures, tuple(causes))
     lane.add_length(figures.length, record)

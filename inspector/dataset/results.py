@@ -27,6 +27,7 @@ class Place(NamedTuple):
 class GroupedFinding:
     rule: str
     severity: Severity
+    kind: str
     cause: str
     message: str
     """Of the first example."""

@@ -11,7 +11,9 @@ from inspector.core.errors import InspectorError, LoadError
 from inspector.core.example import Example
 from inspector.core.finding import Drop
 from inspector.core.rendering import RenderError
+from inspector.dataset.loader.findings import misreading
 from inspector.dataset.plan import Plan, PlannedLane
+from inspector.dataset.records import Record
 from inspector.pipeline.lanes import built, judged
 from inspector.pipeline.results import LaneResult
 from inspector.rules.lengths import dropped_finding
@@ -20,17 +22,24 @@ from inspector.templates.lane_tokenizer import LaneTokenizer
 _MOST_RUNAWAYS = 3
 
 
-def run_rows(plan: Plan, planned: PlannedLane, examples: Sequence[Example]) -> list[LaneResult]:
+def run_rows(
+    plan: Plan, planned: PlannedLane, examples: Sequence[Example], records: Sequence[Record] = ()
+) -> list[LaneResult]:
+    """With each example's record, the trainer's file loader is judged too."""
     if not examples:
         return []
     first = planned.tokenizer(plan.access)
     try:
-        return judged(first, _built([(first.for_another_example(), example) for example in examples]))
+        batches = _built([(first.for_another_example(), example) for example in examples])
+        for at, record in enumerate(records):
+            if misread := misreading(plan, planned, record, batches[at]):
+                batches[at] = replace(batches[at], remarks=(*batches[at].remarks, misread[1]))
+        return judged(first, batches)
     except LoadError as error:
         if len(examples) == 1:
             message = f"{error} A trainer would stop with an error."
             return [dropped(planned, Drop("the tokenizer fails on it", stops_trainer=True), message)]
-    return [run_row(plan, planned, example) for example in examples]
+    return [run_rows(plan, planned, [example], records[at : at + 1])[0] for at, example in enumerate(examples)]
 
 
 def run_row(plan: Plan, planned: PlannedLane, example: Example) -> LaneResult:

@@ -23,7 +23,7 @@ NEVER = 2**31 - 1
 
 class Cause(NamedTuple):
     rule: str
-    headline: str
+    kind: str
     drop: Drop | None = None
     left_out: Literal["ignored", "accepted"] | None = None
     """Why it does not count: its rule is turned off, or the baseline has it."""
@@ -55,6 +55,7 @@ class Group:
     """The rows that share a cause."""
 
     severity: Severity
+    headline: str
     message: str
     record: Record
     """The row that `message` speaks of: the first of `positions`."""

@@ -75,7 +75,7 @@ def _lane_columns(outcome: Outcome, lane: LaneAudit, part: slice) -> dict[str, A
     @cache
     def described(causes: tuple[Cause, ...]) -> tuple[str, str]:
         shown = [cause for cause in causes if not cause.left_out or cause.drop]
-        gravest = (shown[0].drop.cause if shown[0].drop else shown[0].headline) if shown else ""
+        gravest = (shown[0].drop.cause if shown[0].drop else lane.summary.groups[shown[0]].headline) if shown else ""
         return gravest, " ".join(dict.fromkeys(cause.rule for cause in shown))
 
     texts = [*map(described, lane.summary.causes[part])]

@@ -57,14 +57,12 @@ def _judged(
     if result is None:
         return replace(finding, fix=None, advice=f"{change} the first such row is mended. The others were not tried.")
     after, only = result
-    cured, harmed = 0, Counter[str]()
+    own, cured, harmed = (finding.rule, finding.kind, finding.drop), 0, Counter[str]()
     pairs = zip(before.causes if only is None else compress(before.causes, only), after.causes, strict=True)
     for (old, new), rows in Counter(pairs).items():
         had, has = {*_faults(old, before)}, {*_faults(new, after)}
-        is_hit = any(
-            (cause.rule, cause.headline) == (finding.rule, finding.cause) and not cause.left_out for cause in old
-        )
-        remains = any((c.rule, c.headline) == (finding.rule, finding.cause) or (finding.drop and c.drop) for c in has)
+        is_hit = any(cause[:3] == own and not cause.left_out for cause in old)
+        remains = any(c[:3] == own or (finding.drop and c.drop) for c in has)
         cured += rows * (is_hit and not remains)
         # What was dropped or cut may have faults of its own, which the fix only brings to light.
         if only is None and not any(cause.drop for cause in old):

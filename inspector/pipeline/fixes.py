@@ -14,7 +14,7 @@ from inspector.core.fix import Fix, Goal
 from inspector.pipeline.harm import does_harm
 from inspector.pipeline.results import CheckedFix, LaneResult
 from inspector.recipes import Recipe
-from inspector.rules import FOLLOW_UPS, RULES
+from inspector.rules import RULES
 from inspector.templates.lane_tokenizer import LaneTokenizer
 
 Rerun = Callable[[Case], LaneResult]
@@ -65,7 +65,7 @@ def _checked(fix: CheckedFix, before: LaneResult, finding: Finding, rerun: Rerun
         new = [fault for fault in after.faults if not {(fault.rule, fault.severity), (fault.rule, "error")} & known]
         if not new:
             return None if does_harm(before, after) else replace(fix, pinned_lane=after.lane)
-        steps = (step for fault in new if RULES[fault.rule] in FOLLOW_UPS for step in fault.fixes())
+        steps = (step for fault in new if RULES[fault.rule].is_follow_up for step in fault.fixes())
         if (step := next((step for step in steps if isinstance(step, Fix)), None)) is None:
             return None
         summary, code = f"{fix.summary}, then {step.summary}", f"{fix.code}\n{step.code}"

@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import groupby, takewhile
 from types import MappingProxyType
 
-from inspector.core.batch import Batch, Dropped, Facts, Link, Remark, Unread
+from inspector.core.batch import Batch, Dropped, Facts, Link, Remark, Task, Unread
 from inspector.core.case import Settings
 from inspector.core.engine import Engine
 from inspector.core.example import Example, GivenIds, GivenRow
@@ -40,7 +40,7 @@ def given_batch(recipe: Recipe, options: Settings, example: Example, tokenizer: 
 
 def _batch(recipe: Recipe, options: Settings, example: Example, tokenizer: LaneTokenizer) -> Batch:
     given, engine = example.given, tokenizer.engine
-    facts = replace(lane_facts(recipe, Prepared(tokenizer)), limit=tokenizer.lane.max_length)
+    facts = replace(lane_facts(recipe, Prepared(tokenizer)), limit=tokenizer.lane.max_length, is_collated=True)
     batch = Batch("given", example, tokenizer, facts=facts)
     if given is None:
         cause = example.problem.cause if example.problem else "no ids"
@@ -72,7 +72,20 @@ def _batch(recipe: Recipe, options: Settings, example: Example, tokenizer: LaneT
         elif recoverer.trains_whole_replies(shifted) and not recoverer.trains_whole_replies(sequences):
             sequences, batch = shifted, replace(batch, remarks=(*batch.remarks, _MASK_READ_AS_SHIFTED))
     recovered, splits = recoverer.recovered(sequences, [row.document_starts for row in given.rows])
-    return replace(batch, sequences=recovered, facts=replace(facts, splits_documents=splits))
+    facts = replace(facts, splits_documents=splits)
+    return replace(batch, sequences=recovered, facts=facts, task=_task(engine, given, recovered))
+
+
+def _task(engine: Engine, given: GivenIds, sequences: Sequence[TokenSequence]) -> Task:
+    if len(given.rows) > 1 and given.rows[0].name == "choice-0":
+        return "choice"
+    if given.has_class_label:
+        return "score"
+    if any(_fills_masks(engine, row) for row in given.rows):
+        return "masked-token"
+    maskings = [sequence.masking for sequence in sequences if sequence.masking]
+    is_causal = maskings and not engine.is_encoder and all(masking.is_causal for masking in maskings)
+    return "next-token" if is_causal else "unknown"
 
 
 def _mask_moved_to_targets(row: GivenRow) -> GivenRow:
@@ -94,6 +107,7 @@ def _remarks(given: GivenIds, recipe: Recipe, facts: Facts) -> Iterator[Remark]:
             "without it.",
             "If it holds the targets, call it `labels`. If it is 1 for each trained token, call it `loss_mask`. If it "
             "has no bearing on the loss, leave it out. Or measure the run with `inspector run`.",
+            kind="batch-key",
         )
 
 
@@ -105,7 +119,7 @@ def _with_decoder(batch: Batch, given: GivenIds) -> Batch:
         if row.labels is not None:
             sequences.append(_target(engine, row))
             links.append(Link("decoder", row.name, sequences[-1].name))
-    return replace(batch, sequences=tuple(sequences), links=tuple(links))
+    return replace(batch, sequences=tuple(sequences), links=tuple(links), task="sequence-to-sequence")
 
 
 def _target(engine: Engine, row: GivenRow) -> TokenSequence:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from inspector.core.batch import Batch, Remark, Unread
+from inspector.core.evidence import Attention, Disagreement, Evidence, Gradient, TrainableRows
 from inspector.core.example import Example, GivenIds, GivenRow
 from inspector.core.layout import Segment
 from inspector.core.measurement import Caveat, Measurement
@@ -61,9 +62,28 @@ def measured_batch(example: Example, given: GivenIds, measured: Measurement, as_
         batch = replace(batch, facts=replace(batch.facts, splits_documents=False))
     chosen = {name for name, _ in given.pairs}
     batch = replace(batch, sequences=tuple(_with_extent(it, it.name in chosen) for it in batch.sequences))
-    facts = replace(batch.facts, documents_attend=measured.documents_attend, trains_embeddings=measured.trains_all_rows)
-    batch = replace(batch, origin="measured", example=example, facts=facts)
-    return replace(batch, remarks=tuple(_remarks(batch, measured)))
+    facts = replace(batch.facts, has_saved_tokenizer=False, trains_embeddings=measured.trains_all_rows)
+    batch = replace(batch, origin="measured", example=example, facts=facts, evidence=_evidence(batch, measured))
+    task = "score" if measured.outcome == "scores" else batch.task
+    return replace(batch, task=task, remarks=tuple(_remarks(batch, measured)))
+
+
+def _evidence(batch: Batch, measured: Measurement) -> Evidence:
+    # An encoder-decoder's row is two sequences, and the second is trained.
+    decoders = {link.first: link.second for link in batch.links if link.kind == "decoder"}
+    disagreements = {
+        decoders.get(row.name, row.name): Disagreement(tuple(row.unasked), tuple(row.unreached))
+        for row in measured.rows
+    }
+    gradient = Gradient(tuple(measured.asked_by), disagreements, measured.has_auxiliary_loss)
+    is_replaced = "attn_implementation" in (measured.stand_in_dropped or ())
+    is_known = measured.frozen_inputs is not None or measured.trains_all_rows
+    frozen_inputs = frozenset(measured.frozen_inputs or ()) if is_known else None
+    return Evidence(
+        gradient if measured.outcome == "tokens" else None,
+        Attention(measured.documents_attend, measured.attention, is_replaced),
+        TrainableRows(frozen_inputs, frozenset(measured.frozen_outputs)),
+    )
 
 
 def _copies_its_input(given: GivenIds) -> bool:
@@ -108,7 +128,8 @@ def _rollout(whole: TokenSequence, prompt: TokenSequence, end: int | None) -> To
     ]
     layout = replace(whole.layout, segments=(*segments, written), replies=())
     masking = whole.masking and Masking("given", label_shift=whole.masking.label_shift)
-    return replace(whole, layout=layout, masking=masking, chat=prompt.chat, renderings=(), recovery=prompt.recovery)
+    whole = replace(whole, layout=layout, masking=masking, generated_from=end)
+    return replace(whole, chat=prompt.chat, renderings=(), recovery=prompt.recovery)
 
 
 def _remarks(batch: Batch, measured: Measurement) -> Iterator[Remark]:
@@ -129,6 +150,7 @@ def _remarks(batch: Batch, measured: Measurement) -> Iterator[Remark]:
             "The gradient was infinite or NaN in each step that was tried, so it does not show which tokens are "
             "trained. Only the ids are checked.",
             "Look for a division by a row's count of labels, which may be zero. Under fp16, try bf16.",
+            kind="not-finite",
         )
     if measured.outcome == "crashed":
         yield "The run fails on this batch in an embedding table, before any gradient. Only the ids are checked."
@@ -147,4 +169,5 @@ def _unexplained_crash(batch: Batch) -> Iterator[Unread]:
         f"The model looked up a row that one of its tables lacks. The batch is {count(longest, 'token')} long, so it "
         "may be the table of positions.",
         "Cut the rows to the length that the model takes, and check `position_ids` and `token_type_ids`.",
+        kind="crash",
     )

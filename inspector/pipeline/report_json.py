@@ -22,6 +22,7 @@ def lane_json(result: LaneResult) -> dict[str, Any]:
         "engine": engine.description if engine else None,
         "recipe": result.lane.recipe,
         "origin": result.batch and result.batch.origin,
+        "task": result.batch and result.batch.task,
         "approximations": list(result.approximations),
         "error": result.error,
         "fate": None if result.error else result.fate,

@@ -26,6 +26,6 @@ def _served_lane(number: int, lane: LaneResult) -> LaneResult | None:
     return LaneResult(
         Lane(),
         f"served with {serving.name}",
-        Batch(origin, batch.example, batch.tokenizer, tuple(served for served, _ in prompts)),
+        Batch(origin, batch.example, batch.tokenizer, tuple(served for served, _ in prompts), task="prompt"),
         served=Served(number, {served.name: prompt.first_difference for served, prompt in prompts}),
     )

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 
-from inspector.core.batch import Batch, Dropped, Facts, Link, Remark
+from inspector.core.batch import Batch, Dropped, Facts, Link, Remark, Task
 from inspector.core.case import Settings
 from inspector.core.example import Example, TokenList
 from inspector.core.rendering import RenderError
+from inspector.core.sequence import TokenSequence
 from inspector.recipes import parts
 from inspector.recipes.draft import Draft
 from inspector.recipes.generic.untrained import token_list
@@ -45,16 +46,31 @@ def modelled_batch(recipe: Recipe, options: Settings, example: Example, tokenize
     if recipe.trainer and drafts and not failure:
         remarks += unread_columns(recipe, example, tokenizer, drafts)
     sequences = () if failure else tuple(draft.finished() for draft in drafts)
+    links = tuple(_links([sequence.name for sequence in sequences]))
     return Batch(
         "modelled",
         example,
         prepared.tokenizer,
         sequences,
-        tuple(_links([sequence.name for sequence in sequences])),
+        links,
         lane_facts(recipe, prepared),
         tuple(remark for at, remark in enumerate(remarks) if remark not in remarks[:at]),
         failure,
+        task=_task(example, sequences, links),
     )
+
+
+def _task(example: Example, sequences: Sequence[TokenSequence], links: Sequence[Link]) -> Task:
+    if any(link.kind == "decoder" for link in links):
+        return "sequence-to-sequence"
+    if not sequences or sequences[0].masking is None:
+        return "unknown"
+    if example.shape == "choices" and len(sequences) > 1:
+        return "choice"
+    if sequences[0].labels is not None:
+        return "next-token"
+    is_answered = any(reply.is_target for reply in sequences[0].layout.replies)
+    return "score" if links or is_answered or example.shape == "text" else "prompt"
 
 
 def lane_facts(recipe: Recipe, prepared: Prepared) -> Facts:

@@ -8,7 +8,7 @@ from inspector.core.batch import Remark
 from inspector.core.example import Chat
 from inspector.core.layout import Layout
 from inspector.core.rendering import Chunk, ReplyRendering
-from inspector.core.sequence import Insertion, Masking, Tokens, TokenSequence
+from inspector.core.sequence import Insertion, Masking, Source, Tokens, TokenSequence
 
 
 @dataclass
@@ -32,6 +32,7 @@ class Draft(Tokens):
     renderings: tuple[ReplyRendering, ...] = ()
     dropped: tuple[Chunk, ...] = ()
     overwritten: range | None = None
+    source: Source = "text"
     remarks: list[Remark] = field(default_factory=list)
 
     def amend_masking(self, **changes: Any) -> None:
@@ -56,6 +57,7 @@ class Draft(Tokens):
             renderings=self.renderings,
             dropped=self.dropped,
             overwritten=self.overwritten,
+            source=self.source,
         )
 
 

@@ -11,6 +11,7 @@ from inspector.core.example import Example
 from inspector.core.finding import Drop
 from inspector.core.fix import Fix, Goal
 from inspector.core.sequence import TokenSequence
+from inspector.core.totals import NOTHING_TO_RUN_ON
 from inspector.recipes.config.reading import ConfigReader
 from inspector.recipes.draft import Draft
 from inspector.templates.lane_tokenizer import LaneTokenizer
@@ -116,7 +117,7 @@ class Recipe:
     """What anyone would set for this tokenizer, where the trainer's defaults are not meant to be used."""
     lowest_limit: Callable[[TokenSequence, int, Options], int] = lambda sequence, first, options: first + 1
     """The limit that just keeps the first trained position."""
-    when_empty: str = "Training would have nothing to run on."
+    when_empty: str = NOTHING_TO_RUN_ON
     """What happens when no row is left."""
     dataset_info: DatasetInfo | None = None
     file_loader: FileLoader | None = None

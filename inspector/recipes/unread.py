@@ -22,6 +22,7 @@ def unmodelled_keys(keys: Sequence[str]) -> Iterator[Unread]:
             f"The config's {names} may change the ids or the mask, and the inspector does not model {them}. The row is "
             f"shown without {them}.",
             "Measure what is really trained: `inspector run --no-weights -- YOUR TRAINING COMMAND`.",
+            kind="config-key",
         )
 
 
@@ -40,7 +41,7 @@ def unread_columns(
             advice, fixes = recipe.column_advice(column, example, tokenizer)
             message = f"{recipe.trainer} does not read the column {quote(column)} here, so the model never sees "
             headline = f"the column {name} is not read"
-            yield Unread(headline, f"{message}{quote(missing, 60)}.", advice, tuple(fixes))
+            yield Unread(headline, f"{message}{quote(missing, 60)}.", advice, tuple(fixes), kind=f"column:{name}")
 
 
 def _is_content(column: str, path: Sequence[str | int]) -> bool:

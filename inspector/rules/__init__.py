@@ -1,14 +1,15 @@
 """Batch → findings."""
 
-from bisect import bisect_right
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import filterfalse, product
 from typing import NamedTuple
 
 from inspector.core.batch import Batch
 from inspector.core.errors import InspectorError, unknown_name
 from inspector.core.finding import SEVERITIES, Finding
 from inspector.core.printable import count
+from inspector.core.totals import Totals
 from inspector.rules import (
     consistency,
     content,
@@ -31,50 +32,16 @@ from inspector.rules import (
     stops,
     unused_input,
 )
-from inspector.rules.document import documents_of
+from inspector.rules.document import Document, documents_of
 from inspector.rules.rule import NotChecked, Rule
 
-__all__ = ["FOLLOW_UPS", "RULES", "Judgement", "Rule", "judge", "rule_names"]
+__all__ = ["RULES", "Judgement", "Rule", "judge", "judge_totals", "rule_names"]
 
 # Among findings of one severity, those of an earlier family come first: it is nearer to the cause.
 _FAMILIES = [unused_input, rendering, python_values, content, reasoning]
 _FAMILIES += [control_tokens, seams, measured, masks, start_tokens, end_tokens, stops, serving, consistency]
 _FAMILIES += [packing, lengths, round_trips, loaders, embeddings, datasets]
 RULES = {rule.name: rule for family in _FAMILIES for rule in vars(family).values() if isinstance(rule, Rule)}
-
-# Some fixes make a further change necessary: a new token needs an embedding row, and then a place in the stop list.
-FOLLOW_UPS = (embeddings.id_out_of_range, embeddings.untrained_token, stops.stop_token_mismatch)
-
-# Where one fault meets two rules, only its cause is reported: a key gives way to each of its values.
-_GIVES_WAY_TO = {
-    "history-rewritten": {"per-turn-mismatch"},
-    "mask-leak": {
-        "per-turn-mismatch",
-        "history-rewritten",
-        "marker-not-found",
-        "prompt-repeated",
-        "loss-ignores-labels",
-    },
-    "mask-offset": {
-        *("per-turn-mismatch", "history-rewritten", "mask-leak", "boundary-merge"),
-        *("marker-not-found", "assistant-mask-empty", "generation-prompt-mismatch", "loss-ignores-labels"),
-    },
-    "eos-masked": {
-        *("labels-shifted", "history-rewritten", "per-turn-mismatch"),
-        *("generation-prompt-mismatch", "loss-ignores-labels"),
-    },
-    "loss-ignores-labels": {"labels-shifted"},
-    "pad-masks-eos": {"loss-ignores-labels"},
-    "pad-trained": {"loss-ignores-labels"},
-    "double-eos": {"pad-trained"},
-    "answer-empty": {"content-dropped", "repr-in-text"},
-    "content-dropped": {"repr-in-text"},
-    "special-in-content": {"foreign-marker", "prompt-repeated"},
-    "lossy-encoding": {"text-damaged"},
-    "truncated-prompt": {"truncated-all-labels"},
-    "truncated-answer": {"truncated-all-labels"},
-    "boundary-split": {"per-turn-mismatch"},
-}
 
 
 def rule_names(typed: str | Iterable[str]) -> set[str]:
@@ -95,48 +62,88 @@ class Judgement(NamedTuple):
 
 
 def judge(batches: Sequence[Batch], ignored: Collection[str] = ()) -> list[Judgement]:
-    """An ignored rule still runs, since its finding may be the cause of another's."""
+    """It takes many batches, since most rules do less for one than a call costs.
+
+    An ignored rule still runs, since its finding may be the cause of another's.
+    """
     documents = [document for batch in batches for document in documents_of(batch)]
-    results: dict[Batch, tuple[list[Finding], dict[str, str]]] = {batch: ([], {}) for batch in batches}
+    found: dict[Batch, list[Finding]] = {batch: [] for batch in batches}
+    not_checked: dict[Batch, dict[str, str]] = {batch: {} for batch in batches}
     for rule in RULES.values():
-        for batch, result in rule.check(batches, documents):
-            found, not_checked = results[batch]
-            if not isinstance(result, NotChecked):
-                found.append(result)
+        for batch, result in _results(rule, batches, documents) if rule.scope != "tally" else ():
+            if isinstance(result, Finding):
+                found[batch].append(result)
             elif rule.name not in ignored:
-                not_checked.setdefault(rule.name, str(result))
-    judgements = []
-    for batch in batches:
-        found, not_checked = results[batch]
-        found = measured.apart_from_rollouts(batch, found, not_checked, ignored)
-        reported = _reported(batch, found) if found else found
-        shown = [finding for finding in reported if finding.rule not in ignored]
-        judgements.append(Judgement(shown, not_checked, [finding for finding in reported if finding.rule in ignored]))
-    return judgements
+                not_checked[batch].setdefault(rule.name, result)
+    return [_judgement(_reported(batch, found[batch]), not_checked[batch], ignored) for batch in batches]
+
+
+def judge_totals(totals: Totals, ignored: Collection[str] = ()) -> Judgement:
+    """Runs the rules that only a whole stream can set off."""
+    found, not_checked = [], {}
+    for rule in (rule for rule in RULES.values() if rule.scope == "tally"):
+        try:
+            found += _named(rule, rule.check(totals) or ())
+        except NotChecked as reason:
+            not_checked.update({} if rule.name in ignored else {rule.name: str(reason)})
+    return _judgement(found, not_checked, ignored)
+
+
+def _judgement(found: list[Finding], not_checked: dict[str, str], ignored: Collection[str]) -> Judgement:
+    shown = [finding for finding in found if finding.rule not in ignored]
+    return Judgement(shown, not_checked, [finding for finding in found if finding.rule in ignored])
+
+
+def _results(rule: Rule, batches: Sequence[Batch], documents: list[Document]) -> Iterator[tuple[Batch, Finding | str]]:
+    """Each finding, and each reason why something was not checked."""
+    for is_met, reason in rule.needs:
+        if reason:
+            yield from ((document.batch, reason) for document in filterfalse(is_met, documents))
+        documents = [*filter(is_met, documents)]
+    if rule.needs:
+        batches = [*dict.fromkeys(document.batch for document in documents)] if rule.scope == "batch" else ()
+    for subject in batches if rule.scope == "batch" else documents:
+        try:
+            if found := rule.check(subject):
+                for finding in _named(rule, found):
+                    yield (subject, finding) if isinstance(subject, Batch) else (subject.batch, subject.placed(finding))
+        except NotChecked as lack:
+            yield subject if isinstance(subject, Batch) else subject.batch, str(lack)
+
+
+def _named(rule: Rule, found: Finding | Iterable[Finding]) -> list[Finding]:
+    return [replace(finding, rule=rule.name) for finding in ([found] if isinstance(found, Finding) else found)]
 
 
 def _reported(batch: Batch, found: list[Finding]) -> list[Finding]:
-    starts = {sequence.name: [start for start, _ in sequence.packed] for sequence in batch.sequences}
+    if not found:
+        return found
+    generated = {sequence.name: sequence.generated_from for sequence in batch.sequences}
 
-    def place(finding: Finding) -> tuple[str | None, int]:
-        at = finding.tokens.start if finding.tokens else 0
-        return finding.sequence, bisect_right(starts.get(finding.sequence or "", ()), at)
+    def is_generated(finding: Finding) -> bool:
+        start = generated.get(finding.sequence or "")
+        return bool(start and finding.tokens and finding.tokens.start >= start)
 
-    causes = {(place(finding), finding.rule) for finding in found if finding.severity != "note"}
+    found = [finding for finding in found if RULES[finding.rule].judges_generated or not is_generated(finding)]
+    causes = {(finding.documents, finding.rule) for finding in found if finding.severity != "note"}
     # Both sides of a pair share their prompt, and the rows of a batch their collator, and so their faults.
     alike: dict[tuple[str, ...], list[Finding]] = {}
     for finding in found:
-        if not any((place(finding), cause) in causes for cause in _GIVES_WAY_TO.get(finding.rule, ())):
-            is_by_kind = batch.origin != "modelled" and finding.sequence is not None
-            key = (finding.rule, finding.severity, finding.headline if is_by_kind else finding.message)
+        places = (finding.documents, ())  # A fault of the whole batch is one of each document.
+        if causes.isdisjoint(product(places, RULES[finding.rule].gives_way_to)):
+            is_by_kind = batch.facts.is_collated and finding.sequence is not None
+            key = (finding.rule, finding.severity, finding.kind if is_by_kind else finding.message)
             alike.setdefault(key, []).append(finding)
-    merged = [group[0] if batch.origin == "modelled" else _counted(batch, group) for group in alike.values()]
+    merged = [_merged(batch, group) for group in alike.values()]
     return sorted(merged, key=lambda finding: SEVERITIES.index(finding.severity))
 
 
-def _counted(batch: Batch, group: list[Finding]) -> Finding:
+def _merged(batch: Batch, group: list[Finding]) -> Finding:
     if len(group) == 1:
         return group[0]
-    total = sum(len(sequence.documents) for sequence in batch.sequences)
-    noun = "document" if total > len(batch.sequences) else "sequence"
-    return replace(group[0], message=f"{group[0].message} This is so in {len(group):,} of {count(total, noun)}.")
+    message = group[0].message
+    if batch.facts.is_collated:
+        total = sum(len(sequence.documents) for sequence in batch.sequences)
+        noun = "document" if total > len(batch.sequences) else "sequence"
+        message += f" This is so in {len(group):,} of {count(total, noun)}."
+    return replace(group[0], message=message, documents=tuple(at for one in group for at in one.documents))

@@ -11,6 +11,7 @@ from inspector.core.printable import quote
 from inspector.core.rendering import ReplyRendering, whole
 from inspector.rules import common_fixes, samples
 from inspector.rules.document import Document, first_parting, one, others
+from inspector.rules.needs import TRAINING
 from inspector.rules.rule import Explanation, NotChecked, document_rule
 
 _REASONING_ADVICE = (
@@ -31,7 +32,8 @@ _EMPTY_REASONING = re.compile("|".join(re.escape(opening + closing) for opening,
         example=samples.CHAT,
         lane={"template": samples.chatml(prompt="<|im_start|>assistant\n<think>")},
     ),
-    needs="training",
+    needs=[TRAINING],
+    of_set_up=True,
 )
 def generation_prompt_mismatch(document: Document) -> Finding | None:
     if document.is_prompt:
@@ -88,7 +90,7 @@ def _prompt_alone(document: Document) -> Finding | None:
             "for a second one. It reads the answer before it writes its own."
         )
         advice = "End the prompt with the user's message, and keep the answer in a column of its own."
-        return Finding("warning", "the prompt ends with a reply", message, last, advice=advice)
+        return Finding("warning", "the prompt ends with a reply", message, last, advice=advice, kind="answered")
     turn = next((turn for turn in sequence.renderings if turn.missing_header), None)
     if turn is None:
         return None
@@ -97,7 +99,12 @@ def _prompt_alone(document: Document) -> Finding | None:
         "before a reply. The model is not told that it is its turn."
     )
     return Finding(
-        "error", "the prompt has no generation prompt", message, last, lambda: _prompt_fixes(document, turn, "")
+        "error",
+        "the prompt has no generation prompt",
+        message,
+        last,
+        lambda: _prompt_fixes(document, turn, ""),
+        kind="absent",
     )
 
 
@@ -145,7 +152,9 @@ def _prompt_fixes(document: Document, turn: ReplyRendering, prefilled: str) -> I
         lane={"template": samples.chatml("{{ m.content if loop.last else m.content.split('</think>')[-1] }}")},
     ),
     Goal.HISTORY_AS_GENERATED,
-    needs="training",
+    needs=[TRAINING],
+    gives_way_to=["per-turn-mismatch"],
+    of_set_up=True,
 )
 def history_rewritten(document: Document) -> Finding | None:
     sequence = document.sequence
@@ -207,7 +216,8 @@ def _rewritten_at(document: Document, turn: ReplyRendering) -> int | None:
         lane={"recipe": "separate"},
     ),
     Goal.ONE_ENCODING,
-    needs="training",
+    needs=[TRAINING],
+    of_set_up=True,
 )
 def per_turn_mismatch(document: Document) -> Finding | None:
     sequence, chat = document.sequence, document.sequence.chat

@@ -14,6 +14,7 @@ from inspector.core.printable import quote
 from inspector.core.sequence import ReplyTokens
 from inspector.rules import common_fixes, samples
 from inspector.rules.document import REPLY_ROLES, Document, one, others, place
+from inspector.rules.needs import TRAINING
 from inspector.rules.rule import Explanation, document_rule
 
 _TAGS = re.compile("|".join(re.escape(tag) for pair in REASONING_TAGS for tag in pair))
@@ -39,7 +40,8 @@ _LONGER_THAN_AN_ECHO = 200
         fix="Fill in the answer, or filter such rows out before training.",
         example={"prompt": "Name a knot.", "completion": "\n"},
     ),
-    needs="training",
+    needs=[TRAINING],
+    gives_way_to=["content-dropped", "repr-in-text"],
 )
 def answer_empty(document: Document) -> Finding | None:
     sequence = document.sequence
@@ -90,6 +92,7 @@ def _ends_at_heading(document: Document) -> Finding | None:
         message,
         sequence.overlapping(*heading.span()),
         advice=advice,
+        kind="heading",
     )
 
 
@@ -108,7 +111,7 @@ def _is_closer(document: Document, position: int) -> bool:
         fix="Keep plain messages in the dataset, and leave the template to the trainer.",
         example=samples.chat("Name a knot.", "A bowline.<|eot_id|>"),
     ),
-    needs="training",
+    needs=[TRAINING],
 )
 def foreign_marker(document: Document) -> Finding | None:
     sequence = document.sequence
@@ -165,7 +168,7 @@ def _leftover(document: Document, segment: Segment) -> int | None:
 )
 def text_damaged(document: Document) -> Finding | None:
     sequence = document.sequence
-    if document.example.shape == "tokens" or (sequence.text.isascii() and "\0" not in sequence.text):
+    if document.has_source_words or (sequence.text.isascii() and "\0" not in sequence.text):
         return None
     found = [(segment, *damage) for segment in sequence.layout.segments if (damage := _damage(document, segment))]
     if not found:
@@ -194,7 +197,7 @@ def _damage(document: Document, segment: Segment) -> tuple[int, str] | None:
         tokens = document.sequence.overlapping(segment.start + lost.start(), segment.start + lost.end())
         if lost[0] == "\0":
             return segment.start + lost.start(), "a NUL character"
-        if document.is_modelled or "\ufffd" in document.engine.spelling([document.sequence.ids[at] for at in tokens]):
+        if document.has_source or "\ufffd" in document.engine.spelling([document.sequence.ids[at] for at in tokens]):
             return segment.start + lost.start(), "U+FFFD, which stands where a decoder lost a character"
     return None
 
@@ -226,7 +229,7 @@ def _mended(document: Document) -> Iterator[Fix]:
             "completion": "Human: Name a knot.\nAssistant: A bowline.",
         },
     ),
-    needs="training",
+    needs=[TRAINING],
 )
 def prompt_repeated(document: Document) -> Finding | None:
     chat = document.sequence.chat
@@ -260,7 +263,7 @@ def _repeated_turns(document: Document, chat: Chat) -> tuple[int, int] | None:
 
 def _repeated_text(document: Document) -> tuple[int, int] | None:
     sequence = document.sequence
-    start = sequence.layout.replies[0].start if sequence.layout.replies and document.is_modelled else 0
+    start = sequence.layout.replies[0].start if sequence.layout.replies and document.has_source else 0
     prompt, answer = sequence.text[:start].strip(), sequence.text[start:].lstrip()
     if not prompt or not answer.startswith(prompt):
         return None

@@ -11,6 +11,7 @@ from inspector.core.markers import MARKER_SHAPE, MEDIA_TAG, family
 from inspector.core.printable import count, listing, quote
 from inspector.rules import common_fixes, samples
 from inspector.rules.document import REPLY_ROLES, Document, one, others, place
+from inspector.rules.needs import AUTHORED_REPLIES, SOURCE_TEXT
 from inspector.rules.rule import Explanation, document_rule
 
 # How far from a message, or from an end of the row, a header or closer reaches. Further off lies the template's prose.
@@ -36,6 +37,7 @@ _REPLY_TAG = re.compile("think|thought|reason|tool|function|channel|answer", re.
         },
     ),
     Goal.SERVED_FORMAT,
+    of_set_up=True,
 )
 def marker_split(document: Document) -> Finding | None:
     split = split_markers(document)
@@ -117,11 +119,11 @@ def _is_inside_reply(document: Document, character: int) -> bool:
         "clean the rows.",
         example=samples.chat("<|im_start|>user\nName a knot.<|im_end|>", "A bowline."),
     ),
+    needs=[AUTHORED_REPLIES, SOURCE_TEXT],
+    gives_way_to=["foreign-marker", "prompt-repeated"],
 )
 def special_in_content(document: Document) -> Finding | None:
     sequence = document.sequence
-    if not document.was_encoded_here:
-        return None
     found = [
         (at, segment)
         for at in document.added_positions
@@ -205,11 +207,11 @@ def _is_pre_rendered(document: Document) -> bool:
         example=samples.chat("What is philosophy?", "A way of asking."),
         lane={"overrides": {"added_tokens": [{"content": "sop", "special": True}]}},
     ),
+    needs=[SOURCE_TEXT],
+    of_set_up=True,
 )
 def added_token_inside_word(document: Document) -> Finding | None:
     sequence, engine = document.sequence, document.engine
-    if not document.was_encoded_here:
-        return None
     hosts = {
         at: word
         for at in document.added_positions

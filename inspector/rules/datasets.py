@@ -1,31 +1,32 @@
-"""What only a whole file shows. An audit reports it."""
+"""What only a whole stream of rows shows."""
 
-from inspector.rules.rule import Explanation, Rule
+from inspector.core.finding import Finding
+from inspector.core.totals import Totals
+from inspector.rules import samples
+from inspector.rules.rule import Explanation, tally_rule
 
-# A healthy row can have these. A repair drops no row for them, and edits one only where that is their best fix.
-OF_THE_SET_UP = frozenset(
-    {"input-unread", "marker-split", "added-token-inside-word", "boundary-split", "phantom-space", "stray-special"}
-    | {"assistant-mask-empty", "mask-leak", "mask-offset", "labels-shifted", "pad-trained", "missing-bos"}
-    | {"missing-eos", "eos-masked", "pad-masks-eos", "stop-token-mismatch", "template-mismatch", "history-rewritten"}
-    | {"generation-prompt-mismatch", "per-turn-mismatch", "retokenization-drift", "tokenizer-mismatch"}
-    | {"added-token-renumbered", "untrained-token", "setting-ignored", "saved-truncation", "document-split"}
-    | {"documents-attend"}
-)
 
-loader_misreads = Rule(
-    "loader-misreads",
-    lambda *_: (),
+@tally_rule(
+    "dataset-empty",
     Explanation(
-        what="The trainer's file loader stops on the file, or hands the trainer another value than the row has.",
-        why="`datasets` gives each column one type and each row every column. A CSV cell `None` becomes a missing "
-        "value, `007` becomes 7 and a column of dates becomes timestamps. The trainer then stops, or trains on "
-        "something else.",
-        fine="The recipe is a generic one, or the trainer never reads the column. Your own script passes the loader "
-        "the file's separator, encoding or types.",
-        fix="Write a file that loads as you mean it, with `inspector audit --repair FILE.jsonl`.",
-        example={"prompt": "The day after 4 March 2021:\n", "completion": "2021-03-05"},
-        lane={"recipe": "trl"},
+        what="An audit keeps no row of the dataset.",
+        why="Most trainers drop rows one by one without a word, and then fail on the empty result with an error that "
+        "names no row and no cause, such as a bare `StopIteration`.",
+        fine="Never.",
+        fix="Use the version, stage or mapping that keeps the rows. The audit tries them and names one that does.",
+        example=samples.SHAREGPT_PAIR,
+        lane=samples.OLD_REWARD_TRAINER,
         needs_dataset=True,
-        sample_file="dates.jsonl",
     ),
 )
+def dataset_empty(totals: Totals) -> Finding | None:
+    rows = totals.rows
+    if not totals.drops or sum(totals.drops.values()) < rows:
+        return None
+    (cause, stops_trainer), commonest = next(iter(totals.drops.items()))
+    ending = "The trainer would stop with an error at the first such row." if stops_trainer else totals.when_empty
+    subject = f"all {rows:,} rows{'' if totals.is_whole else ' checked'} are" if rows > 1 else "the only row is"
+    share = "" if commonest == rows else f". In {commonest:,} of them"
+    release = f" under {totals.release}" if totals.release else ""
+    headline = f"{subject} dropped{release}{share}: {cause}"
+    return Finding("error", headline, f"{headline[0].upper()}{headline[1:]}. {ending}")

@@ -1,6 +1,7 @@
 """One document of a batch, with the facts that several rules need worked out once."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import cached_property
 from itertools import islice
 from typing import Final
@@ -18,40 +19,44 @@ _NO_MASKING, _NO_RECOVERY = Masking("none"), Recovery()
 
 
 def documents_of(batch: Batch) -> list["Document"]:
-    return [
-        Document(batch, part, start)
-        for sequence in batch.sequences
-        for start, part in sequence.packed or [(0, sequence)]
-    ]
+    parts = (part for sequence in batch.sequences for part in sequence.packed or [(0, sequence)])
+    return [Document(batch, part, start, number) for number, (start, part) in enumerate(parts)]
 
 
 class Document:
     """A whole sequence, or one stretch of a packed one."""
 
-    def __init__(self, batch: Batch, sequence: TokenSequence, start: int = 0) -> None:
+    def __init__(self, batch: Batch, sequence: TokenSequence, start: int = 0, number: int = 0) -> None:
         """`sequence` is the document alone, so that its positions count from 0."""
         self.batch: Final = batch
         self.sequence: Final = sequence
         self.start: Final = start
+        self.number: Final = number
         self.example: Final = batch.example
         self.tokenizer: Final = batch.tokenizer
         self.engine: Final = batch.tokenizer.engine
         self.masking: Final = sequence.masking or _NO_MASKING
         self.recovery: Final = sequence.recovery or _NO_RECOVERY
-        self.is_modelled: Final = batch.origin == "modelled"
-        self.was_encoded_here: Final = self.is_modelled and batch.example.shape != "tokens"
-        """False for given ids and token lists, whose text is not what was encoded."""
+        self.has_source: Final = sequence.source is not None
+        """It is known what was encoded, so also which tokens were cut off, and which are padding."""
+        self.has_source_text: Final = sequence.source == "text"
+        self.has_source_words: Final = sequence.source == "words"
+        self.has_own_turns: Final = self.has_source and sequence.recovery is None
+        """Its chat and segments are those that its text was written from, and were not read off it."""
+        self.has_given_labels: Final = self.masking.method == "given"
+        """How the labels were made is not known, so they can be anything."""
 
     @property
     def whole(self) -> TokenSequence:
         """The sequence that it is a part of."""
         packed = (own for own in self.batch.sequences if own.packed and own.name == self.sequence.name)
-        return self.sequence if self.is_modelled else next(packed, self.sequence)
+        return next(packed, self.sequence)
 
-    def placed(self, finding: Finding) -> range | None:
-        """The finding's tokens in the whole sequence."""
+    def placed(self, finding: Finding) -> Finding:
+        """With its tokens counted in the whole sequence."""
         tokens = finding.tokens
-        return range(tokens.start + self.start, tokens.stop + self.start) if tokens is not None else None
+        moved = range(tokens.start + self.start, tokens.stop + self.start) if tokens is not None else None
+        return replace(finding, sequence=self.sequence.name, tokens=moved, documents=(self.number,))
 
     @property
     def is_fragment(self) -> bool:
@@ -61,12 +66,7 @@ class Document:
     @property
     def is_prompt(self) -> bool:
         """It is trained on, and holds no answer: the model writes that itself, or its decoder gets it."""
-        return (
-            self.is_modelled
-            and self.sequence.masking == _NO_MASKING
-            and not self.targets
-            and self.example.shape != "text"
-        )
+        return self.sequence.masking == _NO_MASKING and not self.targets and self.example.shape != "text"
 
     @cached_property
     def labels(self) -> Sequence[int]:

@@ -24,6 +24,7 @@ _ROW_WITH_MARKER = {"text": "Name a knot.<|answer|>Bowline."}
         lane={"overrides": _NEW_MARKER, "model": {"embedding_rows": samples.BUILTIN_SIZE}},
     ),
     Goal.EMBEDDING_ROWS,
+    is_follow_up=True,
 )
 def id_out_of_range(document: Document) -> Finding | None:
     sequence, engine = document.sequence, document.engine
@@ -32,18 +33,18 @@ def id_out_of_range(document: Document) -> Finding | None:
     if media := {sequence.ids[run.start] for run in sequence.media if rows is None or sequence.ids[run.start] < 0}:
         used = [token for token in used if token not in media]
     # A recipe's labels are ids of the row; only given ones can be anything.
-    if not document.is_modelled:
+    if document.has_given_labels:
         used += set(sequence.labels or ()) - {IGNORED}
     lowest, highest = min(used, default=0), max(used, default=0)
     if lowest < 0:
         message = f"{lowest} is not an id. Only labels may be negative, and only as -100."
-        return Finding("error", "an id is negative", message, _place_of(document, lowest))
+        return Finding("error", "an id is negative", message, _place_of(document, lowest), kind="negative")
     if rows is None and highest >= engine.codec.size:
         message = (
             f"The tokenizer has no id {highest}: its ids end at {engine.codec.size - 1}. Were the ids made with "
             "another one?"
         )
-        return Finding("error", "an id is not in the vocabulary", message, _place_of(document, highest))
+        return Finding("error", "an id is not in the vocabulary", message, _place_of(document, highest), kind="unknown")
     if rows is None:
         raise NotChecked("no model config gives the number of embedding rows")
     unused = sorted(token for token in {*engine.new_ids, engine.pad_id or 0} if token >= rows)
@@ -71,7 +72,7 @@ def id_out_of_range(document: Document) -> Finding | None:
         f"The embedding table has {rows} rows, too few for {listing([named(engine, token) for token in unused], 4)}. "
         "This row does not use that, but padding or another row would stop the run."
     )
-    return Finding("warning", "a new token has no embedding row", message, None, lambda: [fix])
+    return Finding("warning", "a new token has no embedding row", message, None, lambda: [fix], kind="unused")
 
 
 def _place_of(document: Document, token: int) -> range:
@@ -92,6 +93,8 @@ def _place_of(document: Document, token: int) -> range:
         lane={"overrides": _NEW_MARKER, "model": {"train_embeddings": False}},
     ),
     Goal.TRAINED_EMBEDDINGS,
+    of_set_up=True,
+    is_follow_up=True,
 )
 def untrained_token(document: Document) -> Finding | None:
     sequence, engine = document.sequence, document.engine

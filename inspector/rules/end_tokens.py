@@ -9,6 +9,7 @@ from inspector.core.sequence import IGNORED
 from inspector.rules import common_fixes, label_fixes, samples
 from inspector.rules.control_tokens import split_markers
 from inspector.rules.document import Document, one, others
+from inspector.rules.needs import AUTHORED_REPLIES, LABELS, TRAINING
 from inspector.rules.rule import Explanation, NotChecked, document_rule
 
 _NEVER_STOPS = "The model never learns to stop."
@@ -25,12 +26,13 @@ _NEVER_STOPS = "The model never learns to stop."
         lane={"options": {"append_eos": False}},
     ),
     Goal.END_TOKEN,
-    needs="training",
+    needs=[AUTHORED_REPLIES, TRAINING],
+    of_set_up=True,
 )
 def missing_eos(document: Document) -> Finding | None:
     sequence = document.sequence
     last_id = sequence.ids[sequence.documents[0].stop - 1] if sequence.ids else None
-    if not (document.is_modelled or document.replies or sequence.chat) and last_id not in document.engine.marker_ids:
+    if not (document.has_source or document.replies or sequence.chat) and last_id not in document.engine.marker_ids:
         raise NotChecked("the labels single out no answer, and a chunk of raw text needs no end token")
     open_ended = [reply for reply in document.trained_replies if reply.closer is None]
     if document.recovery.is_cut and open_ended[-1:] == document.replies[-1:]:
@@ -55,7 +57,7 @@ def _closing_fixes(document: Document) -> Iterator[Fix | Goal]:
     yield Goal.END_TOKEN
     yield from common_fixes.shipped_template(tokenizer)
     eos = document.engine.special.get("eos_token")
-    if eos and document.was_encoded_here:
+    if eos and document.has_source_text:
         edits = {field: value + eos for field, value in common_fixes.answers(document.batch)}
         yield Fix(f"end each answer with {quote(eos)}", "answer += tokenizer.eos_token", fields=edits)
 
@@ -72,11 +74,12 @@ def _closing_fixes(document: Document) -> Iterator[Fix | Goal]:
         lane={"options": {"append_eos": True}},
     ),
     Goal.NO_EXTRA_TOKEN,
+    gives_way_to=["pad-trained"],
 )
 def double_eos(document: Document) -> Finding | None:
     sequence, engine = document.sequence, document.engine
     closers = [reply.closer for reply in document.replies if reply.closer is not None]
-    if not document.replies and sequence.token_type_ids is None and document.example.shape != "tokens":
+    if not document.replies and sequence.token_type_ids is None and not document.has_source_words:
         last = _neighbour(document, len(sequence), -1)
         closers = [last] if last is not None and sequence.ids[last] == engine.eos_id else []
     for closer in closers:
@@ -96,7 +99,7 @@ def _neighbour(document: Document, position: int, step: int) -> int | None:
 
 def _is_excused(document: Document, first: int, second: int) -> bool:
     sequence, token = document.sequence, document.sequence.ids[first]
-    may_be_padding = not document.is_modelled and sequence.attention_mask is None and not sequence.is_trained(second)
+    may_be_padding = not document.has_source and sequence.attention_mask is None and not sequence.is_trained(second)
     following = _neighbour(document, second, 1)
     opens_next_text = token == document.engine.bos_id and following is not None and sequence.ids[following] != token
     return (
@@ -126,7 +129,7 @@ def _doubled(document: Document, first: int, second: int) -> Finding:
             "remove the end token from the data", f"answer = answer.rstrip().removesuffix({text!r})", fields=edits
         )
 
-    sources = f": one from {source(first)} and one from {source(second)}" if document.was_encoded_here else ""
+    sources = f": one from {source(first)} and one from {source(second)}" if document.has_source_text else ""
     message = f"{document.token(first)} comes twice at the end{sources}. The model learns a second stop."
     return Finding("warning", "the end token comes twice", message, range(first, second + 1), fixes)
 
@@ -149,7 +152,15 @@ def _doubled(document: Document, first: int, second: int) -> Finding:
         },
     ),
     Goal.TRAINED_END_TOKEN,
-    needs="labels",
+    needs=[AUTHORED_REPLIES, LABELS],
+    gives_way_to=[
+        "generation-prompt-mismatch",
+        "history-rewritten",
+        "labels-shifted",
+        "loss-ignores-labels",
+        "per-turn-mismatch",
+    ],
+    of_set_up=True,
 )
 def eos_masked(document: Document) -> Finding | None:
     masked = [
@@ -168,7 +179,14 @@ def eos_masked(document: Document) -> Finding | None:
     headline = "a reply's end token is not trained" if is_ever_trained else "the end token is never trained"
     message = f"{document.token(masked[0])} closes the answer, but its label is -100. {consequence}"
     message += others(len(masked), "reply", "replies")
-    return Finding("error", headline, message, one(masked[0]), lambda: _train_closer(document, masked[0]))
+    return Finding(
+        "error",
+        headline,
+        message,
+        one(masked[0]),
+        lambda: _train_closer(document, masked[0]),
+        kind="some" if is_ever_trained else "all",
+    )
 
 
 def _train_closer(document: Document, closer: int) -> Iterator[Fix]:
@@ -198,7 +216,9 @@ def _text_ending(document: Document) -> list[int]:
         lane={"overrides": {"pad_token": "</s>"}, "options": {"mask_pad_by_id": True}},
     ),
     Goal.PADDING_BY_POSITION,
-    needs="labels",
+    needs=[LABELS],
+    gives_way_to=["loss-ignores-labels"],
+    of_set_up=True,
 )
 def pad_masks_eos(document: Document) -> Finding | None:
     sequence, masking, engine = document.sequence, document.masking, document.engine
@@ -223,5 +243,5 @@ def pad_masks_eos(document: Document) -> Finding | None:
             f"{document.token(at_risk[0])} {ends}. If your collator masks padding "
             "by id, as `DataCollatorForLanguageModeling` does, it is never trained. Set `mask_pad_by_id` to say which."
         )
-        return Finding("note", "the end token is also the pad token", message, one(at_risk[0]))
+        return Finding("note", "the end token is also the pad token", message, one(at_risk[0]), kind="at-risk")
     return None

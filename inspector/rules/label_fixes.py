@@ -49,7 +49,7 @@ def shift(labels: list[int]) -> None:
 
 def relabelled(batch: Batch, summary: str, change: Callable[..., None], **constants: Any) -> Iterator[Fix]:
     """`change` edits one row's labels in place. Its other parameters are named after the batch's keys, or constants."""
-    keys = batch.example.given.editable if batch.example.given and batch.origin == "given" else {}
+    keys = batch.example.given.editable if batch.example.given else {}
     names = [name for name in inspect.signature(change).parameters if name not in constants]
     if not all(name in keys for name in names):
         return

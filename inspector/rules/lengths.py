@@ -11,7 +11,8 @@ from inspector.core.row_fixes import towards_kept
 from inspector.core.sequence import ReplyTokens, TokenSequence
 from inspector.rules import common_fixes, samples
 from inspector.rules.document import REPLY_ROLES, Document, one, place
-from inspector.rules.rule import Explanation, Rule, batch_rule, document_rule, listing_rule
+from inspector.rules.needs import LABELS, TRAINING
+from inspector.rules.rule import Explanation, batch_rule, document_rule
 
 
 @batch_rule(
@@ -40,24 +41,7 @@ def dropped_finding(drop: Drop, message: str, fixes: Sequence[Fix] = ()) -> Find
     return Finding("error", headline, message, fixes=lambda: fixes, drop=drop, rule=row_dropped.name)
 
 
-# No single row can show it: an audit reports it.
-dataset_empty = Rule(
-    "dataset-empty",
-    lambda *_: (),
-    Explanation(
-        what="An audit keeps no row of the dataset.",
-        why="Most trainers drop rows one by one without a word, and then fail on the empty result with an error that "
-        "names no row and no cause, such as a bare `StopIteration`.",
-        fine="Never.",
-        fix="Use the version, stage or mapping that keeps the rows. The audit tries them and names one that does.",
-        example=samples.SHAREGPT_PAIR,
-        lane=samples.OLD_REWARD_TRAINER,
-        needs_dataset=True,
-    ),
-)
-
-
-@listing_rule(
+@batch_rule(
     "pair-identical",
     Explanation(
         what="After truncation, chosen and rejected have the same ids.",
@@ -78,7 +62,7 @@ def pair_identical(batch: Batch) -> Iterator[Finding]:
         if (ids := _read(chosen)) != _read(rejected):
             continue
         message = f"Chosen and rejected are the same {count(len(ids), 'token')}, so the pair teaches nothing."
-        if batch.origin == "modelled":
+        if chosen.source and rejected.source:
             is_cut = chosen.ids != rejected.ids
             message += (
                 " They differ only in what the limit cuts off." if is_cut else " They are the same before any cut."
@@ -103,11 +87,11 @@ def _read(sequence: TokenSequence) -> list[int]:
         lane={"max_length": 6},
     ),
     Goal.HIGHER_LIMIT,
-    needs="labels",
+    needs=[LABELS],
 )
 def truncated_all_labels(document: Document) -> Finding | None:
     sequence = document.sequence
-    if not document.is_modelled:
+    if not document.has_source:
         return _cut_before_reply(document)
     if not sequence.cut:
         return None
@@ -151,11 +135,12 @@ def _cut_before_reply(document: Document) -> Finding | None:
         lane={"max_length": 18},
     ),
     Goal.HIGHER_LIMIT,
-    needs="training",
+    needs=[TRAINING],
+    gives_way_to=["truncated-all-labels"],
 )
 def truncated_answer(document: Document) -> Finding | None:
     sequence = document.sequence
-    if not document.is_modelled:
+    if not document.has_source:
         return _cut_inside_turn(document)
     cut_replies = (
         [(reply, lost) for reply in document.targets if (lost := _cut_part(document, reply))] if sequence.cut else []
@@ -202,7 +187,8 @@ def _cut_part(document: Document, reply: ReplyTokens) -> list[int]:
         lane={"max_length": 20, "options": {"truncation_side": "left"}},
     ),
     Goal.WHOLE_PROMPT,
-    needs="training",
+    needs=[TRAINING],
+    gives_way_to=["truncated-all-labels"],
 )
 def truncated_prompt(document: Document) -> Finding | None:
     sequence = document.sequence
@@ -213,7 +199,7 @@ def truncated_prompt(document: Document) -> Finding | None:
             "it. The model learns to answer a prompt that it sees only in part."
         )
         return Finding("warning", "the length limit cuts the prompt", message, one(real.start))
-    if not sequence.cut or not document.is_modelled:
+    if not sequence.cut or not document.has_source:
         return None
     answers = {at for reply in document.targets for at in reply.with_closer}
     last_kept = len(sequence) if document.is_prompt else max(answers - sequence.cut, default=0)
@@ -267,7 +253,7 @@ def too_long(document: Document) -> Finding | None:
         "the row is longer than the model can take",
         message,
         one(kept[max(len(kept) - (length - most), 0)]),
-        ([fix] * document.was_encoded_here).copy,
+        ([fix] * document.has_source_text).copy,
         f"Set {facts.limit_name} to {most:,} or less, and shorten or split the rows that this would cut.",
     )
 
@@ -285,7 +271,7 @@ def _raised(batch: Batch) -> Callable[[], Iterator[Fix]]:
     def fixes() -> Iterator[Fix]:
         longest = max(map(len, batch.sequences))
         # A trainer may keep a place or two for tokens of its own.
-        for length in (longest, longest + 2) if batch.origin == "modelled" else ():
+        for length in (longest, longest + 2) if all(sequence.source for sequence in batch.sequences) else ():
             yield from common_fixes.raise_limit(batch.facts.limit_line, length)
 
     return fixes

@@ -12,6 +12,7 @@ from inspector.core.overlap import first_difference
 from inspector.core.printable import listing, quote
 from inspector.rules import samples
 from inspector.rules.document import Document, one, spelt
+from inspector.rules.needs import SOURCE_TEXT
 from inspector.rules.rule import Explanation, NotChecked, batch_rule, document_rule
 
 
@@ -27,10 +28,12 @@ from inspector.rules.rule import Explanation, NotChecked, batch_rule, document_r
         example={"prompt": "List the steps.\n\n1. Rinse\n\n2.", "completion": " Dry"},
         lane={"tokenizer": samples.SMOL, "options": {"mask_pad_by_id": False}},
     ),
+    needs=[SOURCE_TEXT],
+    of_set_up=True,
 )
 def tokenizer_mismatch(document: Document) -> Finding | None:
     sequence, tokenizer = document.sequence, document.tokenizer
-    if not document.was_encoded_here or tokenizer.lane.tokenizer == BUILTIN:
+    if tokenizer.lane.tokenizer == BUILTIN:
         return None
     other = tokenizer.other_reading()
     if other is None:
@@ -55,7 +58,9 @@ def tokenizer_mismatch(document: Document) -> Finding | None:
                 message += " A server that uses the other loader sends ids that training did not show."
                 return Finding("warning", "two loaders of this tokenizer disagree on the text", message, tokens)
             message += " They differ only in the space that follows a control token."
-            mild = mild or Finding("note", "two loaders disagree on the space after a control token", message, tokens)
+            mild = mild or Finding(
+                "note", "two loaders disagree on the space after a control token", message, tokens, kind="space"
+            )
     return mild
 
 
@@ -102,6 +107,7 @@ def _runs(engine: Engine, ids: list[int]) -> list[tuple[str | None, int, list[in
         example={"text": "<|user|>hello<|assistant|>"},
         lane={"tokenizer": "sample:gaps"},
     ),
+    of_set_up=True,
 )
 def added_token_renumbered(document: Document) -> Finding | None:
     moved = renumbered(document.engine)
@@ -139,11 +145,12 @@ def renumbered(engine: Engine) -> dict[int, int]:
         example={"text": "hello"},
         lane={"tokenizer": "sentence-transformers/all-MiniLM-L6-v2"},
     ),
+    of_set_up=True,
 )
 def saved_truncation(batch: Batch) -> Finding | None:
     engine = batch.engine
     cut, padded = engine.saved_truncation, engine.saved_padding
-    if (cut is None and padded is None) or batch.origin == "measured":
+    if (cut is None and padded is None) or not batch.facts.has_saved_tokenizer:
         return None
     effects = [f"cuts every text at {cut} tokens"] * (cut is not None)
     effects += [f"pads every text to {'the longest of its batch' if padded == 'longest' else f'{padded} tokens'}"] * (

@@ -11,6 +11,7 @@ from inspector.core.printable import count, quote
 from inspector.core.sequence import IGNORED
 from inspector.rules import label_fixes, samples
 from inspector.rules.document import REPLY_ROLES, Document, named, place, spelt
+from inspector.rules.needs import GIVEN_LABELS, LABELS, NEXT_TOKEN_LABELS
 from inspector.rules.rule import Explanation, NotChecked, document_rule
 
 _IGNORE_INDEX = "Mask with -100, unless your loss sets `ignore_index` to this id."
@@ -27,7 +28,7 @@ _IGNORE_INDEX = "Mask with -100, unless your loss sets `ignore_index` to this id
         lane={"recipe": "marker", "options": {"response_marker": " is: "}},
     ),
     Goal.EXACT_MASK,
-    needs="labels",
+    needs=[LABELS],
 )
 def marker_not_found(document: Document) -> Finding | None:
     sequence, marker = document.sequence, document.masking.missing_marker
@@ -45,7 +46,14 @@ def marker_not_found(document: Document) -> Finding | None:
     trains_nothing = not any(map(sequence.is_trained, range(len(sequence))))
     message += " Nothing is trained." if trains_nothing else " Nothing ends the trained stretch."
     headline = "the marker is not found" + ", so nothing is trained" * trains_nothing
-    return Finding("error", headline, message, tokens, lambda: _other_markers(document, marker))
+    return Finding(
+        "error",
+        headline,
+        message,
+        tokens,
+        lambda: _other_markers(document, marker),
+        kind="no-start" if trains_nothing else "no-end",
+    )
 
 
 def _other_markers(document: Document, marker: str) -> Iterator[Fix]:
@@ -72,7 +80,8 @@ def _other_markers(document: Document, marker: str) -> Iterator[Fix]:
         lane={"options": {"mask_source": "generation-tags"}},
     ),
     Goal.EXACT_MASK,
-    needs="labels",
+    needs=[LABELS],
+    of_set_up=True,
 )
 def assistant_mask_empty(document: Document) -> Finding | None:
     if document.masking.method != "generation-tags" or not document.targets or document.trained_replies:
@@ -105,7 +114,15 @@ def assistant_mask_empty(document: Document) -> Finding | None:
         },
     ),
     Goal.EXACT_MASK,
-    needs="labels",
+    needs=[LABELS],
+    gives_way_to=[
+        "history-rewritten",
+        "loss-ignores-labels",
+        "marker-not-found",
+        "per-turn-mismatch",
+        "prompt-repeated",
+    ],
+    of_set_up=True,
 )
 def mask_leak(document: Document) -> Finding | None:
     _require_roles(document)
@@ -156,19 +173,36 @@ def _replies_only(document: Document) -> Callable[[], Iterator[Fix]]:
         lane={"recipe": "joint", "overrides": {"add_eos_token": True}},
     ),
     Goal.EXACT_MASK,
-    needs="labels",
+    needs=[LABELS],
+    gives_way_to=[
+        "assistant-mask-empty",
+        "boundary-merge",
+        "generation-prompt-mismatch",
+        "history-rewritten",
+        "loss-ignores-labels",
+        "marker-not-found",
+        "mask-leak",
+        "per-turn-mismatch",
+    ],
+    of_set_up=True,
 )
 def mask_offset(document: Document) -> Finding | None:
     # Masking at random can spare a short row.
     can_be_empty = not document.masking.is_causal or document.engine.mask_id is not None
-    is_cut = document.recovery.is_cut or (document.recovery.starts_inside and not document.replies)
-    if not (document.is_modelled or document.sequence.trained_count or can_be_empty or is_cut):
+    recovery = document.recovery
+    is_cut = document.sequence.cut or recovery.is_cut or (recovery.starts_inside and not document.replies)
+    if document.has_given_labels and not (document.sequence.trained_count or can_be_empty or is_cut):
         message = (
             "Every label is -100, so the row teaches nothing. Usually a response marker was not found, the "
             "template has no generation block, or the length limit cut off the answer."
         )
         return Finding(
-            "error", "every label is masked", message, range(len(document.sequence)), _replies_only(document)
+            "error",
+            "every label is masked",
+            message,
+            range(len(document.sequence)),
+            _replies_only(document),
+            kind="all-masked",
         )
     _require_roles(document)
     causes = {
@@ -190,6 +224,7 @@ def mask_offset(document: Document) -> Finding | None:
                 "part of the prompt is trained",
                 f"{message}{document.excerpt(trained)}.{cause}",
                 _spanning(trained),
+                kind="prompt",
             )
     return None
 
@@ -246,18 +281,16 @@ def _spanning(positions: list[int]) -> range:
             "labels": [IGNORED, IGNORED, *samples.ANSWER_IDS, IGNORED],
         },
     ),
-    needs="labels",
+    needs=[GIVEN_LABELS, NEXT_TOKEN_LABELS],
+    of_set_up=True,
+    judges_generated=True,
 )
 def labels_shifted(document: Document) -> Finding | None:
     ids, labels = document.sequence.ids, document.sequence.labels or ()
-    if document.is_modelled:
-        return None
     if len(set(ids)) > 1 and document.sequence.decoder_input_ids == ids:
         message = "`decoder_input_ids` equal the labels, so the decoder reads each token that it is to predict."
         advice = "Leave `decoder_input_ids` out, so that the model makes them, or shift them one place to the right."
         return Finding("error", "the labels are never shifted", message, range(len(ids)), advice=advice)
-    if not document.masking.is_causal:
-        raise NotChecked("the labels are not next-token targets: they may be tags, or a masked model's")
     shift = document.masking.label_shift
     loss_shifts = document.batch.facts.loss_shifts
     if loss_shifts is None:
@@ -282,6 +315,7 @@ def labels_shifted(document: Document) -> Finding | None:
         message,
         _spanning(telling),
         lambda: label_fixes.relabelled(document.batch, summary, change),
+        kind="twice" if shift else "",
     )
 
 
@@ -298,13 +332,16 @@ def labels_shifted(document: Document) -> Finding | None:
             "attention_mask": [1] * 10 + [0] * 3,
         },
     ),
-    needs="labels",
+    needs=[LABELS],
+    gives_way_to=["loss-ignores-labels"],
+    of_set_up=True,
+    judges_generated=True,
 )
 def pad_trained(document: Document) -> Finding | None:
     sequence = document.sequence
     trained = sorted(at for at, origin in sequence.inserted.items() if origin == "padding" and sequence.is_trained(at))
     if not trained:
-        return None if document.is_modelled else _pad_id_as_mask(document)
+        return _pad_id_as_mask(document) if document.has_given_labels else None
 
     def fix() -> Iterator[Fix]:
         batch, pad_id = document.batch, sequence.label(trained[0])
@@ -334,4 +371,6 @@ def _pad_id_as_mask(document: Document) -> Finding | None:
         "The loss skips only -100, so the model learns to write that id there."
     )
     fixes = partial(label_fixes.relabelled, document.batch, "mask with -100", label_fixes.mask_pad_id, pad_id=filler)
-    return Finding("error", "the pad id stands in the labels", message, _spanning(others), fixes, _IGNORE_INDEX)
+    return Finding(
+        "error", "the pad id stands in the labels", message, _spanning(others), fixes, _IGNORE_INDEX, kind="filler"
+    )

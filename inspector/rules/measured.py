@@ -1,28 +1,11 @@
 """What only a measured run shows."""
 
-from collections.abc import Collection
-
-from inspector.core.batch import Batch
 from inspector.core.finding import Finding
-from inspector.core.measurement import MeasuredRow, Measurement
 from inspector.core.printable import count, listing, quote
 from inspector.rules import samples
 from inspector.rules.document import Document, named, one
+from inspector.rules.needs import GRADIENT
 from inspector.rules.rule import Explanation, NotChecked, document_rule
-
-_OF_REPLIES = ("missing-eos", "eos-masked", "stop-token-mismatch", "special-in-content")
-
-
-def measurement(batch: Batch) -> Measurement | None:
-    given = batch.example.given if batch.origin == "measured" else None
-    return given.measured if given else None
-
-
-def _row(document: Document, measured: Measurement) -> MeasuredRow | None:
-    """An encoder-decoder's row is two sequences, and the second is trained."""
-    name = document.sequence.name
-    sources = [link.first for link in document.batch.links if link.kind == "decoder" and link.second == name]
-    return next((row for row in measured.rows if row.name in (name, *sources)), None)
 
 
 @document_rule(
@@ -42,19 +25,22 @@ def _row(document: Document, measured: Measurement) -> MeasuredRow | None:
             "measured": {"rows": [{"name": "main", "unasked": [1, 2]}], "asked_by": ["labels"]},
         },
     ),
+    needs=[GRADIENT],
+    gives_way_to=["labels-shifted"],
+    judges_generated=True,
 )
 def loss_ignores_labels(document: Document) -> Finding | None:
-    if (measured := measurement(document.batch)) is None or measured.outcome != "tokens":
-        return None
+    gradient, name = document.batch.evidence.gradient, document.sequence.name
+    assert gradient
     if not any(sequence.labels for sequence in document.batch.sequences):
         raise NotChecked("the gradient showed no mask, as when all rewards in a group are equal")
-    if not measured.asked_by or document.sequence.labels is None or (row := _row(document, measured)) is None:
+    if not gradient.asked_by or document.sequence.labels is None or name not in gradient.disagreements:
         return None
-    masks = listing([*map(quote, measured.asked_by)])
-    is_decoder = row.name != document.sequence.name
+    masks = listing([*map(quote, gradient.asked_by)])
+    is_decoder = any(link.kind == "decoder" and link.second == name for link in document.batch.links)
     inside = range(document.start, document.start + len(document.sequence))
     unasked, unreached = (
-        [at - document.start for at in places if is_decoder or at in inside] for places in (row.unasked, row.unreached)
+        [at - document.start for at in places if is_decoder or at in inside] for places in gradient.disagreements[name]
     )
     if places := unasked or unreached:
         # A decoder's sequence holds only what is trained, so its positions are not the batch's.
@@ -64,26 +50,26 @@ def loss_ignores_labels(document: Document) -> Finding | None:
             message = f"Gradient arrives at {which} although {masks} leaves that out. The loss does not follow it."
             return Finding("error", "the loss trains tokens that the batch masks", message, tokens)
         message = f"No gradient arrives at {which} although {masks} asks for that. The loss does not follow it."
-        return Finding("error", "the loss leaves out tokens that the batch asks for", message, tokens)
-    if measured.has_auxiliary_loss:
+        return Finding("error", "the loss leaves out tokens that the batch asks for", message, tokens, kind="unreached")
+    if gradient.has_auxiliary_loss:
         message = (
             f"Gradient also arrives where {masks} leaves tokens out, but pulls towards none of them. That is an "
             "auxiliary loss, such as a z-loss or an entropy bonus, and those tokens are shown as masked."
         )
-        return Finding("note", "an auxiliary loss reaches every position", message)
+        return Finding("note", "an auxiliary loss reaches every position", message, kind="auxiliary")
     return None
 
 
 def frozen_new_tokens(document: Document) -> Finding | None:
     """For `untrained-token`: a run shows for each new token whether its two rows can change."""
-    if (measured := measurement(document.batch)) is None:
+    if (rows := document.batch.evidence.trainable_rows) is None:
         return None
     sequence = document.sequence
     used = [at for at in range(len(sequence)) if sequence.inserted.get(at) != "padding"]
-    unread = [at for at in used if sequence.ids[at] in (measured.frozen_inputs or ())]
-    unwritten = [at for at in used if sequence.label(at) in measured.frozen_outputs]
+    unread = [at for at in used if sequence.ids[at] in (rows.frozen_inputs or ())]
+    unwritten = [at for at in used if sequence.label(at) in rows.frozen_outputs]
     if not (places := sorted({*unread, *unwritten})):
-        if measured.frozen_inputs is None and not measured.trains_all_rows:
+        if rows.frozen_inputs is None:
             raise NotChecked("the embeddings are frozen, and the probe could not tell which tokens are new")
         return None
     tokens = [named(document.engine, token) for token in dict.fromkeys(sequence.ids[at] for at in places)]
@@ -94,20 +80,3 @@ def frozen_new_tokens(document: Document) -> Finding | None:
         f"{tables}. The model cannot learn to {skills} it."
     )
     return Finding("error", "new tokens keep untrained embeddings", message, one(places[0]))
-
-
-def apart_from_rollouts(
-    batch: Batch, found: list[Finding], not_checked: dict[str, str], ignored: Collection[str]
-) -> list[Finding]:
-    """The text that a model wrote itself is no fault of the data, and a stand-in's is noise."""
-    measured = measurement(batch)
-    starts = {row.name: row.generated_from for row in measured.rows if row.generated_from} if measured else {}
-    if not starts:
-        return found
-    not_checked.update({rule: "the model wrote the replies itself" for rule in _OF_REPLIES if rule not in ignored})
-    return [
-        finding
-        for finding in found
-        if finding.rule in (loss_ignores_labels.name, "pad-trained", "labels-shifted")
-        or not (finding.tokens and finding.sequence in starts and finding.tokens.start >= starts[finding.sequence])
-    ]

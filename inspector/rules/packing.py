@@ -6,7 +6,7 @@ from inspector.core.fix import Goal
 from inspector.core.printable import count, quote
 from inspector.rules import samples
 from inspector.rules.document import Document, one
-from inspector.rules.measured import measurement
+from inspector.rules.needs import TRAINING
 from inspector.rules.rule import Explanation, NotChecked, batch_rule, document_rule
 
 
@@ -20,7 +20,8 @@ from inspector.rules.rule import Explanation, NotChecked, batch_rule, document_r
         example=samples.WRAPPED_CHATS,
     ),
     Goal.WHOLE_DOCUMENTS,
-    needs="training",
+    needs=[TRAINING],
+    of_set_up=True,
 )
 def document_split(document: Document) -> Finding | None:
     recovery = document.recovery
@@ -51,24 +52,26 @@ def document_split(document: Document) -> Finding | None:
         example=samples.UNMARKED_PACKING,
     ),
     Goal.SEPARATE_DOCUMENTS,
+    of_set_up=True,
 )
 def documents_attend(batch: Batch) -> Finding | None:
     packed, facts = [sequence for sequence in batch.sequences if sequence.packed], batch.facts
-    if not packed or facts.documents_attend is False:
+    attention = batch.evidence.attention
+    crosses = attention.crosses_documents if attention else None
+    if not packed or crosses is False:
         return None
-    measured = measurement(batch)
-    if facts.documents_attend is None and facts.marks_documents:
-        if measured and "attn_implementation" in (measured.stand_in_dropped or ()):
+    if crosses is None and facts.marks_documents:
+        if attention and attention.is_replaced:
             raise NotChecked("the stand-in model cannot use the attention back end that the run asks for")
-        if measured:
+        if attention:
             raise NotChecked("the probe could not run this model a second time, as when it is sharded")
         raise NotChecked("only `inspector run` shows whether attention honours the boundaries that the batch marks")
     parts = [part for sequence in packed for _, part in sequence.packed]
     is_raw_text = all(part.chat is None and part.masking and part.masking.trains_all for part in parts)
-    back_end = quote(measured.attention) if measured and measured.attention else "in use"
+    back_end = quote(attention.back_end) if attention and attention.back_end else "in use"
     evidence = (
         f"changing the first one changed the model's output in the next, under the attention back end {back_end}"
-        if facts.documents_attend
+        if crosses
         else "nothing in the batch marks where they start: no position ids that restart, and no lengths"
     )
     message = f"The sequence holds {count(len(packed[0].packed), 'document')}, and {evidence}. "

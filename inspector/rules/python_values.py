@@ -14,6 +14,7 @@ from inspector.core.printable import quote
 from inspector.core.rendering import whole
 from inspector.rules import common_fixes, samples
 from inspector.rules.document import Document
+from inspector.rules.needs import SOURCE_TEXT
 from inspector.rules.rule import Explanation, document_rule
 
 _NULL_WORDS = ("None", "null", "nan")
@@ -41,11 +42,10 @@ _LEARNS = "The model is trained on that as if it were the row's text."
         lane={"template": samples.chatml()},
     ),
     Goal.RENDERING,
+    needs=[SOURCE_TEXT],
 )
 def repr_in_text(document: Document) -> Finding | None:
     chat = document.sequence.chat
-    if not document.was_encoded_here:
-        return None
     if chat is None:
         return _printed_column(document)
     return _printed_content(document, chat) or _printed_null(document, chat)
@@ -96,6 +96,7 @@ def _printed_content(document: Document, chat: Chat) -> Finding | None:
                 text,
                 tokens,
                 lambda: common_fixes.join_parts(document.example),
+                kind="message",
             )
     return None
 
@@ -116,7 +117,7 @@ def _printed_null(document: Document, chat: Chat) -> Finding | None:
     shown = quote(before[max(start - 24, 0) : end + 12])
     message = f"The row has a null that the template prints: {shown}. The model is trained on that word."
     tokens = sequence.overlapping(start, end) if sequence.text.startswith(before[:end]) else None
-    return Finding("error", "a null is printed as text", message, tokens, lambda: _null_fixes(document))
+    return Finding("error", "a null is printed as text", message, tokens, lambda: _null_fixes(document), kind="null")
 
 
 def _without_nulls(message: dict[str, Any], chat: Chat) -> dict[str, Any]:

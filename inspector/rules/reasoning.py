@@ -12,11 +12,17 @@ from inspector.core.printable import quote
 from inspector.core.sequence import ReplyTokens
 from inspector.rules import common_fixes, samples
 from inspector.rules.document import Document, others
+from inspector.rules.needs import TRAINING
 from inspector.rules.rule import Explanation, document_rule
 
 _ANY_TAG = re.compile(r"</?\w+>")
 # A header and what a generation prompt pre-fills stand this close before a reply.
 _PREFILL_REACH = 24
+_HEADLINES = {
+    "second": "a reply has two reasoning blocks",
+    "unopened": "a reply closes reasoning that it never opened",
+    "unclosed": "a reply's reasoning is never closed",
+}
 
 
 @document_rule(
@@ -31,20 +37,20 @@ _PREFILL_REACH = 24
         "`reasoning_content`.",
         example=samples.chat("Is nine prime?", "<think>\n\n</think>\n\n<think>Three divides it.</think>No."),
     ),
-    needs="training",
+    needs=[TRAINING],
 )
 def reasoning_malformed(document: Document) -> Finding | None:
     text = "" if document.is_fragment else document.sequence.text
     for tags in (pair for pair in REASONING_TAGS if pair[0] in text or pair[1] in text):
         flaws = [flaw for reply in document.trained_replies if (flaw := _flaw(document, reply, *tags))]
         if flaws:
-            at, headline, evidence = flaws[0]
+            at, kind, evidence = flaws[0]
             message = (
                 f"{evidence} The model learns to write it so, and a server then cannot tell reasoning from answer."
             )
             tokens = document.sequence.overlapping(at, at + len(tags[0]))
             message += others(len(flaws), "reply", "replies")
-            return Finding("error", headline, message, tokens, partial(_fixes, document, *tags))
+            return Finding("error", _HEADLINES[kind], message, tokens, partial(_fixes, document, *tags), kind=kind)
     return None
 
 
@@ -58,24 +64,16 @@ def _flaw(document: Document, reply: ReplyTokens, opening: str, closing: str) ->
         if tag == opening and (opened is not None or (closed is not None and not is_resumed)):
             first = closed if opened is None else opened
             shown = quote(text[text.rfind(opening, 0, (first or 0) + len(opening)) : at + len(opening) + 12])
-            return at, "a reply has two reasoning blocks", f"{name} opens a second reasoning block: {shown}."
+            return at, "second", f"{name} opens a second reasoning block: {shown}."
         if tag == opening:
             opened = at
         elif opened is not None:
             opened, closed = None, at
         elif document.segment_at(at) and (closed is not None or not _is_prefilled(document, turn, opening)):
-            return (
-                at,
-                "a reply closes reasoning that it never opened",
-                f"{name} has {quote(closing)} with no {quote(opening)} before it.",
-            )
-    is_cut = not document.is_modelled and reply.closer is None
+            return at, "unopened", f"{name} has {quote(closing)} with no {quote(opening)} before it."
+    is_cut = not document.has_source and reply.closer is None
     if opened is not None and not is_cut:
-        return (
-            opened,
-            "a reply's reasoning is never closed",
-            f"{name} has {quote(text[opened:end], 30)} and no {quote(closing)}.",
-        )
+        return opened, "unclosed", f"{name} has {quote(text[opened:end], 30)} and no {quote(closing)}."
     return None
 
 
@@ -117,5 +115,5 @@ def _fixes(document: Document, opening: str, closing: str) -> Iterator[Fix]:
     }:
         code = f"reply = reply.lstrip().removeprefix({opening!r})"
         yield Fix("leave the opening tag to the template", code, fields=edits, repairs=False)
-    if document.is_modelled and document.sequence.chat:
+    if document.has_own_turns and document.sequence.chat:
         yield from common_fixes.reasoning_switches(document.tokenizer.template(document.sequence.chat) or "")

@@ -27,6 +27,7 @@ _ADVICE = {
     "syntax": "Correct the template at that line.",
     "limit": "Look for a loop in the template that never ends.",
 }
+_PARTS = {"tools": "the tools", "tool_calls": "a tool call", "reasoning": "the reasoning"}
 _UNUSUAL_NUMBER = 918_273_645
 _ESCAPE = re.compile(r"\\u(?!00[0-7])[0-9a-fA-F]{4}")
 # It needs no new token, so it suits any base model.
@@ -61,14 +62,14 @@ def template_error(batch: Batch) -> Finding | None:
         "rejected": ("the template refuses the row", f"The template refuses this row: {reason}."),
         "limit": ("the template was stopped", f"The template was stopped: {reason}."),
     }.get(batch.failure.kind, ("the template fails on the row", f"The template fails on this row with {reason}."))
-    advice = _ADVICE.get(batch.failure.kind)
+    kind, advice = batch.failure.kind, _ADVICE.get(batch.failure.kind)
     if batch.failure.kind in ("rejected", "crashed") and (roles := _unusual_roles(batch.example.chats)):
         headline, message, advice = "the row has roles that the template does not know", f"{roles} {message}", _RENAME
+        kind = "roles"
     if batch.failure.kind == "crashed" and _needs_tools(batch):
         message = f"This template is for rows with tools, and the row has none. It fails with {reason}."
         advice = "Use the model's default template for rows without tools, or give each row its `tools`."
-    contents = (turn.fields.get("content") for chat in batch.example.chats for turn in chat.messages)
-    if reason.startswith("TypeError") and "list" in reason and any(isinstance(text, list) for text in contents):
+    if batch.failure.kind == "crashed" and _fails_on_parts(batch):
         message += " The row gives a message as a list of parts, which many templates do not take."
 
     def fixes() -> Iterator[Fix]:
@@ -84,7 +85,7 @@ def template_error(batch: Batch) -> Finding | None:
             yield from common_fixes.merge_system(batch.example)
         yield from common_fixes.shipped_template(batch.tokenizer)
 
-    return Finding("error", headline, message, None, fixes, advice, drop=Drop(headline, stops_trainer=True))
+    return Finding("error", headline, message, None, fixes, advice, drop=Drop(headline, stops_trainer=True), kind=kind)
 
 
 @document_rule(
@@ -98,6 +99,7 @@ def template_error(batch: Batch) -> Finding | None:
         example=samples.CHAT_WITH_SYSTEM,
         lane={"template": samples.chatml(skip="m.role == 'system'")},
     ),
+    gives_way_to=["repr-in-text"],
 )
 def content_dropped(document: Document) -> Finding | None:
     sequence = document.sequence
@@ -123,24 +125,38 @@ def content_dropped(document: Document) -> Finding | None:
                 f"{_unusual_roles([sequence.chat])} So message {(first.turn or 0) + 1} is left out: "
                 f"{quote(first.text)}."
             )
-            return Finding("error", "messages with unknown roles are left out", message, None, fixes, _RENAME)
-        what = {"tools": "the tools", "tool_calls": "a tool call", "reasoning": "the reasoning"}.get(
-            first.part, "message text"
-        )
-        return Finding("error", f"the template drops {what}", message + others(len(fields), "field"), None, fixes)
+            return Finding(
+                "error", "messages with unknown roles are left out", message, None, fixes, _RENAME, kind="roles"
+            )
+        headline = f"the template drops {_PARTS.get(first.part, 'message text')}"
+        return Finding("error", headline, message + others(len(fields), "field"), None, fixes, kind=first.part)
     if (turn := _vanished_number(document)) is not None and sequence.chat:
         number = sequence.chat.messages[turn].fields["content"]
         message = (
             f"Message {turn + 1} is the number {number!r:.30}, and the template writes only text. The model never sees "
             "it."
         )
-        return Finding("error", "the template drops a message that is a number", message, None, fixes)
+        return Finding("error", "the template drops a message that is a number", message, None, fixes, kind="number")
     return None
 
 
 def _needs_tools(batch: Batch) -> bool:
     without = (chat for chat in batch.example.chats[:1] if not chat.tools)
     return any(batch.tokenizer.attempt(whole(replace(chat, tools=[]))) is not None for chat in without)
+
+
+def _fails_on_parts(batch: Batch) -> bool:
+    """Whether the template takes the row once each list of parts is a text."""
+    for chat in batch.example.chats:
+        messages = tuple(
+            Message({**message.fields, "content": "text"})
+            if isinstance(message.fields.get("content"), list)
+            else message
+            for message in chat.messages
+        )
+        if messages != chat.messages:
+            return batch.tokenizer.attempt(whole(replace(chat, messages=messages))) is not None
+    return False
 
 
 def _vanished_number(document: Document) -> int | None:
@@ -215,7 +231,12 @@ def tool_args_encoding(document: Document) -> Finding | None:
             )
             tokens, example = sequence.overlapping(*escape.span()), document.example
             return Finding(
-                "warning", "a tool call's arguments are escaped", message, tokens, partial(_unescaped, example)
+                "warning",
+                "a tool call's arguments are escaped",
+                message,
+                tokens,
+                partial(_unescaped, example),
+                kind="escaped",
             )
     return None
 

@@ -2,19 +2,27 @@
 
 import unicodedata
 from collections.abc import Iterator
+from operator import itemgetter
 from typing import NamedTuple
 
 from inspector.core.batch import Batch
 from inspector.core.case import AddedToken
 from inspector.core.engine import Engine
-from inspector.core.finding import Finding
+from inspector.core.finding import Finding, Severity
 from inspector.core.fix import Fix, Goal
 from inspector.core.overlap import first_difference
 from inspector.core.printable import listing, quote
 from inspector.core.sequence import IGNORED
 from inspector.rules import common_fixes, samples
-from inspector.rules.document import REPLY_ROLES, Document, one, others, place, spelt
+from inspector.rules.document import REPLY_ROLES, Document, documents_of, one, others, place, spelt
+from inspector.rules.needs import SOURCE_TEXT, SOURCE_WORDS
 from inspector.rules.rule import Explanation, NotChecked, batch_rule, document_rule
+
+_LOSSES = {
+    "vanishes": "text vanishes in encoding",
+    "unknown": "text becomes the unknown token",
+    "swallowed": "a marker swallows whitespace",
+}
 
 
 class _Loss(NamedTuple):
@@ -36,11 +44,13 @@ class _Loss(NamedTuple):
         lane={"overrides": {"added_tokens": [{"content": "<|im_end|>", "special": True, "rstrip": True}]}},
     ),
     Goal.ALL_TEXT,
+    needs=[SOURCE_TEXT],
+    gives_way_to=["text-damaged"],
 )
 def lossy_encoding(document: Document) -> Finding | None:
     if document.sequence.overwritten:
         raise NotChecked("the trainer splices two encodings, so text may be lost that the tokenizer can encode")
-    losses = [*_losses(document)] if document.was_encoded_here else []
+    losses = [*_losses(document)]
     if not losses:
         return None
     sequence, engine = document.sequence, document.engine
@@ -48,21 +58,19 @@ def lossy_encoding(document: Document) -> Finding | None:
     at, character, lost = (in_answers or losses)[0]
     where = f"{quote(lost)} in {place(document.segment_at(character))}"
     if at >= len(sequence):
-        headline, message = "text vanishes in encoding", f"{where} gets no token."
+        kind, message = "vanishes", f"{where} gets no token."
     elif engine.is_unknown(sequence.ids[at]):
-        headline, message = "text becomes the unknown token", f"{where} becomes the unknown token {document.token(at)}."
+        kind, message = "unknown", f"{where} becomes the unknown token {document.token(at)}."
     elif _swallows(document, at):
-        headline, message = (
-            "a marker swallows whitespace",
-            f"{where} is swallowed by the strip flag of {document.token(at)}.",
-        )
+        kind, message = "swallowed", f"{where} is swallowed by the strip flag of {document.token(at)}."
     else:
-        headline, message = "text vanishes in encoding", f"{where}, at {document.token(at)}, is in no token."
+        kind, message = "vanishes", f"{where}, at {document.token(at)}, is in no token."
     message += f" The model {'cannot learn to write' if in_answers else 'never sees'} it." + others(
         len(losses), "place"
     )
     tokens = one(min(at, len(sequence) - 1)) if sequence.ids else None
-    return Finding("error" if in_answers else "warning", headline, message, tokens, lambda: _fixes(document, losses))
+    severity: Severity = "error" if in_answers else "warning"
+    return Finding(severity, _LOSSES[kind], message, tokens, lambda: _fixes(document, losses), kind=kind)
 
 
 def _losses(document: Document) -> Iterator[_Loss]:
@@ -170,6 +178,7 @@ def _fixes(document: Document, losses: list[_Loss]) -> Iterator[Fix]:
         example={"input_ids": [*samples.PROMPT_IDS, *samples.ANSWER_IDS], "labels": [IGNORED] * 3 + samples.ANSWER_IDS},
         lane={"options": {"reencode": True}},
     ),
+    of_set_up=True,
 )
 def retokenization_drift(document: Document) -> Finding | None:
     sequence, engine = document.sequence, document.engine
@@ -215,35 +224,38 @@ def retokenization_drift(document: Document) -> Finding | None:
         example={"tokens": ["241", "##5", "人"]},
         lane={"tokenizer": "google-bert/bert-base-uncased", "max_length": 6},
     ),
+    needs=[SOURCE_WORDS],
 )
 def pretokenized_resplit(batch: Batch) -> Finding | None:
-    if batch.example.shape != "tokens" or not batch.sequences:
+    # The readings of one list share its words, and so its fault.
+    return next(
+        filter(None, (_resplit(document) for document in documents_of(batch) if document.has_source_words)), None
+    )
+
+
+def _resplit(document: Document) -> Finding | None:
+    sequence, engine, limit = document.sequence, document.engine, document.batch.facts.limit
+    words = {segment: sequence.text[segment.start : segment.end] for segment in sequence.layout.segments}
+    ids = {segment: token for segment, word in words.items() if (token := engine.token_id(word)) is not None}
+    if len(ids) < len(words) or not any(_has_mark(engine, words[segment], token) for segment, token in ids.items()):
         return None
-    engine, (as_words, as_tokens, _) = batch.tokenizer.engine, batch.sequences
-    items = [(as_words.text[s.start : s.end], s) for s in as_words.layout.segments]
-    ids = {word: engine.token_id(word) for word, _ in items}
-    if None in ids.values():
-        return None
-    if not any(_has_mark(engine, word, token or 0) for word, token in ids.items()):
-        return None
-    for word, segment in items:
-        if (pieces := batch.tokenizer.encode(word).ids) != [ids[word]]:
+    for segment, word in words.items():
+        tokens = sequence.overlapping(segment.start, segment.end)
+        if (pieces := [sequence.ids[at] for at in tokens if at not in sequence.inserted]) != [ids[segment]]:
+            placed = [(sequence.starts[at], sequence.ids[at]) for at in sorted(sequence.inserted)]
+            placed += [(own.start, token) for own, token in ids.items()]
+            looked_up = [token for _, token in sorted(placed, key=itemgetter(0))]
             message = (
-                f"{quote(word)} is the vocabulary piece {ids[word]}. As a word it is encoded again, as "
+                f"{quote(word)} is the vocabulary piece {ids[segment]}. As a word it is encoded again, as "
                 f"{spelt(engine, pieces)}."
             )
-            if len(as_words) != len(as_tokens):
-                message += f" The row has {len(as_words):,} tokens instead of {len(as_tokens):,}"
-                message += (
-                    f", over the limit of {batch.facts.limit:,}."
-                    if batch.facts.limit and len(as_words) > batch.facts.limit
-                    else "."
-                )
+            if len(sequence) != len(looked_up):
+                message += f" The row has {len(sequence):,} tokens instead of {len(looked_up):,}"
+                message += f", over the limit of {limit:,}." if limit and len(sequence) > limit else "."
             code = "input_ids = tokenizer.convert_tokens_to_ids(tokens)  # and add the special tokens"
-            fix = Fix("look the pieces up", code, fields={(): {"input_ids": [*as_tokens.ids]}})
-            tokens = as_words.overlapping(segment.start, segment.end)
+            fix = Fix("look the pieces up", code, fields={(): {"input_ids": looked_up}})
             headline = "vocabulary pieces are split a second time"
-            return Finding("error", headline, message, tokens, [fix].copy, sequence=as_words.name)
+            return document.placed(Finding("error", headline, message, tokens, [fix].copy))
     return None
 
 

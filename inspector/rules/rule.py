@@ -1,21 +1,23 @@
-"""What a rule is: a check, and the one text that explains it everywhere."""
+"""What a rule is: a check, what it needs, and the one text that explains it everywhere."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from operator import attrgetter
-from typing import Any, Literal
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Generic, Literal, TypeVar
 
 from inspector.core.batch import Batch
 from inspector.core.finding import Finding
 from inspector.core.fix import Goal
+from inspector.core.totals import Totals
 from inspector.rules.document import Document
+from inspector.rules.needs import Need
+
+Scope = Literal["document", "batch", "tally"]
+Subject = TypeVar("Subject")
+Check = Callable[[Subject], Finding | Iterable[Finding] | None]
 
 
 class NotChecked(Exception):
-    """The rule lacks an input. The text says which."""
-
-
-Result = tuple[Batch, Finding | NotChecked]
+    """The check found, on its way, that it lacks an input. The text says which."""
 
 
 @dataclass(frozen=True)
@@ -36,58 +38,44 @@ class Explanation:
 @dataclass(frozen=True, eq=False)
 class Rule:
     name: str
-    check: Callable[[Sequence[Batch], Sequence[Document]], Iterable[Result]]
-    """It takes many batches, with all their documents, since most rules do less for one than a call costs."""
+    scope: Scope
+    check: Check[Any]
     explanation: Explanation
-    goal: Goal | None = None
+    goal: Goal | None
     """The recipe's own fixes and advice towards it are offered after the finding's."""
+    needs: Sequence[Need]
+    """The first that is missing decides what is said. A batch needs one document that has them all."""
+    gives_way_to: Collection[str]
+    """Where one fault meets two rules, only its cause is reported: an error or a warning of one of these."""
+    of_set_up: bool
+    """A healthy row can have it. A repair drops no row for it, and edits one only where that is its best fix."""
+    is_follow_up: bool
+    """Another rule's fix may bring it on, as a new token needs an embedding row. Its own fix is then added."""
+    judges_generated: bool
+    """It also holds for tokens that the model wrote itself, which are no fault of the data."""
 
 
-def listing_rule(
-    name: str, explanation: Explanation, goal: Goal | None = None
-) -> Callable[[Callable[[Batch], Iterable[Finding]]], Rule]:
-    """The check sees the whole batch, and yields each fault."""
+@dataclass(frozen=True)
+class _Declaration(Generic[Subject]):
+    scope: Scope
 
-    def make(check: Callable[[Batch], Iterable[Finding]]) -> Rule:
-        def check_each(batches: Sequence[Batch], _: Sequence[Document]) -> Iterator[Result]:
-            for batch in batches:
-                try:
-                    yield from [(batch, replace(found, rule=name)) for found in check(batch)]
-                except NotChecked as reason:
-                    yield batch, reason.with_traceback(None)
-
-        return Rule(name, check_each, explanation, goal)
-
-    return make
-
-
-def batch_rule(
-    name: str, explanation: Explanation, goal: Goal | None = None
-) -> Callable[[Callable[[Batch], Finding | None]], Rule]:
-    return lambda check: listing_rule(name, explanation, goal)(lambda batch: filter(None, [check(batch)]))
+    def __call__(
+        self,
+        name: str,
+        explanation: Explanation,
+        goal: Goal | None = None,
+        *,
+        needs: Sequence[Need] = (),
+        gives_way_to: Collection[str] = (),
+        of_set_up: bool = False,
+        is_follow_up: bool = False,
+        judges_generated: bool = False,
+    ) -> Callable[[Check[Subject]], Rule]:
+        return lambda check: Rule(
+            name, self.scope, check, explanation, goal, needs, gives_way_to, of_set_up, is_follow_up, judges_generated
+        )
 
 
-def document_rule(
-    name: str,
-    explanation: Explanation,
-    goal: Goal | None = None,
-    *,
-    needs: Literal["ids", "training", "labels"] = "ids",
-) -> Callable[[Callable[[Document], Finding | None]], Rule]:
-    """The check sees each document that has what it `needs`. A reward model's rows train, but have no labels."""
-
-    def make(check: Callable[[Document], Finding | None]) -> Rule:
-        needed = attrgetter({"ids": "ids", "training": "masking", "labels": "labels"}[needs])
-
-        def check_each(_: Sequence[Batch], documents: Sequence[Document]) -> Iterator[Result]:
-            for document in documents:
-                try:
-                    if needed(document.sequence) is not None and (found := check(document)):
-                        sequence, tokens = document.sequence.name, document.placed(found)
-                        yield document.batch, replace(found, rule=name, sequence=sequence, tokens=tokens)
-                except NotChecked as reason:
-                    yield document.batch, reason.with_traceback(None)
-
-        return Rule(name, check_each, explanation, goal)
-
-    return make
+document_rule = _Declaration[Document]("document")
+batch_rule = _Declaration[Batch]("batch")
+tally_rule = _Declaration[Totals]("tally")

@@ -12,6 +12,7 @@ from inspector.core.printable import count, quote
 from inspector.core.sequence import ReplyTokens, last_added_before
 from inspector.rules import common_fixes, samples
 from inspector.rules.document import Document, one, others, spelt
+from inspector.rules.needs import LABELS, SOURCE_TEXT, TRAINING
 from inspector.rules.rule import Explanation, document_rule
 
 _MANY_REPLIES, _NEARBY_TOKENS = 12, 16
@@ -31,10 +32,10 @@ _OPENING_BLANKS = re.compile(r"^(\s*\n| (?=\S))")
         lane={"recipe": "joint"},
     ),
     Goal.CLEAN_SEAM,
-    needs="labels",
+    needs=[LABELS],
 )
 def boundary_merge(document: Document) -> Finding | None:
-    if not document.is_modelled:
+    if not document.has_source:
         return _merge_in_ids(document)
     if skipped := _skipped_answer(document):
         return skipped
@@ -74,7 +75,7 @@ def _skipped_answer(document: Document) -> Finding | None:
         f"writes those ids over the joined row's, which differ there, so {quote(lost)} is in no token."
     )
     headline = "the start of the answer is lost where it meets the prompt"
-    return Finding("error", headline, message, tokens, lambda: _fixes(document))
+    return Finding("error", headline, message, tokens, lambda: _fixes(document), kind="overwritten")
 
 
 def _merges_nearby(document: Document, reply: ReplyTokens) -> bool:
@@ -134,12 +135,17 @@ def _merge_finding(document: Document, reply: ReplyTokens, first: int, alone: li
         lost = quote(sequence.text[max(seam, reply.reply.start) : sequence.ends[hidden[-1]]])
         headline = f"the start of the {noun} is never trained: it merges with the end of the prompt"
         message += f", which is masked. The model never learns to write {lost}."
-        return Finding("error", headline, message + more, changed, lambda: _fixes(document))
+        return Finding("error", headline, message + more, changed, lambda: _fixes(document), kind=f"masked-{noun}")
     message += ", which is trained. At inference the prompt ends on ids that training never showed there."
     if leaked and document.masking.method == "lengths":
         message += f" The miscount also trains {count(len(leaked), 'token')} of the prompt: {document.excerpt(leaked)}."
     return Finding(
-        "warning", f"the end of the prompt merges with the {noun}", message + more, changed, lambda: _fixes(document)
+        "warning",
+        f"the end of the prompt merges with the {noun}",
+        message + more,
+        changed,
+        lambda: _fixes(document),
+        kind=f"trained-{noun}",
     )
 
 
@@ -169,7 +175,9 @@ def _fixes(document: Document) -> Iterator[Fix]:
         example=samples.SPACE_AT_SEAM,
         lane={"recipe": "separate"},
     ),
-    needs="labels",
+    needs=[LABELS],
+    gives_way_to=["per-turn-mismatch"],
+    of_set_up=True,
 )
 def boundary_split(document: Document) -> Finding | None:
     sequence, joins = document.sequence, document.sequence.joins
@@ -206,10 +214,12 @@ def boundary_split(document: Document) -> Finding | None:
         lane=samples.PARTS_APART,
     ),
     Goal.ONE_ENCODING,
+    needs=[SOURCE_TEXT],
+    of_set_up=True,
 )
 def phantom_space(document: Document) -> Finding | None:
     sequence = document.sequence
-    if not document.was_encoded_here or sequence.token_type_ids is not None:
+    if sequence.token_type_ids is not None:
         return None
     opening = (document.engine.bos_id, *document.engine.wrapping.prefix)
     first = next((at for at, token in enumerate(sequence.ids) if token not in opening), 0)
@@ -266,7 +276,8 @@ def _gains_space(document: Document, position: int) -> bool:
         lane={"recipe": "separate", "options": {"completion_add_special_tokens": True}},
     ),
     Goal.NO_EXTRA_TOKEN,
-    needs="training",
+    needs=[TRAINING],
+    of_set_up=True,
 )
 def stray_special(document: Document) -> Finding | None:
     sequence = document.sequence

@@ -100,7 +100,9 @@ def served_mismatch(document: Document, serving: Serving, prompt: Prompt) -> Fin
         )
         advice = _ollama_advice(document, serving, prompt) if serving.kind == "ollama" else _NEW_TEMPLATE[serving.kind]
         headline = f"{serving.name} refuses these messages"
-        return Finding("warning", headline, message, None, lambda: _fixes(document, serving, prompt), advice)
+        return Finding(
+            "warning", headline, message, None, lambda: _fixes(document, serving, prompt), advice, kind="refused"
+        )
     if prompt.dropped:
         return _too_long(serving, prompt)
     if (at := prompt.first_difference) is None or _parts_only_at_the_seam(document, prompt, at):
@@ -127,6 +129,7 @@ def served_mismatch(document: Document, serving: Serving, prompt: Prompt) -> Fin
         one(found.position),
         lambda: _fixes(document, serving, prompt),
         advice,
+        kind=f"ids:{serving.name}",
     )
 
 
@@ -159,7 +162,7 @@ def _too_long(serving: Serving, prompt: Prompt) -> Finding:
     enough = 1 << len(prompt.trained).bit_length()
     fixes = [serving.modelfile.with_context(enough)] if serving.modelfile else []
     advice = f"Write `PARAMETER num_ctx {enough}` in the Modelfile."
-    return Finding("warning", "the server drops the oldest messages", message, None, fixes.copy, advice)
+    return Finding("warning", "the server drops the oldest messages", message, None, fixes.copy, advice, kind="context")
 
 
 def _fixes(document: Document, serving: Serving, prompt: Prompt) -> Iterator[Fix]:

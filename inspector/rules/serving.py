@@ -35,6 +35,7 @@ _GREETING = whole(Chat("probe", (Message({"role": "user", "content": "Hi"}),)), 
         lane={"template": samples.chatml("{{ m.content }}\n"), "model": {"serving_template": SHIPPED}},
     ),
     Goal.SERVED_FORMAT,
+    of_set_up=True,
 )
 def template_mismatch(document: Document) -> Finding | None:
     tokenizer, chat = document.tokenizer, document.sequence.chat
@@ -42,7 +43,7 @@ def template_mismatch(document: Document) -> Finding | None:
     if given not in (None, SHIPPED) or tokenizer.lane.model.server:
         return _untranslated_roles(document) or _against_serving(document)
     serving = tokenizer.shipped_template(chat)
-    if given is None and not document.is_modelled:
+    if given is None and not document.has_own_turns:
         serving = tokenizer.template(chat)
         if chat is None and document.recovery.departures:
             return _departure(document)
@@ -53,7 +54,7 @@ def template_mismatch(document: Document) -> Finding | None:
         raise NotChecked("the tokenizer ships no template, and no serving template is given")
     if found := _untranslated_roles(document):
         return found
-    if not document.is_modelled and given is None:
+    if not document.has_own_turns and given is None:
         return _departure(document)
     follows_lane = document.sequence.own_format in (None, GUESSED_FORMAT)
     is_own_choice = given is None and follows_lane and tokenizer.template(chat) != serving
@@ -77,11 +78,11 @@ def _against_serving(document: Document) -> Finding | None:
             return found
         if sequence.masking is None and sequence.chat is None:
             return None  # A text that is only encoded.
-        if not (is_jinja and sequence.chat and document.is_modelled):
+        if not (is_jinja and sequence.chat and document.has_own_turns):
             raise NotChecked(prompt.reason)
     is_refused = isinstance(prompt, Prompt) and prompt.served is None
     # Two Jinja templates can be compared on the whole chat, and not only on a prompt.
-    if is_jinja and sequence.chat and document.is_modelled and not is_refused:
+    if is_jinja and sequence.chat and document.has_own_turns and not is_refused:
         return _mismatch(document, sequence.chat, template, serving.name)
     return served_mismatch(document, serving, prompt) if isinstance(prompt, Prompt) else None
 
@@ -102,7 +103,9 @@ def _departure(document: Document) -> Finding | None:
         "the model, and give it to the inspector as the chat template (--template)."
     )
     tokens = sequence.overlapping(start, start + len(found))
-    return Finding("warning", "the ids do not follow the chat template", message, tokens, advice=advice)
+    return Finding(
+        "warning", "the ids do not follow the chat template", message, tokens, advice=advice, kind="departure"
+    )
 
 
 def _untranslated_roles(document: Document) -> Finding | None:
@@ -125,14 +128,14 @@ def _untranslated_roles(document: Document) -> Finding | None:
         yield from standard_roles(*example.chats)
         yield from in_standard_shape(example)
 
-    return Finding("error", headline, message, sequence.overlapping(at, at + 3), fixes, advice=advice)
+    return Finding("error", headline, message, sequence.overlapping(at, at + 3), fixes, advice=advice, kind="roles")
 
 
 def _mismatch(
     document: Document, chat: Chat, serving: str, label: str, *, is_own_choice: bool = False
 ) -> Finding | None:
     tokenizer, sequence = document.tokenizer, document.sequence
-    if document.is_modelled and not sequence.own_format and serving == tokenizer.template(chat):
+    if document.has_own_turns and not sequence.own_format and serving == tokenizer.template(chat):
         return None
     pairs = [*_both_ways(document, chat, serving)]
     if not pairs:
@@ -145,7 +148,7 @@ def _mismatch(
     if sequence.own_format == GUESSED_FORMAT:
         ours = "the format that the trainer guesses"
     start = sequence.documents[0].start
-    if document.is_modelled and not sequence.own_format:
+    if document.has_own_turns and not sequence.own_format:
         start = sum(1 for position in sequence.inserted if sequence.starts[position] == 0)
     differences = filter(None, (difference(document, sequence, start, *pair, (ours, label)) for pair in pairs))
     found = min(differences, key=lambda found: found.is_mild, default=None)
@@ -153,7 +156,13 @@ def _mismatch(
         return None
     headline, tokens = f"training and {label} give different ids", one(found.position)
     if is_own_choice:
-        return Finding("note", headline, f"{found.sentence} That is fine if you serve with your template.", tokens)
+        return Finding(
+            "note",
+            headline,
+            f"{found.sentence} That is fine if you serve with your template.",
+            tokens,
+            kind=f"ids:{label}",
+        )
 
     def fixes() -> Iterator[Fix]:
         if serving == tokenizer.shipped_template(chat):
@@ -161,7 +170,7 @@ def _mismatch(
         elif serving == tokenizer.lane.model.serving_template:
             yield from train_with(serving)
 
-    return Finding("warning" if found.is_mild else "error", headline, found.message, tokens, fixes)
+    return Finding("warning" if found.is_mild else "error", headline, found.message, tokens, fixes, kind=f"ids:{label}")
 
 
 def _both_ways(document: Document, chat: Chat, serving: str) -> Iterator[tuple[list[int], list[int]]]:
@@ -169,7 +178,7 @@ def _both_ways(document: Document, chat: Chat, serving: str) -> Iterator[tuple[l
     tokenizer, sequence = document.tokenizer, document.sequence
     last = document.replies[-1].reply if document.replies else None
     jobs = [Job(chat, last.turn, True)] if last and last.turn else []
-    if sequence.own_format or not document.is_modelled:
+    if sequence.own_format or not document.has_own_turns:
         served = tokenizer.attempt(jobs[0], serving) if jobs else None
         if last and served is not None:
             end = prompt_ends(sequence, last).start
@@ -213,7 +222,7 @@ def _other_reasoning_block(document: Document, chat: Chat, serving: str, names: 
 def _other_family(document: Document, sample: str) -> Finding | None:
     """`sample` is any prompt as it is served."""
     text = document.sequence.text
-    written = family(text) if document.example.shape != "tokens" else None
+    written = None if document.has_source_words else family(text)
     opening = text[:200].lstrip()
     is_rendered = _leads_into_answer(document, written) or opening.startswith("[INST]") or MARKER_SHAPE.match(opening)
     if written is None or not is_rendered:
@@ -230,7 +239,7 @@ def _other_family(document: Document, sample: str) -> Finding | None:
     )
     headline, example = "the text is in another chat format than the model's", document.example
     advice = f"Give the row as messages, or serve the model with a {written} template."
-    return Finding("error", headline, message, fixes=lambda: as_messages(example), advice=advice)
+    return Finding("error", headline, message, fixes=lambda: as_messages(example), advice=advice, kind="family")
 
 
 def _leads_into_answer(document: Document, written: str | None) -> bool:

@@ -7,6 +7,7 @@ from inspector.core.fix import Fix, Goal
 from inspector.core.rendering import Job
 from inspector.rules import common_fixes, samples
 from inspector.rules.document import Document, named, one
+from inspector.rules.needs import TRAINING
 from inspector.rules.rule import Explanation, document_rule
 
 _NO_AUTOMATIC_BOS = Fix(
@@ -38,9 +39,9 @@ def double_bos(document: Document) -> Finding | None:
     if len(opening) < 2 or opening[0] != opening[1] or opening[0] not in start_ids or first in sequence.cut:
         return None
     # With one id for start and end, an empty text has both, and unmasked left padding looks the same.
-    if opening[0] == engine.eos_id and (first + 1 in sequence.inserted or not document.is_modelled):
+    if opening[0] == engine.eos_id and (first + 1 in sequence.inserted or not document.has_source):
         return None
-    if opening[0] == engine.pad_id and not document.is_modelled and sequence.attention_mask is None:
+    if opening[0] == engine.pad_id and not document.has_source and sequence.attention_mask is None:
         return None
     writer = "template" if sequence.chat else "text"
     cause = f" The tokenizer adds one and the {writer} has the other." if first in sequence.inserted else ""
@@ -64,7 +65,8 @@ def double_bos(document: Document) -> Finding | None:
         lane={"options": {"add_special_tokens": False}},
     ),
     Goal.START_TOKEN,
-    needs="training",
+    needs=[TRAINING],
+    of_set_up=True,
 )
 def missing_bos(document: Document) -> Finding | None:
     sequence, first = document.sequence, _first_real(document)
@@ -74,16 +76,16 @@ def missing_bos(document: Document) -> Finding | None:
     expected = written if added is None else added
     if expected is None or sequence.ids[first] == expected:
         return None
-    is_block = document.masking.trains_all and sequence.chat is None and not document.is_modelled
+    is_block = document.masking.trains_all and sequence.chat is None and not document.has_source
     if is_block and any(expected in other.ids for other in document.batch.sequences):
         return None  # A packed block of raw text that begins inside one text.
     by = "This tokenizer adds" if added is not None else "The shipped template writes"
     message = f"{by} {named(document.engine, expected)} first, but the row begins with {document.token(first)}."
-    if not document.is_modelled:
+    if not document.has_source:
         message += " That is fine only if the row continues a packed chunk."
     elif document.uses_shipped_template:
         message += " The shipped template leaves it out too, so whether it is there depends on the server."
-    is_certain = document.is_modelled and not document.uses_shipped_template
+    is_certain = document.has_source and not document.uses_shipped_template
 
     def fixes() -> Iterator[Fix]:
         tokenizer = document.tokenizer
@@ -114,7 +116,7 @@ def _written_by_shipped_template(document: Document) -> int | None:
     shipped = document.tokenizer.shipped_template(chat)
     if chat is None or bos is None or shipped is None or not document.replies:
         return None
-    if document.is_modelled and document.uses_shipped_template:
+    if document.has_own_turns and document.uses_shipped_template:
         return None
     prompt = document.tokenizer.attempt(Job(chat, document.replies[0].reply.turn or 0, True), shipped) or ""
     # A token that comes again before the first reply opens turns, not rows.

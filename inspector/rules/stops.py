@@ -10,6 +10,7 @@ from inspector.core.rendering import whole
 from inspector.core.sequence import ReplyTokens
 from inspector.rules import samples
 from inspector.rules.document import Document, named, one
+from inspector.rules.needs import AUTHORED_REPLIES, LABELS
 from inspector.rules.rule import Explanation, NotChecked, document_rule
 
 _REASONING, _ANSWER = "Probe0reasoning", "Probe0answer"
@@ -35,7 +36,9 @@ _REASONED_REPLY = Chat(
         lane={"model": {"stop_token_ids": [2]}},
     ),
     Goal.SERVED_FORMAT,
-    needs="labels",
+    needs=[AUTHORED_REPLIES, LABELS],
+    of_set_up=True,
+    is_follow_up=True,
 )
 def stop_token_mismatch(document: Document) -> Finding | None:
     stop_ids = _stop_ids(document)
@@ -108,9 +111,9 @@ def _inside_replies(document: Document) -> set[int]:
 
 
 def _inner_markers(document: Document, reply: ReplyTokens) -> Iterator[int]:
-    """Given ids are left out: there, two replies in a row cannot be told from one."""
+    """Turns that were read off the text are left out: there, two replies in a row cannot be told from one."""
     sequence = document.sequence
-    for at in document.added_positions if document.is_modelled else ():
+    for at in document.added_positions if document.has_own_turns else ():
         is_inside = at in reply.tokens and sequence.is_trained(at) and not document.segment_at(sequence.starts[at])
         if is_inside and _has_text_after(document, reply, sequence.ends[at]):
             yield at
@@ -130,7 +133,7 @@ def _cuts(document: Document, stop: str) -> Iterator[range]:
     sequence = document.sequence
     for reply in document.trained_replies:
         at = sequence.text.find(stop, reply.reply.start, reply.reply.end)
-        is_seen = at >= 0 and (document.is_modelled or document.segment_at(at))
+        is_seen = at >= 0 and (document.has_own_turns or document.segment_at(at))
         if is_seen and _has_text_after(document, reply, at + len(stop)):
             yield sequence.overlapping(at, at + len(stop))
 
@@ -198,7 +201,9 @@ def _runs_on(document: Document, ignored: list[int], stop_ids: Sequence[int], in
     else:
         fixes.append(_stop_at([*stop_ids, *closers], summary))
     headline = "generation does not stop at the trained end token"
-    return Finding("warning" if is_possible else "error", headline, message, one(ignored[0]), fixes.copy, advice)
+    return Finding(
+        "warning" if is_possible else "error", headline, message, one(ignored[0]), fixes.copy, advice, kind="runs-on"
+    )
 
 
 def _is_decided_by_server(document: Document) -> bool:

@@ -36,6 +36,7 @@ def untrained_markers(document: Document) -> Finding | None:
         return None
     abilities = " or ".join(ability for role, ability in _ABILITIES.items() if any(use[1] == role for use in uses))
     is_adapter, is_frozen = engine.weights.is_adapter, document.batch.facts.trains_embeddings is False
+    is_unsaved = any(cause == "unsaved" for _, _, cause in uses)
     effect = (
         f"With this adapter, the model cannot {abilities} such a token."
         if is_adapter
@@ -46,10 +47,11 @@ def untrained_markers(document: Document) -> Finding | None:
     )
     return Finding(
         "error" if is_adapter or is_frozen else "warning",
-        _UNSAVED if any(cause == "unsaved" for _, _, cause in uses) else "markers in use have untrained embeddings",
+        _UNSAVED if is_unsaved else "markers in use have untrained embeddings",
         f"{_evidence(document, uses)} {effect}",
         one(uses[0][0]),
         lambda: [TRAIN_EMBEDDINGS],
+        kind="unsaved" if is_unsaved else "markers",
     )
 
 
@@ -58,7 +60,7 @@ def untrained_pieces(document: Document) -> Finding | None:
     if not (uses := _untrained_uses(document)):
         return None
     message = f"{_evidence(document, uses)} The model has hardly seen such text."
-    return Finding("note", "the text has a token that the model never learned", message, one(uses[0][0]))
+    return Finding("note", "the text has a token that the model never learned", message, one(uses[0][0]), kind="pieces")
 
 
 def why_unread(engine: Engine) -> str | None:
@@ -78,7 +80,7 @@ def unsaved_rows(engine: Engine) -> Finding | None:
         "rows for them. Whoever loads it gets rows that were never trained."
     )
     advice = f"Train again with {TRAIN_EMBEDDINGS.code}, or with these ids in trainable_token_indices."
-    return Finding("error", _UNSAVED, message, advice=advice)
+    return Finding("error", _UNSAVED, message, advice=advice, kind="unsaved")
 
 
 def short_table(engine: Engine, rows: int | None) -> Finding | None:
@@ -91,7 +93,9 @@ def short_table(engine: Engine, rows: int | None) -> Finding | None:
         f"{count(len(pieces), 'piece')}, such as {named(engine, pieces[0])}, stops the model."
     )
     advice = "Use the tokenizer that this model was trained with, or resize the embeddings and train the new rows."
-    return Finding("error", "the embedding table is smaller than the vocabulary", message, advice=advice)
+    return Finding(
+        "error", "the embedding table is smaller than the vocabulary", message, advice=advice, kind="short-table"
+    )
 
 
 def _untrained_uses(document: Document) -> list[_Use]:

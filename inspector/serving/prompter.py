@@ -29,8 +29,8 @@ class Answer(NamedTuple):
 
 
 class Unusable(Exception):
-    def __init__(self, headline: str, message: str, advice: str) -> None:
-        self.remark = Unread(headline, message, advice)
+    def __init__(self, headline: str, message: str, advice: str, *, kind: str) -> None:
+        self.remark = Unread(headline, message, advice, kind=kind)
 
 
 class OutsideSample(Exception):
@@ -107,6 +107,7 @@ class Prompter:
                 f"{self.name} {fault}",
                 f"Serving was not compared with training, because {self.name} {fault}: {shorten(str(error), 200)}.",
                 "Mend the template, or give the URL of the running server.",
+                kind=f"serving:{fault}",
             ) from None
 
     def _encoded(self, text: str, dropped: int = 0) -> Answer:
@@ -142,6 +143,7 @@ class Prompter:
                 f"Serving was not compared with training. This case holds what {self.name} answered about other "
                 "messages, and a case never calls a server.",
                 "Give the server's URL or the GGUF again, with --serving or in the page's Serving field.",
+                kind="server-not-asked",
             )
         self.answers[checksum] = answer
         if answer.refusal is not None:
@@ -164,7 +166,10 @@ class Prompter:
         except InspectorError as error:
             advice = "Mend the Modelfile, or give the URL of the running server."
             raise Unusable(
-                "the Modelfile cannot be used", f"Serving was not compared with training. {error}", advice
+                "the Modelfile cannot be used",
+                f"Serving was not compared with training. {error}",
+                advice,
+                kind="modelfile",
             ) from None
         return modelfile
 
@@ -198,4 +203,5 @@ _GO_TEMPLATE_ALONE = Unread(
     "The serving template is not Jinja, but a Go template as Ollama has them. It is rendered as if its Modelfile had "
     "no SYSTEM and no stop line, and both change what the model gets.",
     "Give the whole Modelfile, as `ollama show --modelfile NAME` prints it.",
+    kind="go-template",
 )

@@ -12,7 +12,7 @@ from inspector.dataset.repair.results import Repair
 from inspector.dataset.results import GroupedFinding, LaneAudit, Outcome, Place
 from inspector.dataset.summary import MOST_EXAMPLES
 from inspector.pipeline.report_json import versions
-from inspector.rules.lengths import dataset_empty
+from inspector.rules.datasets import dataset_empty
 from inspector.views import audit_wording as words
 from inspector.views.audit_comparison import comparison_html
 from inspector.views.audit_repair import repair_html

@@ -12,7 +12,7 @@ from inspector.dataset.repair.results import Repair
 from inspector.dataset.results import GroupedFinding, LaneAudit, Outcome
 from inspector.dataset.summary import MOST_EXAMPLES
 from inspector.pipeline.report_json import versions
-from inspector.rules.lengths import dataset_empty
+from inspector.rules.datasets import dataset_empty
 from inspector.views import audit_comparison, audit_repair
 from inspector.views import audit_wording as words
 from inspector.views.terminal import TONES, print_finding, print_not_checked, print_versions, prose

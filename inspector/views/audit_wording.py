@@ -8,9 +8,9 @@ from inspector.core.printable import count, listing
 from inspector.dataset.limit_curve import WHOLE_SHARE, Stop
 from inspector.dataset.results import GroupedFinding, LaneAudit, Outcome, Place
 from inspector.pipeline.results import LaneResult
-from inspector.rules.datasets import loader_misreads
-from inspector.rules.lengths import dataset_empty
+from inspector.rules.datasets import dataset_empty
 from inspector.rules.serving import template_mismatch
+from inspector.rules.unused_input import loader_misreads
 from inspector.views import wording
 from inspector.views.wording import Verdict
 

@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 from inspector.core.case import BUILTIN
 from inspector.rules import RULES, samples
 from inspector.rules.control_tokens import marker_split
-from inspector.rules.datasets import loader_misreads
+from inspector.rules.datasets import dataset_empty
 from inspector.rules.end_tokens import pad_masks_eos
-from inspector.rules.lengths import dataset_empty
 from inspector.rules.round_trips import pretokenized_resplit
+from inspector.rules.unused_input import loader_misreads
 from inspector.views.explanations import example_case
 
 

@@ -5,10 +5,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
-from inspector.core.batch import Batch, Dropped
+from inspector.core.batch import Batch, Dropped, Misread
 from inspector.core.errors import LoadError
 from inspector.core.fields import with_values
-from inspector.core.finding import Finding
 from inspector.core.fix import Fix
 from inspector.dataset.columns import KNOWN_COLUMNS
 from inspector.dataset.loader import wording
@@ -18,10 +17,9 @@ from inspector.dataset.mapping import Unreadable
 from inspector.dataset.plan import Plan, PlannedLane
 from inspector.dataset.records import Flaw, Header, Record
 from inspector.pipeline.lanes import built
-from inspector.rules.datasets import loader_misreads
 
 _MOST_TRIED = 8
-Misreading = tuple[Flaw | Why, Finding]
+Misreading = tuple[Flaw | Why, Misread]
 
 
 def misreading(plan: Plan, planned: PlannedLane, record: Record, own: Batch | None) -> Misreading | None:
@@ -30,14 +28,14 @@ def misreading(plan: Plan, planned: PlannedLane, record: Record, own: Batch | No
     if types is None or own is None or (loader := (recipe := planned.recipe(trains=True)).file_loader) is None:
         return None
     if record.flaw:
-        return record.flaw, _finding(wording.of_flaw(record.flaw, record, recipe.trainer))
+        return record.flaw, Misread(record.flaw.name, *wording.of_flaw(record.flaw, record, recipe.trainer))
     if record.form == "columnar" or isinstance(record.form, Header) != isinstance(types.form, Header):
         return None
     row = json.loads(record.text)
     found = changes(row, types, keeps_mixed_types=loader.keeps_mixed_types)
 
     def report(change: Change, effect: Effect, *fixes: Fix) -> Misreading:
-        return change.why, _finding(wording.of_change(change, effect, types, recipe.trainer), fixes)
+        return change.why, Misread(change.why.name, *wording.of_change(change, effect, types, recipe.trainer), fixes)
 
     for change in found:
         if change.why in STOPS:
@@ -51,11 +49,6 @@ def misreading(plan: Plan, planned: PlannedLane, record: Record, own: Batch | No
         return None
     alone = (one for one in found[:_MOST_TRIED] if _effect(plan, planned, _loaded(row, [one], record), own) is effect)
     return report(next(alone, found[0]) if len(found) > 1 else found[0], effect)
-
-
-def _finding(words: wording.Words, fixes: Sequence[Fix] = ()) -> Finding:
-    headline, message, advice = words
-    return Finding("error", headline, message, fixes=lambda: fixes, advice=advice, rule=loader_misreads.name)
 
 
 def _of_table(plan: Plan, record: Record, row: Mapping[str, Any]) -> Iterator[Change]:

@@ -21,6 +21,7 @@ from inspector.dataset.records import Flaw, Header, Record
 from inspector.dataset.stepwise import dropped, run_row
 from inspector.pipeline.fixes import checked_fix
 from inspector.pipeline.results import LaneResult
+from inspector.rules.unused_input import misread_finding
 
 _MOST_FIXES = 12
 # The loader's other faults lie in a whole column or file, so dropping the rows that they hit would mend nothing.
@@ -83,7 +84,7 @@ class _Repair:
         end = self._mended(start, frozenset(), may_chain=True)
         misread = misreading(self._plan, self._planned, self._record, result.batch)
         of_loader: tuple[Fault, ...] = ()
-        if misread and not left_out(self._plan, finding := misread[1], self._record):
+        if misread and not left_out(self._plan, finding := misread_finding(misread[1]), self._record):
             is_gone = misread[0] is Why.MISSING_CELL and isinstance(self._record.form, Header)
             if misread[0] in _OF_ONE_ROW and not (is_gone and not self._scope.keeps_table):
                 of_loader = (Fault(finding.rule, finding.headline, finding.message, True),)

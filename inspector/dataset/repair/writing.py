@@ -22,8 +22,9 @@ from inspector.dataset.results import LaneAudit, Outcome, Place
 from inspector.dataset.run import Run
 from inspector.dataset.summary import Cause
 from inspector.dataset.workers import mapped
-from inspector.rules.datasets import OF_THE_SET_UP, loader_misreads
-from inspector.rules.lengths import dataset_empty
+from inspector.rules import RULES
+from inspector.rules.datasets import dataset_empty
+from inspector.rules.unused_input import loader_misreads
 
 _MANY_ROWS = 10
 _NO_PLACE = "its repair does not fit this file's columns or encoding: repair to a .jsonl file"
@@ -83,8 +84,9 @@ def _scope(lane: LaneAudit, keeps_table: bool) -> Scope:
     # What every row has is no fault of any one of them.
     everywhere = {f.rule for f in faults if not f.drop and f.rows == lane.rows["kept"] >= _MANY_ROWS}
     by_row = {f.rule for f in faults if f.fix and f.fix.repairs and not f.changes_only_lane}
-    untried = (OF_THE_SET_UP | everywhere) - by_row - {loader_misreads.name} | {dataset_empty.name}
-    return Scope(frozenset(untried), OF_THE_SET_UP | untried, keeps_table)
+    of_set_up = frozenset(name for name, rule in RULES.items() if rule.of_set_up)
+    untried = (of_set_up | everywhere) - by_row - {loader_misreads.name} | {dataset_empty.name}
+    return Scope(frozenset(untried), of_set_up | untried, keeps_table)
 
 
 def _unless_stopped(run: Run, items: Iterable[Any]) -> Iterator[Any]:

@@ -92,7 +92,7 @@ def in_chats(example: Example, options: AxolotlOptions) -> Iterator[Remark]:
             "With split_thinking, Axolotl moves a reply's reasoning into a field of its own. That is not modelled."
         )
         advice = "Put the reasoning in `reasoning_content` yourself, or measure the run with `inspector run`."
-        yield Unread("split_thinking is not modelled", message, advice)
+        yield Unread("split_thinking is not modelled", message, advice, kind="split-thinking")
 
 
 def other_class(tokenizer: LaneTokenizer, options: AxolotlOptions) -> Iterator[Unread]:
@@ -107,7 +107,13 @@ def other_class(tokenizer: LaneTokenizer, options: AxolotlOptions) -> Iterator[U
             "change every id, and even lose the spaces. The row is shown as AutoTokenizer encodes it."
         )
         fix = Fix("let AutoTokenizer choose", "tokenizer_type: AutoTokenizer", {"options": {"tokenizer_type": None}})
-        yield Unread("tokenizer_type names another class", message, "Remove tokenizer_type from the config.", (fix,))
+        yield Unread(
+            "tokenizer_type names another class",
+            message,
+            "Remove tokenizer_type from the config.",
+            (fix,),
+            kind="tokenizer-type",
+        )
 
 
 def column_advice(column: str, example: Example, tokenizer: LaneTokenizer) -> tuple[str, Iterator[Fix]]:

@@ -113,7 +113,7 @@ def with_named_template(tokenizer: LaneTokenizer, name: str | None) -> tuple[Lan
         f"Axolotl trains with its own template {name}, which the inspector does not have. The row is shown with the "
         "tokenizer's template, and may differ from what is trained."
     )
-    return tokenizer, [Unread("the config's chat template is not modelled", message, advice)]
+    return tokenizer, [Unread("the config's chat template is not modelled", message, advice, kind="template")]
 
 
 @cache

@@ -61,7 +61,7 @@ def _reading(
         for side, role, key in zip(sides, ("text", "pair"), ("tokens", "pair"), strict=False)
         for index, word in enumerate(side)
     ]
-    sequence = Draft(name, layout_of(pieces))
+    sequence = Draft(name, layout_of(pieces), source="words")
     firsts = [*accumulate(map(len, sides), initial=0)]
 
     def encode_side(side: int) -> None:

@@ -75,7 +75,7 @@ def unread_prompt(run: Run) -> Iterator[Unread]:
     if run.is_old and run.stage != "dpo" and run.row.get("prompt"):
         message = "This release's reward trainer never reads `prompt`, so the model scores each answer without it."
         advice = "Open both `chosen` and `rejected` with the prompt and remove its column, or update TRL."
-        yield Unread("the column prompt is not read", message, advice, (UPDATE,))
+        yield Unread("the column prompt is not read", message, advice, (UPDATE,), kind="column:prompt")
     if _has_prompt(run, run.stage == "dpo"):
         return
     answers = "".join(text for _, text in strings(run.row["chosen"]))
@@ -86,7 +86,13 @@ def unread_prompt(run: Run) -> Iterator[Unread]:
                 f"TRL does not read the column `{column}` of a pair, so the model never sees {quote(texts[0], 60)}."
             )
             advice = "Put the pair's prompt in `prompt`, or open both answers with it."
-            yield Unread(f"the column {column} is not read", message, advice, tuple(in_standard_shape(run.example)))
+            yield Unread(
+                f"the column {column} is not read",
+                message,
+                advice,
+                tuple(in_standard_shape(run.example)),
+                kind=f"column:{column}",
+            )
             return
 
 

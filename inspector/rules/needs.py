@@ -1,0 +1,31 @@
+"""What a rule may need of a document before it can judge it."""
+
+from collections.abc import Callable
+from operator import attrgetter
+from typing import NamedTuple
+
+from inspector.core.batch import Task
+from inspector.rules.document import Document
+
+
+class Need(NamedTuple):
+    is_met: Callable[[Document], object]
+    reason: str | None = None
+    """Why the rule is "not checked" without it. None where the rule then does not apply, and says nothing."""
+
+
+def task_in(*tasks: Task) -> Need:
+    return Need(lambda document: document.batch.task in tasks)
+
+
+# A reward model's rows train, but have no labels.
+TRAINING = Need(attrgetter("sequence.masking"))
+LABELS = Need(lambda document: document.sequence.labels is not None)
+GIVEN_LABELS = Need(attrgetter("has_given_labels"))
+NEXT_TOKEN_LABELS = Need(
+    attrgetter("masking.is_causal"), "the labels are not next-token targets: they may be tags, or a masked model's"
+)
+SOURCE_TEXT = Need(attrgetter("has_source_text"))
+SOURCE_WORDS = Need(attrgetter("has_source_words"))
+AUTHORED_REPLIES = Need(lambda document: not document.sequence.generated_from, "the model wrote the replies itself")
+GRADIENT = Need(attrgetter("batch.evidence.gradient"))
