@@ -250,7 +250,7 @@ def test_a_template_that_runs_away_in_a_worker_costs_only_its_row(runaway):
 
 def test_a_template_that_runs_away_on_every_row_ends_the_audit():
     lane = Lane(template="{% for i in range(99999) %}{% for j in range(99999) %}{% endfor %}{% endfor %}")
-    with pytest.raises(inspector.InspectorError, match="row after row"):
+    with pytest.raises(inspector.InspectorError, match="After 3 such rows"):
         Run([chat("Hi", "Yo")] * 1000, Request([lane]), Access(limits=Limits(render_seconds=0.3))).finish()
 
 

@@ -13,7 +13,7 @@ import huggingface_hub
 import pytest
 
 import inspector
-from inspector.core.access import LOCAL, MB, PUBLIC_LIMITS, Access, Limits
+from inspector.core.access import LOCAL, MB, PUBLIC, PUBLIC_LIMITS, Access, Limits
 from inspector.engines import stored
 from inspector.engines.memory import ENGINES
 from inspector.tokenizer.vocabulary import search
@@ -118,7 +118,7 @@ def test_a_cache_that_cannot_be_written_is_no_error(folder, tmp_path):
 def test_nothing_is_stored_for_a_visitor_or_with_repo_code(folder, tmp_path):
     engine_of(folder, Access(trust_remote_code=True))
     folder.rename(tmp_path / ("a" * 32))
-    assert engine_of(f"upload:{'a' * 32}/model", Access(public=True, uploads=tmp_path, limits=PUBLIC_LIMITS))
+    assert engine_of(f"upload:{'a' * 32}/model", Access(PUBLIC, uploads=tmp_path, limits=PUBLIC_LIMITS))
     assert not stored.folder().exists()
 
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import inspector
 from inspector.cli import main
-from inspector.core.access import LOCAL, Access
+from inspector.core.access import LOCAL, PUBLIC, Access
 from inspector.core.case import Lane
 from inspector.core.errors import InspectorError
 from inspector.recipes.configs import read_config
@@ -67,7 +67,7 @@ def test_a_command_takes_its_yaml_and_its_overrides(tmp_path):
     assert read_config(command, LOCAL).lane == {**REWARD_LANE, "max_length": 64}
     assert read_config("lmf train --config=rm.yaml", LOCAL, folder=tmp_path).lane == REWARD_LANE
     with pytest.raises(InspectorError, match="which is not here"):
-        read_config(command, Access(public=True))
+        read_config(command, Access(PUBLIC))
 
 
 def test_an_axolotl_config_joins_the_dataset_settings_to_the_top_level_ones():
@@ -225,7 +225,7 @@ def test_a_public_server_does_not_tell_which_paths_exist(tmp_path):
         "dataset_info": f"{tmp_path}/dataset_info.json",
         "dataset": "mine",
     }
-    public = read_config(text, Access(public=True))
+    public = read_config(text, Access(PUBLIC))
     assert (public.lane, public.missing_model) == ({"recipe": "llama-factory"}, str(tmp_path))
 
 
@@ -310,7 +310,7 @@ SCRAPS = st.lists(KEYS | KEYS.map(" --{} ".format) | WORDS | SYNTAX | st.text(ma
 @given(DOCUMENTS | SCRAPS, st.booleans())
 def test_any_text_gives_a_lane_or_an_error_meant_for_the_user(text, is_public):
     try:
-        config = read_config(text, Access(public=is_public), data_file="a/b")
+        config = read_config(text, Access(PUBLIC) if is_public else Access(), data_file="a/b")
     except InspectorError:
         return
     assert config.applied_to(Lane()).recipe == config.lane["recipe"]

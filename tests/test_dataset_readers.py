@@ -14,7 +14,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import inspector
-from inspector.core.access import LOCAL, PUBLIC_LIMITS, Access, Limits
+from inspector.core.access import LOCAL, PUBLIC, PUBLIC_LIMITS, Access, Limits
 from inspector.dataset.mapping import Renaming, Unreadable
 from inspector.dataset.readers import json_rows
 from inspector.dataset.readers.csv_rows import read_csv
@@ -289,7 +289,7 @@ def test_an_unusable_file_gets_a_message_that_names_the_cause(tmp_path, name, co
 
 
 def public_audit(path, **limits):
-    access = Access(public=True, limits=replace(PUBLIC_LIMITS, **limits))
+    access = Access(PUBLIC, limits=replace(PUBLIC_LIMITS, **limits))
     return Run(files_as_data(path.name, [path]), Request(), access).finish()
 
 
@@ -317,6 +317,6 @@ def test_a_public_server_parses_no_oversized_row_of_an_array(tmp_path):
 
 def test_a_public_server_reads_no_path_and_joins_no_cluster():
     with pytest.raises(inspector.InspectorError, match="reads no paths"):
-        Run(str(SAMPLES / "chats.jsonl"), Request(), Access(public=True))
+        Run(str(SAMPLES / "chats.jsonl"), Request(), Access(PUBLIC))
     with pytest.raises(inspector.InspectorError, match="no cluster"):
-        Run(ROWS, Request(ray="127.0.0.1:1"), Access(public=True))
+        Run(ROWS, Request(ray="127.0.0.1:1"), Access(PUBLIC))

@@ -8,7 +8,7 @@ from pathlib import Path
 import huggingface_hub
 import pytest
 
-from inspector.core.access import LOCAL, PUBLIC_LIMITS, Access
+from inspector.core.access import LOCAL, PUBLIC, PUBLIC_LIMITS, Access
 from inspector.core.errors import LoadError
 from inspector.engines.hub import download
 from inspector.engines.sources import resolve
@@ -24,7 +24,7 @@ RATE_LIMIT = {"RateLimit": '"resolvers";r=0;t=240', "RateLimit-Policy": '"fixed 
 
 @pytest.fixture
 def visitor():
-    return Access(public=True, limits=PUBLIC_LIMITS)
+    return Access(PUBLIC, limits=PUBLIC_LIMITS)
 
 
 def encoded(files):

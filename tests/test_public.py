@@ -18,7 +18,7 @@ from gradio_client.exceptions import AppError
 
 import inspector
 from inspector.cli import main
-from inspector.core.access import PUBLIC_LIMITS, Limits, configured
+from inspector.core.access import PUBLIC, PUBLIC_LIMITS, AccessPolicy, Limits, configured
 from inspector.core.errors import InspectorError
 from inspector.sharing.link import fragment
 from inspector.web.hosting import Hosting, hosted
@@ -329,7 +329,7 @@ def test_a_trainers_config_reads_no_path(server, ann):
     [
         (ROWS, {"lanes": [{"tokenizer": "./decoy"}]}, "public server"),
         (ROWS, {"lanes": [{}] * 5}, "the limit is 4"),
-        (ROWS, {"lanes": [{"template": LOOP + "audit"}]}, "ends the audit"),
+        (ROWS, {"lanes": [{"template": LOOP + "audit"}]}, "After 1 such row the audit ends"),
         ({"a.jsonl": json.dumps({"text": "a" * 1_100_000})}, {}, "limit of 1 MB"),
         ({"a.jsonl": f'{{"text": {"[" * 150}{"]" * 150}}}'}, {}, "nested more than 100"),
     ],
@@ -398,7 +398,7 @@ def test_twenty_visitors_at_once_each_get_their_own_answer(server):
 
 
 def test_an_idle_visits_uploads_are_deleted_and_a_busy_ones_stay(tmp_path):
-    hosting = Hosting(True, False, PUBLIC_LIMITS, tmp_path)
+    hosting = Hosting(PUBLIC, False, PUBLIC_LIMITS, tmp_path)
     folders = [hosting.access("idle").uploads, hosting.access("busy").uploads, hosting.arrivals / "unclaimed"]
     for folder in folders:
         folder.mkdir(parents=True)
@@ -418,7 +418,9 @@ def test_stopping_the_server_deletes_every_upload(tmp_path):
 @pytest.mark.parametrize("public", [True, False])
 def test_a_bug_is_logged_with_the_visitors_text_only_locally(tmp_path, capsys, public):
     answer = answer_of(
-        lambda data, access: int(data["text"]), {"text": "annsword"}, Hosting(public, False, Limits(), tmp_path)
+        lambda data, access: int(data["text"]),
+        {"text": "annsword"},
+        Hosting(PUBLIC if public else AccessPolicy(), False, Limits(), tmp_path),
     )
     log = capsys.readouterr().err
     assert "ValueError" in answer["error"]
@@ -441,7 +443,7 @@ def test_public_mode_is_on_wherever_strangers_can_come(monkeypatch, host, has_au
     if not on_space:
         monkeypatch.delenv("SPACE_ID")
     with hosted(host, public=False, has_auth=has_auth, trust_remote_code=False) as hosting:
-        assert (hosting.public, hosting.limits.lanes) == (is_public, 4 if is_public else 8)
+        assert (hosting.policy is PUBLIC, hosting.limits.lanes) == (is_public, 4 if is_public else 8)
 
 
 def test_limits_are_set_by_the_environment(monkeypatch):

@@ -18,7 +18,7 @@ from hypothesis import strategies as st
 import inspector
 from inspector.api.report import run
 from inspector.cli import main
-from inspector.core.access import LOCAL, PUBLIC_LIMITS, Access
+from inspector.core.access import LOCAL, PUBLIC, PUBLIC_LIMITS, Access
 from inspector.core.errors import InspectorError
 from inspector.core.measurement import RUN_FORMAT, RUN_VERSION
 from inspector.probe import records
@@ -77,7 +77,7 @@ def test_a_report_of_a_run_opens_again_as_a_case(tmp_path, capsys):
 def test_a_public_server_opens_an_uploaded_run_within_its_limits(tmp_path):
     (folder := tmp_path / ("a" * 32)).mkdir()
     (path := folder / "run.json").write_bytes(GOLDEN.read_bytes())
-    access = Access(public=True, uploads=tmp_path, limits=PUBLIC_LIMITS)
+    access = Access(PUBLIC, uploads=tmp_path, limits=PUBLIC_LIMITS)
     (lane,) = run(open_run(path, access, f"upload:{folder.name}/run.json"), access).lanes
     assert [finding.rule for finding in lane.findings] == ["loss-ignores-labels"]
     with pytest.raises(InspectorError, match="on your own machine"):

@@ -5,7 +5,7 @@ import threading
 import httpx
 import pytest
 
-from inspector.core.access import LOCAL, Access
+from inspector.core.access import LOCAL, PUBLIC, Access
 from inspector.core.errors import InspectorError
 from inspector.serving import connection
 from inspector.serving.connection import KEY_VARIABLE, ServerLoading
@@ -96,7 +96,7 @@ def test_a_redirect_is_not_followed(monkeypatch):
 
 def test_a_public_server_calls_no_url():
     with mock_server(vllm(real(SMOL))) as (url, reached), pytest.raises(InspectorError, match="public server"):
-        connect(url, None, Access(public=True))
+        connect(url, None, Access(PUBLIC))
     assert reached == []
 
 

@@ -8,7 +8,7 @@ import pytest
 import inspector
 from inspector.api.report import run
 from inspector.cli import main
-from inspector.core.access import LOCAL, Access
+from inspector.core.access import LOCAL, PUBLIC, Access
 from inspector.core.case import parse_case
 from inspector.rules import samples
 from inspector.serving.modelfile import read_modelfile
@@ -327,7 +327,7 @@ def test_a_shared_case_holds_the_servers_answer_and_never_calls_it(hub, command,
         assert "127.0.0.1" not in written and "s3cret" not in written
         assert "--chat-template" in faults(report.to_dict()["lanes"][0])["template-mismatch"]["advice"]
         requests.clear()
-        assert run(parse_case(json.loads(case)), Access(public=True)).to_dict()["lanes"] == report.to_dict()["lanes"]
+        assert run(parse_case(json.loads(case)), Access(PUBLIC)).to_dict()["lanes"] == report.to_dict()["lanes"]
         edited = command("show", "case.json", "--json", files={"case.json": case.replace("Another?", "More?", 1)})[1]
         assert [*faults(edited["lanes"][0])] == ["input-unread"]
         for model in ({"serving_template": url}, {"server": {"kind": "vllm", "name": url}}, {"server": {"url": url}}):
@@ -339,7 +339,7 @@ def test_a_shared_case_holds_the_servers_answer_and_never_calls_it(hub, command,
 def test_a_public_server_reads_no_file_as_serving(tmp_path):
     (tmp_path / "Modelfile").write_text(RIGHT)
     with pytest.raises(inspector.InspectorError, match="no file"):
-        open_serving(tmp_path / "Modelfile", None, Access(public=True))
+        open_serving(tmp_path / "Modelfile", None, Access(PUBLIC))
 
 
 def test_a_shared_modelfile_has_no_folder_of_the_sender(hub):

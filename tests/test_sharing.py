@@ -16,7 +16,7 @@ from PIL import Image
 
 import inspector
 from inspector.cli import main
-from inspector.core.access import LOCAL, PUBLIC_LIMITS, Access
+from inspector.core.access import LOCAL, PUBLIC, PUBLIC_LIMITS, Access
 from inspector.core.errors import InspectorError
 from inspector.core.files import decode_text
 from inspector.sharing.link import case_in_link, fragment
@@ -165,7 +165,7 @@ def test_any_png_gives_a_case_or_a_message(image):
 )
 def test_a_bad_link_gets_a_message_that_names_the_cause(link, message):
     with pytest.raises(InspectorError, match=message):
-        sharing.open_case({"link": link}, Access(public=True, limits=PUBLIC_LIMITS))
+        sharing.open_case({"link": link}, Access(PUBLIC, limits=PUBLIC_LIMITS))
 
 
 def test_the_command_trusts_no_repo_that_a_link_names(capsys):

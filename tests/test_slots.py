@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from inspector.core.access import PUBLIC_LIMITS, Access
+from inspector.core.access import PUBLIC, PUBLIC_LIMITS, Access
 from inspector.core.case import Lane
 from inspector.core.example import Chat, Message
 from inspector.core.rendering import whole
@@ -70,7 +70,7 @@ def test_a_template_renders_while_24_of_another_visitor_never_end(monkeypatch):
         return ask_worker(message, limits)
 
     def render(template, visitor):
-        access = Access(public=True, limits=PUBLIC_LIMITS, visitor=visitor)
+        access = Access(PUBLIC, limits=PUBLIC_LIMITS, visitor=visitor)
         return LaneTokenizer(Lane(template=template), access).render(whole(Chat("main", (Message({"content": "Hi"}),))))
 
     monkeypatch.setattr(worker, "_ask", stalling)

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 import tokenizers
 
-from inspector.core.access import LOCAL, PUBLIC_LIMITS, Access
+from inspector.core.access import LOCAL, PUBLIC, PUBLIC_LIMITS, Access
 from inspector.core.errors import LoadError
 from inspector.engines.sources import resolve
 from tests.support import SMOL
@@ -54,7 +54,7 @@ def zipped(path, files):
 
 @pytest.fixture
 def visitor(tmp_path):
-    return Access(public=True, uploads=write(tmp_path / "uploads", {}), limits=PUBLIC_LIMITS)
+    return Access(PUBLIC, uploads=write(tmp_path / "uploads", {}), limits=PUBLIC_LIMITS)
 
 
 def upload(access, files):

@@ -7,7 +7,7 @@ import pytest
 
 import inspector
 from inspector import recipes
-from inspector.core.access import LOCAL, Access
+from inspector.core.access import LOCAL, PUBLIC, Access
 from inspector.core.case import Lane
 from inspector.core.errors import InspectorError
 from inspector.engines import load
@@ -162,9 +162,9 @@ def test_an_entry_is_found_by_its_file_name_and_a_public_server_reads_no_path(tm
         Lane(recipe="llama-factory", options={"template": "chatml", "dataset_info": given, "dataset": "a/mine.json"})
         for given in (info, str(tmp_path / "dataset_info.json"))
     )
-    assert run_lane(example, by_path, LOCAL).fate == run_lane(example, inline, Access(public=True)).fate == "kept"
+    assert run_lane(example, by_path, LOCAL).fate == run_lane(example, inline, Access(PUBLIC)).fate == "kept"
     with pytest.raises(InspectorError, match="reads no path"):
-        run_lane(example, by_path, Access(public=True))
+        run_lane(example, by_path, Access(PUBLIC))
 
 
 def test_trl_goes_by_the_first_row():

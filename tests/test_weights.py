@@ -13,7 +13,7 @@ from safetensors.numpy import save_file
 
 import inspector
 from inspector.cli import main
-from inspector.core.access import MB, PUBLIC_LIMITS, Access
+from inspector.core.access import MB, PUBLIC, PUBLIC_LIMITS, Access
 from inspector.core.case import parse_lane
 from inspector.engines.memory import ENGINES
 from inspector.tokenizer.check import check
@@ -235,7 +235,7 @@ def test_an_adapters_new_tokens_are_known_from_a_base_model_on_the_hub_without_i
 
 def test_a_public_server_reads_no_weights(tmp_path):
     write_model(tmp_path / ("a" * 32), {INPUT: with_rows(0, HALT)})
-    report = checked(f"upload:{'a' * 32}/model", access=Access(public=True, uploads=tmp_path, limits=PUBLIC_LIMITS))
+    report = checked(f"upload:{'a' * 32}/model", access=Access(PUBLIC, uploads=tmp_path, limits=PUBLIC_LIMITS))
     assert (report["weights"], about_rows(report)) == (None, [])
 
 

@@ -1,5 +1,6 @@
 """What a caller may reach and how much it may ask for. This belongs to the process or the visit, never to a case."""
 
+import math
 import os
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
@@ -92,9 +93,56 @@ def configured(defaults: Limits) -> Limits:
 
 
 @dataclass(frozen=True)
+class AccessPolicy:
+    """What the code may do for whoever asks. By default, that is the machine's own user."""
+
+    reads_paths: bool = True
+    """On this machine, and of datasets on the Hub."""
+    reads_weights: bool = True
+    calls_servers: bool = True
+    """A serving URL, or a cluster."""
+    allows_repo_code: bool = True
+    uses_own_hub_token: bool = True
+    trusts_caches: bool = True
+    """Where strangers share them, they may hold what another's token fetched."""
+    shares_uploads: bool = True
+    """Between visits."""
+    logs_text: bool = True
+    """Errors and libraries' warnings can quote a visitor's text, token or file name."""
+    offers_all_routes: bool = True
+    holds_back_reports: bool = False
+    """From Gradio, which makes every other visitor wait while it walks one."""
+    runs_lanes_together: bool = False
+    """Four looping templates then take no longer to refuse than one."""
+    runaway_rows: int = 3
+    """An audit ends when its template was stopped on this many rows of a chunk."""
+    audit_jobs: int | None = None
+    audit_seconds: float = math.inf
+    audits_at_once: int | None = None
+
+
+PUBLIC = AccessPolicy(
+    reads_paths=False,
+    reads_weights=False,
+    calls_servers=False,
+    allows_repo_code=False,
+    uses_own_hub_token=False,
+    trusts_caches=False,
+    shares_uploads=False,
+    logs_text=False,
+    offers_all_routes=False,
+    holds_back_reports=True,
+    runs_lanes_together=True,
+    runaway_rows=1,
+    audit_jobs=1,
+    audit_seconds=15 * 60,
+    audits_at_once=2,
+)
+
+
+@dataclass(frozen=True)
 class Access:
-    public: bool = False
-    """A stranger is asking: no path on this machine and no use of its Hub token."""
+    policy: AccessPolicy = AccessPolicy()
     trust_remote_code: bool = False
     hub_token: str | None = field(default=None, repr=False)
     uploads: Path | None = None
@@ -114,12 +162,12 @@ class Access:
 
     @property
     def runs_repo_code(self) -> bool:
-        return self.trust_remote_code and not self.public
+        return self.trust_remote_code and self.policy.allows_repo_code
 
     @property
     def hub_credentials(self) -> str | bool | None:
         """As `huggingface_hub` takes it: None finds the machine's own token, False sends none."""
-        return self.hub_token or (False if self.public else None)
+        return self.hub_token or (None if self.policy.uses_own_hub_token else False)
 
 
 def own_access(*, trust_remote_code: bool = False) -> Access:

@@ -39,7 +39,7 @@ class Request:
         for name, number in (("sample", self.sample), ("jobs", self.jobs)):
             if number is not None and (type(number) is not int or not 0 < number < 10**12):
                 raise InspectorError(f"{name} must be a whole number above 0, not {number!r}.")
-        if self.ray and access.public:
+        if self.ray and not access.policy.calls_servers:
             raise InspectorError("A public server uses no cluster.")
         if self.sample and self.accepts_all:
             raise InspectorError("A baseline is written from all the rows. Leave out --sample.")

@@ -131,7 +131,7 @@ def files_as_data(name: str, paths: Iterable[Path]) -> Data:
 
 
 def _named(typed: str, access: Access) -> Data:
-    if access.public:
+    if not access.policy.reads_paths:
         raise InspectorError("This public server reads no paths and no Hub datasets. Upload the file.")
     text = os.path.expanduser(typed.strip().strip("\"'"))  # noqa: PTH111 (these never raise)
     path = Path(text)

@@ -10,6 +10,7 @@ from inspector.core.batch import Batch
 from inspector.core.errors import InspectorError, LoadError
 from inspector.core.example import Example
 from inspector.core.finding import Drop
+from inspector.core.printable import count
 from inspector.core.rendering import RenderError
 from inspector.dataset.loader.findings import misreading
 from inspector.dataset.plan import Plan, PlannedLane
@@ -18,8 +19,6 @@ from inspector.pipeline.lanes import built, judged
 from inspector.pipeline.results import LaneResult
 from inspector.rules.lengths import dropped_finding
 from inspector.templates.lane_tokenizer import LaneTokenizer
-
-_MOST_RUNAWAYS = 3
 
 
 def run_rows(
@@ -57,11 +56,11 @@ def _built(work: Sequence[tuple[LaneTokenizer, Example]]) -> list[Batch]:
         batches.append(batch := built(tokenizer, example))
         if isinstance(batch.failure, RenderError) and batch.failure.kind == "limit":
             runaways += 1
-            stopped = f"The template was stopped: {batch.failure}."
-            if tokenizer.access.public:
-                raise InspectorError(f"{stopped} A public server ends the audit there. Mend the template.")
-            if runaways == _MOST_RUNAWAYS:
-                raise InspectorError(f"{stopped} That happens row after row, so mend the template first.")
+            if runaways == tokenizer.access.policy.runaway_rows:
+                raise InspectorError(
+                    f"The template was stopped: {batch.failure}. After {count(runaways, 'such row')} the audit "
+                    "ends, so mend the template first."
+                )
         # The first row shows whether this recipe encodes a chat's whole rendering.
         if not at and any(map(tokenizer.has_encoded_whole, example.chats)):
             tokenizer.encode_ahead(_renderings(work[1:]))

@@ -87,7 +87,7 @@ def live_state(tokenizer: Any) -> str:
 def _pretrained(
     source: Files, overrides: Overrides, access: Access, tokenizer_class: str = "AutoTokenizer", **arguments: Any
 ) -> Any:
-    if access.public and (setting := possible_path(source.path)):
+    if not access.policy.reads_paths and (setting := possible_path(source.path)):
         raise AutoCannotLoad(f"on a public server, because {shorten(setting, 80)} could name a path")
     arguments |= overrides.model_dump(include={"legacy", "add_bos_token", "add_eos_token"}, exclude_none=True)
     # A repo's code may lie in another repo.
@@ -104,7 +104,7 @@ def _pretrained(
         return getattr(transformers, tokenizer_class).from_pretrained(source.path, **loading, **arguments)
     except Exception as error:  # Each tokenizer class fails in its own way.
         if "trust_remote_code" in str(error):
-            way_out = "" if access.public else "; --trust-remote-code runs it"
+            way_out = "; --trust-remote-code runs it" if access.policy.allows_repo_code else ""
             raise AutoCannotLoad(f"it needs the repo's own code{way_out}", is_lasting=True) from error
         if "Couldn't instantiate" in str(error):
             raise AutoCannotLoad("it finds no file or class that it knows", is_lasting=True) from error

@@ -54,8 +54,7 @@ class Repo:
         return _cache(self.name, self.access) / "tokenization-inspector" / self.commit
 
     def file_names(self) -> list[str]:
-        # A public server's cache may hold what another visitor's token fetched.
-        kept, is_own = self.own_folder / "file-names.json", not self.access.public
+        kept, is_own = self.own_folder / "file-names.json", self.access.policy.trusts_caches
         if is_own:
             with suppress(OSError, ValueError):
                 return list(json.loads(kept.read_bytes()))
@@ -107,7 +106,7 @@ class Repo:
         return Download(path, self.commit, name)
 
     def _check_visitor_may_fetch(self, names: list[str]) -> None:
-        if self.access.public:
+        if not self.access.policy.trusts_caches:
             from inspector.engines import hub_client
 
             hub_client.check_visitor_may_fetch(self.name, names, self.commit, self.access)
@@ -135,7 +134,7 @@ def _cached_commit(repo: str, revision: str, access: Access) -> str | None:
     """If one plain request shows that the branch has not moved. It carries no token, so a private repo fails it."""
     if _COMMIT.fullmatch(revision):
         return revision
-    if access.public or not _BRANCH.fullmatch(revision):
+    if not access.policy.trusts_caches or not _BRANCH.fullmatch(revision):
         return None
     with suppress(OSError, ValueError, LookupError, TypeError, HTTPException):
         commit = (_cache(repo, access) / "refs" / revision).read_text().strip()

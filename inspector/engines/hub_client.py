@@ -109,8 +109,8 @@ def _refuse_to_wait(response: Any) -> None:
 
 
 def _explain(error: Exception, repo: str, name: str, revision: str | None, access: Access) -> str:
-    sign_in = "enter your Hub token" if access.public else "run `hf auth login` or set HF_TOKEN"
-    local = "" if access.public else " No such file or folder exists here either."
+    sign_in = "run `hf auth login` or set HF_TOKEN" if access.policy.uses_own_hub_token else "enter your Hub token"
+    local = " No such file or folder exists here either." if access.policy.reads_paths else ""
     # The library wraps what the Hub answered when its cache cannot stand in.
     answer = error.__cause__ if isinstance(error.__cause__, errors.HfHubHTTPError) else error
     if isinstance(answer, errors.GatedRepoError):

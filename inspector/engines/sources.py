@@ -137,7 +137,7 @@ def _resolved(typed: str, access: Access) -> Source:
             f"This case was made with {last_part(text)}, whose files cannot travel with it. Give the lane that "
             "tokenizer: upload it on the page, or name it with -t."
         )
-    if not access.public and os.path.exists(path := os.path.expanduser(text)):  # noqa: PTH110, PTH111 (these never raise)
+    if access.policy.reads_paths and os.path.exists(path := os.path.expanduser(text)):  # noqa: PTH110, PTH111 (these never raise)
         found = Path(path).absolute()
         if not (found.is_dir() or found.is_file()):
             raise LoadError(f"{text} is neither a file nor a folder. Save its content to a file first.")
@@ -145,10 +145,10 @@ def _resolved(typed: str, access: Access) -> Source:
         return _opened(Files(found.resolve().name if found.is_dir() else found.name, text, found), access)
     named = _HUB_URL.fullmatch(text) or _HUB_ID.fullmatch(text)
     # A mistyped path, such as runs/7/final, has the shape of a folder in a repo.
-    is_path = named and named["inside"] and not access.public and Path(text.partition("/")[0]).is_dir()
+    is_path = named and named["inside"] and access.policy.reads_paths and Path(text.partition("/")[0]).is_dir()
     if named and not is_path:
         return _on_hub(named["repo"], unquote(named["inside"] or "").strip("/"), named["revision"], access)
-    if access.public:
+    if not access.policy.reads_paths:
         raise LoadError(
             "This public server reads no paths. Give a Hub id such as openai-community/gpt2, or upload the files."
         )
@@ -163,7 +163,7 @@ def portable_source(typed: str, access: Access) -> str:
     if text.lower() == BUILTIN or text in _SAMPLES or text.lower().startswith((TIKTOKEN_PREFIX, ABSENT_PREFIX)):
         return typed
     path = os.path.expanduser(text)  # noqa: PTH111
-    if not access.public and os.path.exists(path):  # noqa: PTH110
+    if access.policy.reads_paths and os.path.exists(path):  # noqa: PTH110
         return ABSENT_PREFIX + last_part(os.path.abspath(path))  # noqa: PTH100
     is_on_hub = not text.startswith(UPLOAD_PREFIX) and (_HUB_URL.fullmatch(text) or _HUB_ID.fullmatch(text))
     return typed if is_on_hub else ABSENT_PREFIX + last_part(text)

@@ -56,7 +56,7 @@ def store(path: Path, content: bytes) -> None:
 
 def stored_engine(source: Files, reading: str, access: Access, build: Callable[[], Engine]) -> Engine:
     """`reading` is all that decides the engine besides the files."""
-    if access.public or access.runs_repo_code or not source.has_two_readings:
+    if not access.policy.trusts_caches or access.runs_repo_code or not source.has_two_readings:
         return build()
     before = source.file_versions()
     path = entry(source.path, source.name, source.repo, before, reading)

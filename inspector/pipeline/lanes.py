@@ -37,8 +37,7 @@ def admit(case: Case, access: Access) -> tuple[Example, tuple[Lane, ...]]:
 
 
 def for_each_lane(work: Callable[[T], LaneResult], lanes: Sequence[T], access: Access) -> list[LaneResult]:
-    """A public server runs them together, so that four looping templates take no longer to refuse than one."""
-    if not access.public:
+    if not access.policy.runs_lanes_together:
         return [*map(work, lanes)]
     with ThreadPoolExecutor(access.limits.lanes) as threads:
         # The context holds the budget that they share.

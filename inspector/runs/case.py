@@ -50,7 +50,7 @@ def run_case(document: Mapping[str, Any], source: str, access: Access) -> Case:
     if len(example["input_ids"]) > limits.sequences or len(json.dumps(example)) > limits.example_bytes:
         raise InspectorError(
             f"The run's batches are over the limit of {limits.sequences:,} rows or {limits.example_bytes / 1e6:g} MB. "
-            + ("Open it with the inspector on your own machine." if access.public else "Measure fewer steps.")
+            + ("Measure fewer steps." if access.policy.reads_paths else "Open it on your own machine.")
         )
     name = run.model.name or (run.tokenizer and run.tokenizer.name) or "the run"
     tokenizer = source if run.tokenizer else f"{ABSENT_PREFIX}a tokenizer that the probe did not find"

@@ -52,7 +52,7 @@ class Reply(NamedTuple):
 
 class Connection:
     def __init__(self, url: str, access: Access) -> None:
-        if access.public:
+        if not access.policy.calls_servers:
             raise InspectorError("A public server asks no other server. Give a Modelfile or a Jinja template.")
         try:
             parts = urlsplit(url if "://" in url else f"http://{url}")

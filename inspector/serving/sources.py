@@ -43,7 +43,7 @@ def open_serving(
     """
     source = os.fspath(typed).strip().strip("\"'")
     path = Path(os.path.expanduser(source))  # noqa: PTH111 (this never raises)
-    is_here = bool(source) and not access.public and os.path.exists(path)  # noqa: PTH110
+    is_here = bool(source) and access.policy.reads_paths and os.path.exists(path)  # noqa: PTH110
     if not is_here and _URL.fullmatch(source) and not _ON_THE_HUB.match(source):
         from inspector.serving.servers import connect, connect_when_loaded
 

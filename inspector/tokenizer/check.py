@@ -109,7 +109,7 @@ def check(lane: Lane, access: Access = LOCAL, ignored: Collection[str] = (), *, 
     observations = [found for found in observations if found.finding.rule not in ignored]
     observations.sort(key=lambda found: SEVERITIES.index(found.finding.severity))
     not_checked = [entry for entry in dict.fromkeys(run.not_checked) if entry.rule not in ignored]
-    if isinstance(tokenizer.source, Files) and tokenizer.source.commit and not (weights or access.public):
+    if isinstance(tokenizer.source, Files) and tokenizer.source.commit and access.policy.reads_weights and not weights:
         hint = {untrained_token.name: "; `check --weights` fetches them"}
         not_checked = [Unchecked(rule, reason + hint.get(rule, "")) for rule, reason in not_checked]
     return Check(summarize(tokenizer), observations, not_checked, run.probe_count, left_out)

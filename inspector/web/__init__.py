@@ -74,8 +74,7 @@ def _prepare_process(hosting: Hosting) -> None:
     # A container is stopped by this signal, which would otherwise leave the uploads behind.
     if threading.current_thread() is threading.main_thread():
         signal.signal(signal.SIGTERM, signal.default_int_handler)
-    if hosting.public:
-        # The libraries' warnings quote visitors' tokens and file names.
+    if not hosting.policy.logs_text:
         os.environ["TRANSFORMERS_VERBOSITY"] = "critical"
         logging.getLogger("huggingface_hub").setLevel(logging.CRITICAL)
 

@@ -23,7 +23,8 @@ _FILE_MARK = '"_type": "gradio.FileData"'
 
 def build(hosting: Hosting) -> None:
     def report(data: Mapping[str, Any], access: Access) -> Mapping[str, Any]:
-        return hosting.reports.ticket_for(_report(data, access)) if access.public else _report(data, access)
+        made = _report(data, access)
+        return hosting.reports.ticket_for(made) if access.policy.holds_back_reports else made
 
     async def inspect(case: dict[str, Any] | str, request: gr.Request) -> dict[str, Any]:
         """Takes a case or a bare example, as an object or as JSON text. Returns what `inspector show --json` prints."""

@@ -1,6 +1,5 @@
 """The audits that the server holds for each visit, until it is left alone: one of its own data, and one of a sample."""
 
-import math
 import secrets
 import threading
 import time
@@ -20,9 +19,9 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-_PUBLIC_RUN_SECONDS, _IDLE_SECONDS = 15 * 60, 12 * 3600
+_IDLE_SECONDS = 12 * 3600
 _MOST_HELD = 32
-_MOST_PUBLIC_RUNS, _MOST_PUBLIC_SAMPLES = 2, 8
+_SAMPLES_FOR_ONE_AUDIT = 4
 
 
 class Place(NamedTuple):
@@ -37,7 +36,7 @@ class Work(Generic[T]):
         self.place, self.visitor, self.secret = place, access.visitor, secrets.token_hex(16)
         self.stop, self.finished = threading.Event(), Future[T]()
         self.progress: Progress | None = None
-        self._deadline = time.monotonic() + _PUBLIC_RUN_SECONDS if access.public else math.inf
+        self._deadline = time.monotonic() + access.policy.audit_seconds
         threading.Thread(target=self._run, args=[do], daemon=True).start()
 
     @property
@@ -156,11 +155,13 @@ class Audits:
 
     def _check_room(self, place: Place, access: Access) -> None:
         """What runs in this place is about to be stopped."""
-        running = [work for work in self._running if access.public and not work.finished.done()]
+        if (most := access.policy.audits_at_once) is None:
+            return
+        running = [work for work in self._running if not work.finished.done()]
         held = self._held.get(place)
         own = (held, held and held.repair)
         others = [work for work in running if work not in own and work.place.is_sample == place.is_sample]
-        if len(others) >= (_MOST_PUBLIC_SAMPLES if place.is_sample else _MOST_PUBLIC_RUNS):
+        if len(others) >= most * (_SAMPLES_FOR_ONE_AUDIT if place.is_sample else 1):
             raise InspectorError("This server is busy with other audits. Try again in a minute.")
         if not place.is_sample and any(job.visitor == access.visitor and not job.stop.is_set() for job in others):
             raise InspectorError("An audit from your address is running in another tab. Wait for it, or cancel it.")

@@ -68,7 +68,7 @@ def begin_audit(data: Mapping[str, Any], access: Access) -> dict[str, Any]:
         _dataset_info(page.dataset_info),
         page.encoding or None,
         page.sample,
-        jobs=1 if access.public else None,
+        jobs=access.policy.audit_jobs,
         keeps_previews=True,
         group_by=page.group_by,
     )

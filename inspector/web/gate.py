@@ -52,7 +52,7 @@ class Gate:
             await JSONResponse(refusal.answer, 200 if route == _PAGE_CALLS else refusal.status)(scope, receive, send)
 
     def _admit(self, scope: Scope, route: str) -> None:
-        if self._hosting.public and route not in _IN_USE:
+        if not self._hosting.policy.offers_all_routes and route not in _IN_USE:
             raise _Refused({"error": "This public server does not offer that route."}, 403)
         visitor = visitor_of((scope.get("client") or [None])[0], Headers(scope=scope).getlist(FORWARDED))
         try:

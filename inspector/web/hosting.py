@@ -12,7 +12,7 @@ from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from inspector.core.access import PUBLIC_LIMITS, Access, Limits, configured
+from inspector.core.access import PUBLIC, PUBLIC_LIMITS, Access, AccessPolicy, Limits, configured
 from inspector.core.disk import trim
 from inspector.core.errors import InspectorError
 from inspector.web.held_reports import HeldReports
@@ -24,7 +24,7 @@ _UNCLAIMED_SECONDS = 600
 
 @dataclass(frozen=True)
 class Hosting:
-    public: bool
+    policy: AccessPolicy
     trust_remote_code: bool
     limits: Limits
     folder: Path
@@ -60,12 +60,13 @@ class Hosting:
     ) -> Access:
         """A `visit` is one browser tab, which names itself. A `visitor` is an address, which cannot be made up."""
         # Locally every tab is the same user, and a reloaded page should still find its uploads.
-        own = self.uploads / (hashlib.sha256(visit.encode(errors="replace")).hexdigest() if self.public else "local")
+        name = "local" if self.policy.shares_uploads else hashlib.sha256(visit.encode(errors="replace")).hexdigest()
+        own = self.uploads / name
         with suppress(FileNotFoundError):
             os.utime(own)  # The visit is not idle.
-        downloads = self.folder / "hub" if self.public else None
+        downloads = None if self.policy.trusts_caches else self.folder / "hub"
         is_trusted = self.trust_remote_code and not withholds_code
-        return Access(self.public, is_trusted, hub_token or None, own, self.limits, downloads, visitor=visitor)
+        return Access(self.policy, is_trusted, hub_token or None, own, self.limits, downloads, visitor=visitor)
 
     def sweep(self) -> None:
         room = self.limits.disk_bytes or math.inf
@@ -75,12 +76,13 @@ class Hosting:
 
 @contextmanager
 def hosted(host: str, *, public: bool, has_auth: bool, trust_remote_code: bool) -> Iterator[Hosting]:
+    """The one place that knows the mode. All other code asks the policy or the limits."""
     public = public or "SPACE_ID" in os.environ or not (has_auth or _is_loopback(host))
     if public and trust_remote_code:
         raise InspectorError("A public server never runs a repo's code. Drop --trust-remote-code, or serve privately.")
-    limits = configured(PUBLIC_LIMITS if public else Limits())
+    policy, limits = (PUBLIC, configured(PUBLIC_LIMITS)) if public else (AccessPolicy(), configured(Limits()))
     with TemporaryDirectory(prefix="inspector-", ignore_cleanup_errors=True) as folder:
-        hosting = Hosting(public, trust_remote_code, limits, Path(folder), not (public or has_auth))
+        hosting = Hosting(policy, trust_remote_code, limits, Path(folder), not (public or has_auth))
         has_stopped = threading.Event()
 
         def keep_sweeping() -> None:

@@ -72,7 +72,7 @@ def start(data: Mapping[str, Any], access: Access) -> dict[str, Any]:
         "upload_bytes": access.limits.upload_bytes,
         "dataset_bytes": access.limits.dataset_bytes,
         "dataset_limits": _dataset_limits(access.limits),
-        "is_public": access.public,
+        "is_public": not access.policy.reads_paths,
         "may_run_code": access.runs_repo_code,
     }
 

@@ -67,9 +67,8 @@ def answer_of(handler: Handler, data: Any, hosting: Hosting, visitor: str = "") 
     except InspectorError as error:
         answer = {"error": str(error)}
     except BaseException as error:  # A panic in a Rust library is no Exception.
-        # An error's text can quote the visitor's, so a public server logs only where it arose.
         stack = [*traceback.format_tb(error.__traceback__), f"{type(error).__name__}\n"]
-        print("".join(stack if hosting.public else traceback.format_exception(error)), end="", file=sys.stderr)
+        sys.stderr.writelines(traceback.format_exception(error) if hosting.policy.logs_text else stack)
         answer = {"error": f"The inspector failed on this input ({type(error).__name__}). Please report it as a bug."}
     encodable: Mapping[str, Any] = _encodable(answer)
     return encodable

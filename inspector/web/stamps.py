@@ -24,12 +24,12 @@ def stamp_files(data: Mapping[str, Any], access: Access) -> dict[str, Any]:
 
 def file_stamp(typed: str, access: Access) -> object:
     with suppress(OSError, ValueError, RuntimeError):
-        return None if access.public else _versions([Path(typed.strip().strip("\"'")).expanduser()])
+        return _versions([Path(typed.strip().strip("\"'")).expanduser()]) if access.policy.reads_paths else None
     return None
 
 
 def _tokenizer(typed: str, access: Access) -> object:
-    if access.public or portable_source(typed, access) == typed:
+    if not access.policy.reads_paths or portable_source(typed, access) == typed:
         return None
     source = resolve(typed, access)
     folder = source.folder if isinstance(source, Files) else None

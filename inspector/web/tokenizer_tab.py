@@ -36,7 +36,7 @@ def check_lane(data: Mapping[str, Any], access: Access) -> dict[str, Any]:
     """With `weights`, those of a model on the Hub are fetched."""
     lane = _without_recipe(data.get("lane"), access)
     source = load(lane, access)[1]
-    is_on_hub = isinstance(source, Files) and source.commit is not None and not access.public
+    is_on_hub = isinstance(source, Files) and source.commit is not None and access.policy.reads_weights
     fetches = is_on_hub and data.get("weights") is True
     return {"html": check_html(check(lane, access, weights=fetches)), "offers_weights": is_on_hub and not fetches}
 

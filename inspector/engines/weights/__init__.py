@@ -34,9 +34,9 @@ class _Base(NamedTuple):
 
 def with_weights(engine: Engine, source: Source, access: Access, load: Load) -> Engine:
     """Weights that cannot be read are no error: the result says why. `load` reads an adapter's base model."""
-    if access.public or access.weights == "none" or not isinstance(source, Files) or source.folder is None:
+    if not access.policy.reads_weights or access.weights == "none" or not isinstance(source, Files):
         return engine
-    if source.commit and access.weights != "any":
+    if source.folder is None or (source.commit and access.weights != "any"):
         return engine
     versions: Hashable = None
     if not source.commit:

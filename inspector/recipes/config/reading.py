@@ -144,8 +144,7 @@ class Reading:
         self.put("options", not_modelled=[*self.lane.get("options", {}).get("not_modelled", []), key])
 
     def path(self, typed: object) -> Path | None:
-        """On a public server no path exists."""
-        if self.access.public:
+        if not self.access.policy.reads_paths:
             return None
         try:
             path = Path(str(typed)).expanduser()

@@ -121,7 +121,7 @@ def chosen_entry(info: object, dataset: str | None) -> Any:
 
 
 def read_info(typed: str, access: Access) -> object:
-    if access.public:
+    if not access.policy.reads_paths:
         raise InspectorError("This server reads no path. Give dataset_info as the entry itself, a JSON object.")
     path = Path(typed).expanduser().absolute()
     try:
