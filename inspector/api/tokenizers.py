@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, repr=False)
 class Check(Judged):
-    _result: "checking.Check"
+    _result: "checking.TokenizerCheck"
 
     @property
     def findings(self) -> list[Finding]:

@@ -16,7 +16,7 @@ from inspector.core.printable import listing
 from inspector.recipes import unmodelled
 from inspector.recipes.config import command
 from inspector.recipes.config.document import read_document
-from inspector.recipes.config.reading import ConfigReader, NotModelled, Reading
+from inspector.recipes.config.reading import ConfigReader, ConfigReading, NotModelled
 
 __all__ = ["NotModelled", "TrainerConfig", "is_command", "read_config"]
 
@@ -66,7 +66,7 @@ def read_config(
     text: str, access: Access, *, folder: Path | None = None, data_file: str | None = None, file: str | None = None
 ) -> TrainerConfig:
     """`data_file` picks among several datasets in the config. `file` is the config's own name, for messages."""
-    reading, text = Reading(access, folder, data_file), _tidied(text)
+    reading, text = ConfigReading(access, folder, data_file), _tidied(text)
     started = command.read_command(text, _PROGRAMS) if is_command(text) else None
     try:
         name = reading.lane["recipe"] = _read_values(text, started, reading)
@@ -100,7 +100,7 @@ def _tidied(text: str) -> str:
     return text
 
 
-def _read_values(text: str, started: command.Command | None, reading: Reading) -> str:
+def _read_values(text: str, started: command.Command | None, reading: ConfigReading) -> str:
     """Returns the trainer's name."""
     if started and not started.trainer:
         _refuse(unmodelled.started_by(started.programs, recipes.UNMODELLED))
@@ -131,7 +131,7 @@ def _refuse(other: unmodelled.Trainer | None) -> None:
     )
 
 
-def _with_file(started: command.Command, reading: Reading) -> dict[str, Any]:
+def _with_file(started: command.Command, reading: ConfigReading) -> dict[str, Any]:
     if started.file is None:
         return started.values
     if (path := reading.path(started.file)) is None:

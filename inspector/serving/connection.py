@@ -33,7 +33,7 @@ class TooSlow(InspectorError):
     pass
 
 
-class Reply(NamedTuple):
+class HttpReply(NamedTuple):
     status: int
     document: Any
     """None unless the body is JSON."""
@@ -78,9 +78,9 @@ class Connection:
         """The calls from here to the next start have `PATIENCE_SECONDS` between them."""
         self._deadline = time.monotonic() + PATIENCE_SECONDS
 
-    def call(self, path: str, body: Any = None, *, seconds: float | None = None) -> Reply:
+    def call(self, path: str, body: Any = None, *, seconds: float | None = None) -> HttpReply:
         """A call that is given up goes on in its thread, since Ollama stops loading a model that nobody waits for."""
-        reply = Future[Reply]()
+        reply = Future[HttpReply]()
         threading.Thread(target=self._send, args=(path, body, reply), daemon=True).start()
         try:
             return reply.result(min(seconds or PATIENCE_SECONDS, self._deadline - time.monotonic()))
@@ -90,7 +90,7 @@ class Connection:
                 "not busy."
             ) from None
 
-    def _send(self, path: str, body: Any, reply: Future[Reply]) -> None:
+    def _send(self, path: str, body: Any, reply: Future[HttpReply]) -> None:
         try:
             reply.set_result(self._exchange(path, body))
         except (httpx.HTTPError, httpx.InvalidURL, UnicodeError) as error:
@@ -101,7 +101,7 @@ class Connection:
         except BaseException as error:  # The caller's thread raises it.
             reply.set_exception(error)
 
-    def _exchange(self, path: str, body: Any) -> Reply:
+    def _exchange(self, path: str, body: Any) -> HttpReply:
         method, content = ("GET", None) if body is None else ("POST", json.dumps(body, default=str))
         headers, data = {"Content-Type": "application/json"}, bytearray()
         with self._client.stream(method, self.url + path, content=content, headers=headers) as response:
@@ -118,8 +118,8 @@ class Connection:
                     raise InspectorError(f"{self.url} answers with more than {_MOST_BYTES // MB} MB. Check the URL.")
         text = data.decode(errors="replace")
         with suppress(ValueError, RecursionError):
-            return Reply(response.status_code, json.loads(text if response.is_success else self._without_key(text)))
-        return Reply(response.status_code, None)
+            return HttpReply(response.status_code, json.loads(text if response.is_success else self._without_key(text)))
+        return HttpReply(response.status_code, None)
 
     def _without_key(self, text: str) -> str:
         """An error may quote the request, and is kept in the case."""

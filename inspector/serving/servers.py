@@ -11,7 +11,7 @@ from inspector.core.access import Access
 from inspector.core.case import ServerAnswer, ServerRecord
 from inspector.core.errors import InspectorError, unknown_name
 from inspector.core.printable import listing
-from inspector.serving.connection import LOADING_SECONDS, Connection, Reply, ServerLoading, TooSlow
+from inspector.serving.connection import LOADING_SECONDS, Connection, HttpReply, ServerLoading, TooSlow
 from inspector.serving.modelfile import instruction
 from inspector.serving.question import Question, Server
 
@@ -63,7 +63,7 @@ def _unknown_kind(connection: Connection) -> InspectorError:
     )
 
 
-def _check_loaded(reply: Reply, connection: Connection) -> None:
+def _check_loaded(reply: HttpReply, connection: Connection) -> None:
     if reply.status == 503 and reply.get("error", "type") == "unavailable_error":
         raise ServerLoading(f"llama.cpp at {connection.url} is loading its model.")
 
@@ -101,7 +101,7 @@ class _Remote:
     def _answer(self, question: Question) -> ServerAnswer:
         raise NotImplementedError
 
-    def _post(self, path: str, *, seconds: float | None = None, **body: Any) -> Reply:
+    def _post(self, path: str, *, seconds: float | None = None, **body: Any) -> HttpReply:
         reply = self._connection.call(path, {"model": self._model, **body}, seconds=seconds)
         _check_loaded(reply, self._connection)
         if reply.status == 200:
@@ -184,7 +184,7 @@ class _Ollama(_Remote):
         except _Refused as refusal:
             raise InspectorError(f"Ollama cannot load {model}: {refusal}") from None
 
-    def _modelfile(self, shown: Reply) -> str:
+    def _modelfile(self, shown: HttpReply) -> str:
         """Ollama's own text of it names paths on the server, and does not always read back."""
         lines = [instruction("FROM", self._model), instruction("TEMPLATE", shown.get("template") or "")]
         lines += [instruction("SYSTEM", shown.get("system"))] if shown.get("system") else []

@@ -67,7 +67,7 @@ class Unchecked(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Check:
+class TokenizerCheck:
     summary: Summary
     observations: list[Observation]
     not_checked: list[Unchecked]
@@ -94,7 +94,9 @@ class Check:
         }
 
 
-def check(lane: Lane, access: Access = LOCAL, ignored: Collection[str] = (), *, weights: bool = False) -> Check:
+def check(
+    lane: Lane, access: Access = LOCAL, ignored: Collection[str] = (), *, weights: bool = False
+) -> TokenizerCheck:
     """Weights on this machine are read unasked. `weights` allows their download, and insists on reading some."""
     access = replace(access, weights="any" if weights else "local")
     if weights:
@@ -112,7 +114,7 @@ def check(lane: Lane, access: Access = LOCAL, ignored: Collection[str] = (), *, 
     if isinstance(tokenizer.source, Files) and tokenizer.source.commit and access.policy.reads_weights and not weights:
         hint = {untrained_token.name: "; `check --weights` fetches them"}
         not_checked = [Unchecked(rule, reason + hint.get(rule, "")) for rule, reason in not_checked]
-    return Check(summarize(tokenizer), observations, not_checked, run.probe_count, left_out)
+    return TokenizerCheck(summarize(tokenizer), observations, not_checked, run.probe_count, left_out)
 
 
 @dataclass

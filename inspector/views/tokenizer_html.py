@@ -5,7 +5,7 @@ from html import escape
 
 from inspector.core.printable import harmless, shorten, stand_in
 from inspector.engines import Engine
-from inspector.tokenizer.check import Check, Observation
+from inspector.tokenizer.check import Observation, TokenizerCheck
 from inspector.tokenizer.diff import Diff
 from inspector.tokenizer.embedding_rows import suspects
 from inspector.tokenizer.summary import Summary, flags_of
@@ -36,7 +36,7 @@ def summary_html(summary: Summary) -> str:
     return f'{_source(summary)}<dl class="ti-facts">{facts}</dl>{folds}'
 
 
-def check_html(check: Check) -> str:
+def check_html(check: TokenizerCheck) -> str:
     skipped = "; ".join(f"{rule} ({reason})" for rule, reason in check.not_checked)
     footer = f'<p class="ti-footer">Not checked: {prose(skipped)}.</p>' if skipped else ""
     return (

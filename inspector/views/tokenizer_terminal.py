@@ -7,7 +7,7 @@ from rich.text import Text
 
 from inspector.core.printable import harmless, visible
 from inspector.pipeline.report_json import versions
-from inspector.tokenizer.check import Check
+from inspector.tokenizer.check import TokenizerCheck
 from inspector.tokenizer.diff import Diff
 from inspector.tokenizer.embedding_rows import suspects
 from inspector.tokenizer.summary import Summary
@@ -21,7 +21,7 @@ _MOST_ROWS, _MOST_UNTRAINED = 30, 10
 _MARKS = {"same": ("", "", "dim"), "removed": ("[-", "-]", "bold red"), "inserted": ("{+", "+}", "bold green")}
 
 
-def print_check(check: Check, console: Console) -> None:
+def print_check(check: TokenizerCheck, console: Console) -> None:
     summary = check.summary
     _print_verdict(console, words.check_verdict(check))
     console.print()

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from inspector.core.finding import SEVERITIES
 from inspector.core.printable import count, listing, quote
 from inspector.rules.document import spelt
-from inspector.tokenizer.check import Check, Observation
+from inspector.tokenizer.check import Observation, TokenizerCheck
 from inspector.tokenizer.diff import Diff, Entry, Stretch, TokenChange
 from inspector.tokenizer.probing import ProbeChange
 from inspector.tokenizer.summary import Summary, flags_of
@@ -24,11 +24,11 @@ class Table(NamedTuple):
     left_out: int = 0
 
 
-def check_verdict(check: Check) -> Verdict:
+def check_verdict(check: TokenizerCheck) -> Verdict:
     return with_left_out(_check_verdict(check), check.ignored)
 
 
-def _check_verdict(check: Check) -> Verdict:
+def _check_verdict(check: TokenizerCheck) -> Verdict:
     probes, findings = count(check.probe_count, "probe"), check.findings
     if not findings or findings[0].severity == "note":
         sentence = f"{no_fault(bool(check.ignored))} on {probes}."

@@ -24,7 +24,7 @@ _MOST_HELD = 32
 _SAMPLES_FOR_ONE_AUDIT = 4
 
 
-class Place(NamedTuple):
+class AuditSlot(NamedTuple):
     visit: str
     is_sample: bool
 
@@ -32,7 +32,7 @@ class Place(NamedTuple):
 class Work(Generic[T]):
     """Runs in a thread of its own, so that the page can ask how far it is."""
 
-    def __init__(self, place: Place, do: "Callable[[Work[T]], T]", access: Access) -> None:
+    def __init__(self, place: AuditSlot, do: "Callable[[Work[T]], T]", access: Access) -> None:
         self.place, self.visitor, self.secret = place, access.visitor, secrets.token_hex(16)
         self.stop, self.finished = threading.Event(), Future[T]()
         self.progress: Progress | None = None
@@ -60,10 +60,8 @@ class Work(Generic[T]):
             self.finished.set_exception(error)
 
 
-class Job(Work[tuple[Run, Outcome]]):
-    """An audit."""
-
-    def __init__(self, key: str, place: Place, prepare: Callable[[], Run], access: Access) -> None:
+class HeldAudit(Work[tuple[Run, Outcome]]):
+    def __init__(self, key: str, place: AuditSlot, prepare: Callable[[], Run], access: Access) -> None:
         def audit(work: Work[tuple[Run, Outcome]]) -> tuple[Run, Outcome]:
             run = prepare()
             run.stop = work.stop
@@ -94,19 +92,19 @@ class Job(Work[tuple[Run, Outcome]]):
 
 class Audits:
     def __init__(self) -> None:
-        self._held: dict[Place, Job] = {}
+        self._held: dict[AuditSlot, HeldAudit] = {}
         self._running: WeakSet[Work[Any]] = WeakSet()
         self._lock = threading.Lock()
         self._sweeper: threading.Thread | None = None
 
-    def begin(self, place: Place, key: str, prepare: Callable[[], Run], access: Access) -> None:
+    def begin(self, place: AuditSlot, key: str, prepare: Callable[[], Run], access: Access) -> None:
         """An audit that was asked for before goes on, so that a reloaded page finds it."""
         with self._lock:
             held = self._held.get(place)
             if held is None or held.key != key or held.has_failed:
                 self._check_room(place, access)
                 self._drop(place)
-                held = self._held[place] = Job(key, place, prepare, access)
+                held = self._held[place] = HeldAudit(key, place, prepare, access)
                 self._running.add(held)
             held.expires = _expiry(access)
             if len(self._held) > _MOST_HELD:
@@ -115,7 +113,7 @@ class Audits:
                 self._sweeper = threading.Thread(target=self._keep_sweeping, daemon=True)
                 self._sweeper.start()
 
-    def begin_repair(self, job: Job, do: Callable[[Work[Any]], Any], access: Access) -> None:
+    def begin_repair(self, job: HeldAudit, do: Callable[[Work[Any]], Any], access: Access) -> None:
         with self._lock:
             self._check_room(job.place, access)
             earlier = job.repair
@@ -136,15 +134,15 @@ class Audits:
         named = (work for work in repairs if secrets.compare_digest(work.secret.encode(), secret.encode()))
         return next((work for work in named if work.finished.done() and not work.has_failed), None)
 
-    def find(self, visit: str, key: str, access: Access) -> Job:
+    def find(self, visit: str, key: str, access: Access) -> HeldAudit:
         with self._lock:
             for is_sample in (False, True):
-                if (job := self._held.get(Place(visit, is_sample))) and job.key == key:
+                if (job := self._held.get(AuditSlot(visit, is_sample))) and job.key == key:
                     job.expires = _expiry(access)
                     return job
         raise InspectorError("The server no longer holds this audit. Press Audit to run it again.")
 
-    def forget(self, place: Place) -> None:
+    def forget(self, place: AuditSlot) -> None:
         with self._lock:
             self._drop(place)
 
@@ -153,7 +151,7 @@ class Audits:
             for place in [place for place, job in self._held.items() if job.expires < now]:
                 self._drop(place)
 
-    def _check_room(self, place: Place, access: Access) -> None:
+    def _check_room(self, place: AuditSlot, access: Access) -> None:
         """What runs in this place is about to be stopped."""
         if (most := access.policy.audits_at_once) is None:
             return
@@ -166,7 +164,7 @@ class Audits:
         if not place.is_sample and any(job.visitor == access.visitor and not job.stop.is_set() for job in others):
             raise InspectorError("An audit from your address is running in another tab. Wait for it, or cancel it.")
 
-    def _drop(self, place: Place) -> None:
+    def _drop(self, place: AuditSlot) -> None:
         if job := self._held.pop(place, None):
             job.stop.set()
             job.end_repair()
@@ -184,5 +182,5 @@ def _expiry(access: Access) -> float:
     return time.monotonic() + (access.limits.upload_seconds or _IDLE_SECONDS)
 
 
-def _worth(job: Job) -> tuple[bool, bool, float]:
+def _worth(job: HeldAudit) -> tuple[bool, bool, float]:
     return not job.finished.done(), not job.place.is_sample, job.expires

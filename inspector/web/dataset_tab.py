@@ -23,7 +23,7 @@ from inspector.dataset.sources import SAMPLES, Data, open_data, open_files
 from inspector.views.audit_html import audit_file, audit_html
 from inspector.views.audit_rows import RowsQuery, rows_html
 from inspector.web import gallery
-from inspector.web.audit_states import AUDITS, Job, Place, Work
+from inspector.web.audit_states import AUDITS, AuditSlot, HeldAudit, Work
 from inspector.web.data_names import names_in
 from inspector.web.inspect_tab import example_text
 from inspector.web.lane_changes import changes, split_changes
@@ -74,7 +74,7 @@ def begin_audit(data: Mapping[str, Any], access: Access) -> dict[str, Any]:
     )
     source = _source(page, access)
     key = hashlib.sha256(json.dumps([page.model_dump(), access.runs_repo_code]).encode()).hexdigest()
-    AUDITS.begin(Place(_visit(data), bool(page.sample_file)), key, lambda: Run(source, request, access), access)
+    AUDITS.begin(AuditSlot(_visit(data), bool(page.sample_file)), key, lambda: Run(source, request, access), access)
     return {"audit": key}
 
 
@@ -132,7 +132,7 @@ class _Forgotten(Settings):
 
 
 def forget_datasets(data: Mapping[str, Any], access: Access) -> dict[str, Any]:
-    AUDITS.forget(Place(_visit(data), False))
+    AUDITS.forget(AuditSlot(_visit(data), False))
     for upload in validate_known(_Forgotten, data, "field").uploads:
         if folder := kept(upload, access):
             shutil.rmtree(folder, ignore_errors=True)
@@ -154,7 +154,7 @@ def _visit(data: Mapping[str, Any]) -> str:
     return str(data.get("visit"))
 
 
-def job_of(data: Mapping[str, Any], access: Access) -> Job:
+def job_of(data: Mapping[str, Any], access: Access) -> HeldAudit:
     return AUDITS.find(_visit(data), str(data.get("audit")), access)
 
 

@@ -12,7 +12,7 @@ from inspector.rules.unused_input import loader_misreads
 from inspector.views.explanations import example_case
 
 
-class Entry(NamedTuple):
+class GalleryCase(NamedTuple):
     title: str
     case: dict[str, Any]
     dataset: str | None = None
@@ -28,26 +28,28 @@ def _case(example: Any, *lanes: dict[str, Any]) -> dict[str, Any]:
     return {"example": example, "lanes": [{"tokenizer": BUILTIN, **lane} for lane in lanes]}
 
 
-OPENING = Entry(
+OPENING = GalleryCase(
     "The space that merges at the seam",
     _case(samples.SPACE_AT_SEAM, {"recipe": "joint"}, {"recipe": "separate"}, {"tokenizer": samples.SMOL}),
 )
 
-EMPTIED = Entry("The dataset that empties", example_case(dataset_empty), "preferences.json")
+EMPTIED = GalleryCase("The dataset that empties", example_case(dataset_empty), "preferences.json")
 DATASETS = [
     EMPTIED,
-    Entry("Chats with a few bad rows", _case({}, {"max_length": 96}), "chats.jsonl"),
-    Entry("Reviews, under two recipes", _case({}, {"recipe": "joint"}, {"recipe": "separate"}), "reviews.csv"),
-    Entry("Dates that the loader changes", example_case(loader_misreads), loader_misreads.explanation.sample_file),
+    GalleryCase("Chats with a few bad rows", _case({}, {"max_length": 96}), "chats.jsonl"),
+    GalleryCase("Reviews, under two recipes", _case({}, {"recipe": "joint"}, {"recipe": "separate"}), "reviews.csv"),
+    GalleryCase(
+        "Dates that the loader changes", example_case(loader_misreads), loader_misreads.explanation.sample_file
+    ),
 ]
 
 STORIES = [
     OPENING,
-    Entry("Word pieces that are split again", example_case(pretokenized_resplit)),
-    Entry("Template markers that are not tokens", example_case(marker_split)),
+    GalleryCase("Word pieces that are split again", example_case(pretokenized_resplit)),
+    GalleryCase("Template markers that are not tokens", example_case(marker_split)),
     EMPTIED,
-    Entry("A fine-tune that never stops", example_case(pad_masks_eos)),
-    Entry(
+    GalleryCase("A fine-tune that never stops", example_case(pad_masks_eos)),
+    GalleryCase(
         "LPE against BPE, on one vocabulary",
         _case(
             {"text": "Unfriendliness and sightseeing are tokenized differently."},
@@ -55,13 +57,13 @@ STORIES = [
             {"tokenizer": "lpe:openai-community/gpt2"},
         ),
     ),
-    Entry("A healthy chat", _case(samples.CHAT_WITH_SYSTEM, {})),
+    GalleryCase("A healthy chat", _case(samples.CHAT_WITH_SYSTEM, {})),
 ]
 
 
-def groups() -> dict[str, list[Entry]]:
+def groups() -> dict[str, list[GalleryCase]]:
     rules = [
-        Entry(
+        GalleryCase(
             name,
             example_case(rule),
             rule.explanation.sample_file or (EMPTIED.dataset if rule.explanation.needs_dataset else None),

@@ -28,7 +28,7 @@ _IN_USE = {
 _WRAPPING_BYTES = MB // 100
 
 
-class _Refused(Exception):
+class _RequestRefused(Exception):
     def __init__(self, answer: dict[str, Any], status: int) -> None:
         self.answer, self.status = answer, status
 
@@ -47,18 +47,18 @@ class Gate:
             if _API in scope["path"]:
                 self._admit(scope, route)
             await (self._upload(scope, receive, send) if route == "upload" else self._call(scope, receive, send, route))
-        except _Refused as refusal:
+        except _RequestRefused as refusal:
             # Gradio's script drops the body of any other status, and the page would take the server for lost.
             await JSONResponse(refusal.answer, 200 if route == _PAGE_CALLS else refusal.status)(scope, receive, send)
 
     def _admit(self, scope: Scope, route: str) -> None:
         if not self._hosting.policy.offers_all_routes and route not in _IN_USE:
-            raise _Refused({"error": "This public server does not offer that route."}, 403)
+            raise _RequestRefused({"error": "This public server does not offer that route."}, 403)
         visitor = visitor_of((scope.get("client") or [None])[0], Headers(scope=scope).getlist(FORWARDED))
         try:
             self._hosting.shares.count(visitor, _declared_size(scope))
         except Busy as refusal:
-            raise _Refused(to_retry(refusal), 429) from None
+            raise _RequestRefused(to_retry(refusal), 429) from None
 
     async def _upload(self, scope: Scope, receive: Receive, send: Send) -> None:
         await run_in_threadpool(self._hosting.sweep)
@@ -90,7 +90,7 @@ class Gate:
         except RecursionError:
             is_unreadable = True
         if is_unreadable:
-            raise _Refused({"error": nested}, 400)
+            raise _RequestRefused({"error": nested}, 400)
 
     async def _body(self, scope: Scope, receive: Receive) -> bytes:
         """It is looked at whole before Gradio parses it."""
@@ -104,7 +104,7 @@ class Gate:
             if limits.tokens:
                 check_json(body.decode("latin-1"), limits.tokens)
         except (InspectorError, ClientDisconnect) as error:
-            raise _Refused({"error": str(error)}, 413) from None
+            raise _RequestRefused({"error": str(error)}, 413) from None
         return bytes(body)
 
 
@@ -115,4 +115,4 @@ def _declared_size(scope: Scope) -> int:
 
 def _check_size(size: int, limit: int, advice: str) -> None:
     if size > limit + _WRAPPING_BYTES:
-        raise _Refused({"error": f"The request is larger than the limit of {limit / MB:g} MB. {advice}"}, 413)
+        raise _RequestRefused({"error": f"The request is larger than the limit of {limit / MB:g} MB. {advice}"}, 413)

@@ -77,7 +77,7 @@ def start(data: Mapping[str, Any], access: Access) -> dict[str, Any]:
     }
 
 
-def _sample(entry: gallery.Entry) -> dict[str, Any]:
+def _sample(entry: gallery.GalleryCase) -> dict[str, Any]:
     return {
         "title": entry.title,
         "downloads": entry.downloads,

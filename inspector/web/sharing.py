@@ -37,7 +37,7 @@ class SharedView(Settings):
     pages: dict[str, int] = Field(default_factory=dict)
 
 
-class _Request(Settings):
+class _ShareRequest(Settings):
     example: str
     lanes: list[dict[str, Any]]
     view: SharedView = Field(default_factory=SharedView)
@@ -109,7 +109,7 @@ HANDLERS = (as_link, as_markdown, as_picture, as_case, open_case)
 
 
 def _report(data: Mapping[str, Any], access: Access) -> tuple[Report, SharedView]:
-    request = validate_known(_Request, data, "request field")
+    request = validate_known(_ShareRequest, data, "request field")
     return run(
         Case(read_pasted(request.example), tuple(page_lane(fields, access) for fields in request.lanes)), access
     ), request.view

@@ -17,7 +17,7 @@ from inspector.engines.memory import remembered
 from inspector.engines.sources import Files, Source, resolve
 from inspector.engines.weights import adapter
 from inspector.engines.weights.tables import model_tensors, read_tables
-from inspector.engines.weights.tensors import Place, Tensor, Unreadable
+from inspector.engines.weights.tensors import ModelFolder, Tensor, UnreadWeights
 
 Load = Callable[[Source], Engine]
 
@@ -42,7 +42,7 @@ def with_weights(engine: Engine, source: Source, access: Access, load: Load) -> 
     if not source.commit:
         with suppress(FileNotFoundError):  # A running job may be replacing them.
             versions = tuple(
-                Place("", source.folder).version(path.name) for path in source.folder.glob("*.safetensors")
+                ModelFolder("", source.folder).version(path.name) for path in source.folder.glob("*.safetensors")
             )
         if not versions:
             return engine
@@ -62,21 +62,21 @@ def _read(engine: Engine, source: Files, access: Access, load: Load) -> Engine:
         return replace(engine, weights=Weights(unread=_reason(error)))
 
 
-def _place(source: Files, access: Access) -> Place:
+def _place(source: Files, access: Access) -> ModelFolder:
     folder = source.folder or source.path.parent
     if not (source.hub_repo and source.commit):
-        return Place(source.name, folder)
+        return ModelFolder(source.name, folder)
     from inspector.engines.hub import Repo
 
-    return Place(source.name, folder, Repo(source.hub_repo, source.commit, access))
+    return ModelFolder(source.name, folder, Repo(source.hub_repo, source.commit, access))
 
 
-def _of_adapter(engine: Engine, place: Place, access: Access, load: Load) -> Engine:
+def _of_adapter(engine: Engine, place: ModelFolder, access: Access, load: Load) -> Engine:
     try:
         config = place.json(adapter.CONFIG)
         saved = adapter.saved_tables(place, config, engine.codec.size)
     except (TypeError, ValueError, AttributeError) as error:
-        raise Unreadable(f"{adapter.CONFIG} has a value of the wrong type") from error
+        raise UnreadWeights(f"{adapter.CONFIG} has a value of the wrong type") from error
     needs_base = not all(table.whole for table in saved.values())
     base = _base(str(config.get("base_model_name_or_path") or ""), engine, access, load) if needs_base else _Base()
     if base.is_tied and not any(saved["output"]):
@@ -118,7 +118,7 @@ def _base(name: str, engine: Engine, access: Access, load: Load) -> _Base:
             lacking = {token for text, token in engine.added_ids.items() if original.token_id(text) is None}
         base = _sized(_Base(None, frozenset(lacking), config.get("tie_word_embeddings") is not False), rows, engine)
         if source.commit and access.weights != "any":
-            raise Unreadable("it is on the Hub, from which only `check --weights` reads weights")
+            raise UnreadWeights("it is on the Hub, from which only `check --weights` reads weights")
         found = model_tensors(place, engine.codec.size)
         base = base._replace(tensors=found, is_tied=found["input"] == found["output"])
         return _sized(base, found["input"].shape[0], engine)

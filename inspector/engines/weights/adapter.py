@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from inspector.core.weights import Role
 from inspector.engines.weights.tables import MODULES, closest
-from inspector.engines.weights.tensors import Place, Tensor, tensors
+from inspector.engines.weights.tensors import ModelFolder, Tensor, tensors
 
 CONFIG = "adapter_config.json"
 _WITHIN = {role: re.compile(rf"(?:^|\.)(?P<module>{modules})\.(?P<part>.+)") for role, modules in MODULES.items()}
@@ -21,7 +21,7 @@ class Saved(NamedTuple):
     has_low_rank_change: bool
 
 
-def saved_tables(place: Place, config: Mapping[str, Any], size: int) -> dict[Role, Saved]:
+def saved_tables(place: ModelFolder, config: Mapping[str, Any], size: int) -> dict[Role, Saved]:
     found = tensors(place, re.compile("|".join(MODULES.values())), of_adapter=True)
 
     def saved(role: Role) -> Saved:

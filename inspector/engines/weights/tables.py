@@ -11,7 +11,7 @@ from inspector.core.access import MB, Access
 from inspector.core.engine import MOST_IDS, Engine
 from inspector.core.weights import Role, Table
 from inspector.engines import stored
-from inspector.engines.weights.tensors import ITEM_BYTES, Place, Tensor, Unreadable, tensors
+from inspector.engines.weights.tensors import ITEM_BYTES, ModelFolder, Tensor, UnreadWeights, tensors
 
 MODULES: Mapping[Role, str] = {
     "input": r"embed_tokens|wte|word_embeddings|embed_in|tok_embeddings|tokens_embed|shared|embeddings?|embed",
@@ -25,12 +25,12 @@ _SMALL_BYTES = 1000 * MB
 _WIDEST = 100_000
 
 
-def model_tensors(place: Place, size: int) -> dict[Role, Tensor]:
+def model_tensors(place: ModelFolder, size: int) -> dict[Role, Tensor]:
     """Without an output table of its own, a model uses the input's. `size` is the tokenizer's."""
     found = tensors(place, _EITHER)
     inputs, outputs = (closest((one for one in found if _TABLE[role].search(one.name)), size) for role in MODULES)
     if inputs is None:
-        raise Unreadable(f"no tensor of {place.name} has the name of a table of token embeddings")
+        raise UnreadWeights(f"no tensor of {place.name} has the name of a table of token embeddings")
     # A classifier's head can have an output table's name.
     return {"input": inputs, "output": outputs if outputs and 2 * outputs.shape[0] > inputs.shape[0] else inputs}
 
@@ -47,7 +47,7 @@ def read_tables(by_role: Mapping[Role, Tensor], engine: Engine, access: Access) 
         for tensor in by_role.values()
     }
     if access.weights == "small" and sum(one.size for one, path in paths.items() if not path.exists()) > _SMALL_BYTES:
-        raise Unreadable("the embeddings are large; `inspector check` reads them once, for later commands too")
+        raise UnreadWeights("the embeddings are large; `inspector check` reads them once, for later commands too")
 
     def table(tensor: Tensor) -> Table:
         roles = tuple(role for role, chosen in by_role.items() if chosen == tensor)
@@ -61,9 +61,9 @@ def read_tables(by_role: Mapping[Role, Tensor], engine: Engine, access: Access) 
 
 def _measured(tensor: Tensor, markers: list[int], size: int) -> bytes:
     if tensor.dtype not in ITEM_BYTES:
-        raise Unreadable(f"{tensor.name} is quantised ({tensor.dtype})")
+        raise UnreadWeights(f"{tensor.name} is quantised ({tensor.dtype})")
     if tensor.shape[0] > MOST_IDS or tensor.shape[1] > _WIDEST:
-        raise Unreadable(f"{tensor.name} is larger than any table of token embeddings")
+        raise UnreadWeights(f"{tensor.name} is larger than any table of token embeddings")
     from inspector.engines.weights.untrained import measured
 
     norms, untrained = measured(tensor, markers, size)

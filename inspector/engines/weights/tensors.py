@@ -24,12 +24,12 @@ _MOST_HEADER_BYTES = 30 * MB
 _REQUEST_BYTES = 32 * MB
 
 
-class Unreadable(InspectorError):
+class UnreadWeights(InspectorError):
     """Its message is a clause: the reason."""
 
 
 @dataclass(frozen=True)
-class Place:
+class ModelFolder:
     """A model's folder. For a repo, that is its folder in the Hub's cache, which need not hold the weights."""
 
     name: str
@@ -64,7 +64,7 @@ class Place:
 
 @dataclass(frozen=True)
 class Tensor:
-    place: Place
+    place: ModelFolder
     file: str
     name: str
     dtype: str
@@ -87,31 +87,31 @@ class Tensor:
             yield copy, 0
 
 
-def tensors(place: Place, wanted: re.Pattern[str], *, of_adapter: bool = False) -> list[Tensor]:
+def tensors(place: ModelFolder, wanted: re.Pattern[str], *, of_adapter: bool = False) -> list[Tensor]:
     """The matrices whose names hold `wanted`. With an index, only their shards are opened."""
     names = place.file_names()
     files = [name for name in names if name.endswith(".safetensors") and name.startswith("adapter_") == of_adapter]
     if not files:
-        raise Unreadable(f"{place.name} has no safetensors file")
+        raise UnreadWeights(f"{place.name} has no safetensors file")
     try:
         if _INDEX in names and "model.safetensors" not in files and not of_adapter:
             shards = {shard for name, shard in place.json(_INDEX)["weight_map"].items() if wanted.search(name)}
             if absent := shards.difference(files):
-                raise Unreadable(f"{_INDEX} names {min(absent)}, which {place.name} lacks")
+                raise UnreadWeights(f"{_INDEX} names {min(absent)}, which {place.name} lacks")
             files = sorted(shards)
         elif "model.safetensors" in files:
             files = ["model.safetensors"]
         return [tensor for file in files for tensor in _in_file(place, file, wanted)]
     except (KeyError, TypeError, ValueError, AttributeError, struct.error) as error:
-        raise Unreadable(f"the safetensors files of {place.name} are damaged") from error
+        raise UnreadWeights(f"the safetensors files of {place.name} are damaged") from error
 
 
-def _in_file(place: Place, file: str, wanted: re.Pattern[str]) -> Iterator[Tensor]:
+def _in_file(place: ModelFolder, file: str, wanted: re.Pattern[str]) -> Iterator[Tensor]:
     if place.is_here(file):
         check_whole(place.folder / file)
     (length,) = struct.unpack("<Q", place.read(file, 0, 8))
     if not 0 < length <= _MOST_HEADER_BYTES:
-        raise Unreadable(f"{file} is not a safetensors file")
+        raise UnreadWeights(f"{file} is not a safetensors file")
     for name, entry in parse_json(place.read(file, 8, length), f"The header of {file}").items():
         if wanted.search(name) and len(entry["shape"]) == 2:
             (rows, width), (start, end) = map(int, entry["shape"]), map(int, entry["data_offsets"])

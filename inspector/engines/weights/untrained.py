@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from inspector.core.weights import Cause
-from inspector.engines.weights.tensors import ITEM_BYTES, Tensor, Unreadable
+from inspector.engines.weights.tensors import ITEM_BYTES, Tensor, UnreadWeights
 
 Floats = NDArray[np.floating]
 Ids = NDArray[np.intp]
@@ -77,7 +77,7 @@ class _Rows:
     def _read(self, first: int, count: int) -> bytes:
         self._file.seek(self._start + first * self._row_bytes)
         if len(data := self._file.read(count * self._row_bytes)) < count * self._row_bytes:
-            raise Unreadable(f"{self._tensor.file} is cut off")
+            raise UnreadWeights(f"{self._tensor.file} is cut off")
         return data
 
     def _decoded(self, data: bytes) -> Floats:

@@ -11,7 +11,7 @@ from inspector.core.files import read_text
 from inspector.core.printable import listing
 from inspector.recipes.axolotl.options import TOP_LEVEL, AxolotlOptions
 from inspector.recipes.axolotl.templates import is_modelled
-from inspector.recipes.config.reading import ConfigReader, NotModelled, Reading
+from inspector.recipes.config.reading import ConfigReader, ConfigReading, NotModelled
 
 _TELLING_KEYS = {"base_model", "sequence_len", "train_on_inputs", "sample_packing"}
 _EITHER_LEVEL = {"chat_template", "chat_template_jinja"}
@@ -31,7 +31,7 @@ _HARMLESS = re.compile(
 )
 
 
-def _fill(config: Reading) -> None:
+def _fill(config: ConfigReading) -> None:
     config.model("tokenizer_config", "base_model", revision="revision_of_model")
     _join_levels(config, _dataset(config))
     _stage_and_type(config)
@@ -51,7 +51,7 @@ def _old_mappings(value_of: Callable[[str], Any]) -> dict[str, Any] | None:
     return {key: value for key in ("role", "content") if (value := value_of(f"message_field_{key}"))} or None
 
 
-def _dataset(config: Reading) -> dict[str, Any]:
+def _dataset(config: ConfigReading) -> dict[str, Any]:
     datasets = config.values.get("datasets") or [{}]
     if not isinstance(datasets, list) or not all(isinstance(dataset, dict) for dataset in datasets):
         raise InspectorError("The config's datasets must be a list, each item with `path` and `type`.")
@@ -68,7 +68,7 @@ def _dataset(config: Reading) -> dict[str, Any]:
     return {key: value for key, value in chosen.items() if value is not None}
 
 
-def _join_levels(config: Reading, dataset: dict[str, Any]) -> None:
+def _join_levels(config: ConfigReading, dataset: dict[str, Any]) -> None:
     # A DPO dataset keeps only its path, its type and the names of its columns.
     top_only = TOP_LEVEL | (_EITHER_LEVEL if config.values.get("rl") in ("dpo", "ipo") else set())
     misplaced: dict[str, Any] = {}
@@ -90,7 +90,7 @@ def _join_levels(config: Reading, dataset: dict[str, Any]) -> None:
     config.put("options", misplaced={key: value for key, value in misplaced.items() if key in movable} or None)
 
 
-def _stage_and_type(config: Reading) -> None:
+def _stage_and_type(config: ConfigReading) -> None:
     method = config.take("rl") or None
     stage = "reward" if config.take("reward_model") else "dpo" if method == "ipo" else method
     config.stage("a process reward model" if config.values.get("process_reward_model") else stage, (*_TYPES,))
@@ -103,7 +103,7 @@ def _stage_and_type(config: Reading) -> None:
     config.put("options", type=None if stage else kind)
 
 
-def _template(config: Reading) -> None:
+def _template(config: ConfigReading) -> None:
     name = str(config.values.get("chat_template") or "jinja")
     if name == "jinja":
         config.template("chat_template_jinja")
@@ -119,7 +119,7 @@ def _template(config: Reading) -> None:
         config.lane["template_args"] = arguments
 
 
-def _installed_template(config: Reading, name: str) -> Path | None:
+def _installed_template(config: ConfigReading, name: str) -> Path | None:
     """Finding a package runs none of its code."""
     package = PathFinder.find_spec("axolotl")
     if not (package and package.origin and name.isidentifier()):
@@ -127,7 +127,7 @@ def _installed_template(config: Reading, name: str) -> Path | None:
     return config.path(Path(package.origin).parent / "utils/chat_templates/templates" / f"{name}.jinja")
 
 
-def _tokens(config: Reading) -> None:
+def _tokens(config: ConfigReading) -> None:
     special = config.take("special_tokens") or {}
     if not isinstance(special, dict):
         raise InspectorError("The config's special_tokens must map names such as eos_token to tokens.")

@@ -47,7 +47,7 @@ class ConfigReader:
     telling_keys: Set[str]
     hint: str
     """Two of those keys, for a message."""
-    fill: Callable[["Reading"], None]
+    fill: Callable[["ConfigReading"], None]
     claims: Callable[[Mapping[str, Any]], bool] = lambda values: False
     """Whether a value shows the config to be this trainer's, whatever its keys."""
     rank: int = 0
@@ -60,7 +60,7 @@ class ConfigReader:
 
 
 @dataclass
-class Reading:
+class ConfigReading:
     access: Access
     folder: Path | None
     """Where the config lies. Relative paths are tried from the working folder first, as the trainer takes them."""

@@ -15,7 +15,7 @@ from inspector.recipes.draft import Draft
 from inspector.recipes.llama_factory import config
 from inspector.recipes.llama_factory.convert import Converter
 from inspector.recipes.llama_factory.entries import (
-    Entry,
+    DatasetEntry,
     assumed_entry,
     entry_for,
     named_columns,
@@ -69,7 +69,7 @@ def _left_out(version: str, row: Row, tokenizer: LaneTokenizer, options: LlamaFa
         yield f"A mapped column is absent ({names}). {TRAINER} raises KeyError unless another row has it."
 
 
-def _entry_and_stage(row: Row, tokenizer: LaneTokenizer, options: LlamaFactoryOptions) -> tuple[Entry, str]:
+def _entry_and_stage(row: Row, tokenizer: LaneTokenizer, options: LlamaFactoryOptions) -> tuple[DatasetEntry, str]:
     entry = entry_for(row, options, tokenizer.access)
     stage = options.stage or ("dpo" if entry.ranking else "sft")
     if stage == "pt" and entry.is_assumed and "text" in row:
@@ -99,7 +99,7 @@ def _column_advice(column: str, example: Example, tokenizer: LaneTokenizer) -> t
     return column_advice(column, _entry_and_stage(example.row, tokenizer, options)[0])
 
 
-def _check_kto_tag(row: Row, entry: Entry, stage: str) -> None:
+def _check_kto_tag(row: Row, entry: DatasetEntry, stage: str) -> None:
     """A tag makes the converter write two answers, one of them empty. Only the stage kto takes that."""
     column = entry.columns.get("kto_tag", "")
     is_tagged = isinstance(row.get(column), bool)
@@ -114,7 +114,7 @@ def _check_kto_tag(row: Row, entry: Entry, stage: str) -> None:
         )
 
 
-def _check_entry(row: Row, entry: Entry, stage: str) -> None:
+def _check_entry(row: Row, entry: DatasetEntry, stage: str) -> None:
     if entry.ranking != (stage in PAIR_STAGES):
         kind, other = ("pairs", "dpo") if entry.ranking else ("single answers", "sft")
         evidence = f"The data holds {kind} (`ranking` is {json.dumps(entry.ranking)}), and the stage is {stage}."

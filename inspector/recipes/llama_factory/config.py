@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from inspector.recipes.config.reading import ConfigReader, NotModelled, Reading
+from inspector.recipes.config.reading import ConfigReader, ConfigReading, NotModelled
 
 _TELLING_KEYS = {
     "template",
@@ -21,7 +21,7 @@ _HARMLESS = re.compile(
 )
 
 
-def _fill(config: Reading) -> None:
+def _fill(config: ConfigReading) -> None:
     if "model" in config.values and "model_name_or_path" not in config.values:
         raise NotModelled(
             "The key `model` belongs to LLaMA-Factory's v1 trainer, which is not modelled. "
@@ -49,7 +49,7 @@ def _fill(config: Reading) -> None:
         _dataset_entry(config, [str(name).strip() for name in listed])
 
 
-def _dataset_entry(config: Reading, names: list[str]) -> None:
+def _dataset_entry(config: ConfigReading, names: list[str]) -> None:
     info = config.path(f"{config.values.get('dataset_dir') or 'data'}/dataset_info.json")
     if info is None:
         config.notes.append("dataset_info.json is not here, so the entry that fits the row's columns is assumed.")

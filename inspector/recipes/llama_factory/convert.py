@@ -10,7 +10,7 @@ from inspector.core.fields import FieldPath, field_name, kind_of
 from inspector.core.fix import Fix
 from inspector.core.printable import count, listing, quote
 from inspector.recipes.common_fixes import as_exchange, option
-from inspector.recipes.llama_factory.entries import DEFAULT_COLUMNS, DEFAULT_TAGS, Entry, assumed_entry
+from inspector.recipes.llama_factory.entries import DEFAULT_COLUMNS, DEFAULT_TAGS, DatasetEntry, assumed_entry
 from inspector.recipes.llama_factory.options import TRAINER
 from inspector.recipes.recipe import RowDropped
 from inspector.recipes.trainer_rows import SIDES, crash, its_keys, text_at
@@ -40,7 +40,7 @@ class Dialogue:
 @dataclass(frozen=True)
 class Converter:
     example: Example
-    entry: Entry
+    entry: DatasetEntry
     is_old: bool
 
     def dialogue(self) -> Dialogue:

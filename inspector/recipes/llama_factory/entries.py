@@ -34,7 +34,7 @@ _USUAL_COLUMNS = {
 
 
 @dataclass(frozen=True)
-class Entry:
+class DatasetEntry:
     formatting: str
     ranking: bool
     columns: Mapping[str, str]
@@ -46,7 +46,7 @@ class Entry:
         return {"formatting": self.formatting, "ranking": self.ranking, "columns": dict(self.columns), **tags}
 
 
-def entry_for(row: Row, options: LlamaFactoryOptions, access: Access) -> Entry:
+def entry_for(row: Row, options: LlamaFactoryOptions, access: Access) -> DatasetEntry:
     if options.dataset_info is None:
         return assumed_entry(row, options.formatting, is_kto=options.stage == "kto")
     info = options.dataset_info
@@ -89,7 +89,7 @@ def _usual_formatting(row: Row) -> str:
     return "openai" if has_calls or isinstance(row.get("tools"), list) else "sharegpt"
 
 
-def assumed_entry(row: Row, formatting: str | None = None, *, is_kto: bool = False) -> Entry:
+def assumed_entry(row: Row, formatting: str | None = None, *, is_kto: bool = False) -> DatasetEntry:
     """The entry that a user would write for this row."""
     columns = {
         key: name
@@ -98,7 +98,7 @@ def assumed_entry(row: Row, formatting: str | None = None, *, is_kto: bool = Fal
     }
     ranking = "chosen" in columns or isinstance(row.get("output"), list)
     tags = OPENAI_TAGS if columns.get("messages") == "messages" else DEFAULT_TAGS
-    return Entry(formatting or _usual_formatting(row), ranking, columns, tags, is_assumed=True)
+    return DatasetEntry(formatting or _usual_formatting(row), ranking, columns, tags, is_assumed=True)
 
 
 def chosen_entry(info: object, dataset: str | None) -> Any:
@@ -131,7 +131,7 @@ def read_info(typed: str, access: Access) -> object:
         raise InspectorError(f"Cannot read the dataset_info {typed}: {getattr(error, 'strerror', error)}.") from error
 
 
-def _parsed(entry: object) -> Entry:
+def _parsed(entry: object) -> DatasetEntry:
     if not isinstance(entry, dict):
         raise InspectorError('An entry of dataset_info must be a JSON object, such as {"file_name": "data.json"}.')
 
@@ -145,4 +145,6 @@ def _parsed(entry: object) -> Entry:
     formatting = entry.get("formatting", "alpaca")
     if formatting not in _FORMATTINGS:
         raise InspectorError(unknown_name("formatting in dataset_info", str(formatting), _FORMATTINGS))
-    return Entry(formatting, bool(entry.get("ranking")), block("columns", DEFAULT_COLUMNS), block("tags", DEFAULT_TAGS))
+    return DatasetEntry(
+        formatting, bool(entry.get("ranking")), block("columns", DEFAULT_COLUMNS), block("tags", DEFAULT_TAGS)
+    )

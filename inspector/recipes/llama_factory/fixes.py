@@ -8,7 +8,7 @@ from itertools import islice
 from inspector.core.fix import Fix, Goal
 from inspector.core.sequence import TokenSequence
 from inspector.recipes.common_fixes import option
-from inspector.recipes.llama_factory.entries import Entry
+from inspector.recipes.llama_factory.entries import DatasetEntry
 from inspector.recipes.llama_factory.matching import matching_formats
 from inspector.templates.lane_tokenizer import LaneTokenizer
 
@@ -39,7 +39,7 @@ ADVICE = {
 }
 
 
-def column_advice(column: str, entry: Entry) -> tuple[str, list[Fix]]:
+def column_advice(column: str, entry: DatasetEntry) -> tuple[str, list[Fix]]:
     key = {"input": "query", "context": "query", "system_prompt": "system"}.get(column.lower(), column.lower())
     if entry.columns.get(key) == column and key == "system":
         return "A system message in the conversation takes the column's place. Keep only one of the two.", []

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 
 from inspector.core.batch import IgnoredSetting
 from inspector.core.fields import strings
-from inspector.recipes.llama_factory.entries import Entry
+from inspector.recipes.llama_factory.entries import DatasetEntry
 from inspector.recipes.llama_factory.formats import formats
 from inspector.recipes.llama_factory.options import TRAINER, LlamaFactoryOptions
 from inspector.recipes.recipe import Row
 
 
-def without_effect(row: Row, entry: Entry, options: LlamaFactoryOptions) -> Iterator[IgnoredSetting]:
+def without_effect(row: Row, entry: DatasetEntry, options: LlamaFactoryOptions) -> Iterator[IgnoredSetting]:
     chosen = formats().get(options.template or "")
     if chosen is None or chosen.kind == "reasoning" or not options.removes_thoughts:
         return

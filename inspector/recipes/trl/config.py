@@ -3,7 +3,7 @@
 import re
 
 from inspector.core.files import parse_json
-from inspector.recipes.config.reading import ConfigReader, NotModelled, Reading
+from inspector.recipes.config.reading import ConfigReader, ConfigReading, NotModelled
 
 # A YAML does not name its method: the command does. Each of these keys belongs to the configs of one method.
 _KEYS_OF_METHOD = {
@@ -37,7 +37,7 @@ _NO_LIMIT = 1_000_000_000
 _HARMLESS = re.compile(r"max_completion_length|mask_truncated_completions|off_policy_mask_threshold|num_labels")
 
 
-def _fill(config: Reading) -> None:
+def _fill(config: ConfigReading) -> None:
     config.model("tokenizer_name_or_path", "model_name_or_path", revision="model_revision")
     config.stage(config.take("stage") or _implied_stage(config), ("sft", "dpo", "reward", "grpo"))
     is_online = config.lane.get("options", {}).get("stage") == "grpo"
@@ -63,7 +63,7 @@ def _fill(config: Reading) -> None:
     config.leave_out_the_rest(_HARMLESS)
 
 
-def _implied_stage(config: Reading) -> str | None:
+def _implied_stage(config: ConfigReading) -> str | None:
     values, loss = config.values, str(config.values.get("loss_type"))
     told = [(method, key) for method, keys in _KEYS_OF_METHOD.items() for key in keys.split() if key in values]
     if loss in _METHOD_OF_LOSS:
