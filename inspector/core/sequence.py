@@ -173,6 +173,11 @@ class TokenSequence(Tokens):
     """If it holds several documents: where each begins, and that stretch as a sequence of its own."""
 
     @property
+    def is_cut(self) -> bool:
+        """By a limit. Without a source, `cut` can name only a last target that the model never reads."""
+        return bool(self.cut) and self.source is not None
+
+    @property
     def documents(self) -> list[range]:
         """Without padding."""
         if self.packed:

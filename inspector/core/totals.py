@@ -15,6 +15,8 @@ class Totals:
     """The rows that are not trained at all, with the leading cause first."""
     is_whole: bool = True
     """False if the stream had more rows than were judged."""
+    is_dataset: bool = True
+    """False for one example that is shown by itself."""
     release: str | None = None
     """Of the trainer, as `name@version`."""
     when_empty: str = NOTHING_TO_RUN_ON

@@ -5,8 +5,8 @@ from typing import Any
 from inspector.core.case import SCHEMA
 from inspector.dataset.repair.results import Repair
 from inspector.dataset.results import GroupedFinding, LaneAudit, Outcome
-from inspector.dataset.summary import MOST_EXAMPLES
 from inspector.pipeline.report_json import left_out_json, not_checked_json, versions
+from inspector.pipeline.tally import MOST_EXAMPLES
 
 
 def audit_json(outcome: Outcome, repair: Repair | None = None) -> dict[str, Any]:
@@ -37,7 +37,7 @@ def _lane_json(outcome: Outcome, lane: LaneAudit) -> dict[str, Any]:
         "funnel": {
             "dropped": [{"cause": cause, "rows": rows} for cause, rows in lane.drops.items()],
             "nothing_to_train": lane.total("is_idle"),
-            "train": lane.training_rows if lane.summary.trains else 0,
+            "train": lane.training_rows if lane.tally.trains else 0,
         },
         "limit": {
             "max_length": lane.limit,
@@ -47,8 +47,8 @@ def _lane_json(outcome: Outcome, lane: LaneAudit) -> dict[str, Any]:
         "findings": [*map(_finding_json, lane.findings)],
         "approximations": list(lane.approximations),
         "not_checked": not_checked_json(lane.not_checked),
-        "ignored": left_out_json(lane.ignored),
-        "accepted": left_out_json(lane.accepted),
+        "ignored": left_out_json(lane.left_out("ignored")),
+        "accepted": left_out_json(lane.left_out("accepted")),
     }
 
 

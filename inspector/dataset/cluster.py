@@ -19,7 +19,7 @@ from inspector.dataset.judging import chunks, judge_chunk
 from inspector.dataset.plan import Plan
 from inspector.dataset.records import Record, Scan
 from inspector.dataset.sources import Data, Shard
-from inspector.dataset.summary import Summary
+from inspector.dataset.summary import DataSummary
 from inspector.dataset.transfer import Task, done_alone, packed, unpacked
 
 T = TypeVar("T")
@@ -40,7 +40,7 @@ class Stripe:
     """Of workers on the first chunk."""
 
 
-def _judge_stripe(plan: bytes, stripe: Stripe) -> Iterator[Summary]:
+def _judge_stripe(plan: bytes, stripe: Stripe) -> Iterator[DataSummary]:
     records = islice(stripe.shard.records(stripe.reading), stripe.skipped, None)
     for at, chunk in enumerate(islice(chunks(records), stripe.first, None, stripe.step)):
         summary = done_alone(unpacked(plan), judge_chunk, chunk, is_careful=bool(stripe.failures) and not at)
@@ -71,7 +71,7 @@ class Cluster:
         future: Future[T | InspectorError] = self._chunk_task.remote(self._plan, task, chunk).future()
         return future
 
-    def read_and_judge(self, data: Data, reading: Scan, head: Sequence[Record]) -> Iterator[Summary | None]:
+    def read_and_judge(self, data: Data, reading: Scan, head: Sequence[Record]) -> Iterator[DataSummary | None]:
         """Starts on all that follows `head`. Gives summaries in the rows' order, and None while it waits."""
         skipped, shards = Counter(record.file for record in head), []
         for shard, before, share in data.shares():
@@ -91,7 +91,7 @@ class Cluster:
         self._started.append(self._task.remote(self._plan, stripe))
         return self._started[-1]
 
-    def _in_turn(self, before: float, share: float, stripes: deque[tuple[Stripe, Any]]) -> Iterator[Summary | None]:
+    def _in_turn(self, before: float, share: float, stripes: deque[tuple[Stripe, Any]]) -> Iterator[DataSummary | None]:
         errors = self._ray.exceptions
         while stripes:
             stripe, task = stripes.popleft()
@@ -100,7 +100,7 @@ class Cluster:
             try:
                 if (answer := next(task, None)) is None:
                     continue
-                summary: Summary = self._ray.get(answer)
+                summary: DataSummary = self._ray.get(answer)
             except errors.RayError as error:
                 cause = getattr(error, "cause", None)
                 if cause is not None or stripe.failures + 1 == _MOST_ATTEMPTS:

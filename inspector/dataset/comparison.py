@@ -15,18 +15,17 @@ Costs = Sequence[TextCost]
 class Comparison:
     names: Sequence[str]
     column: str | None
-    by_lane: Sequence[Mapping[str, TextCost]]
+    by_group: Mapping[str, Costs]
 
     @cached_property
     def totals(self) -> Costs:
-        return [reduce(TextCost.plus, costs.values(), TextCost()) for costs in self.by_lane]
+        return [reduce(TextCost.plus, costs) for costs in zip(*self.by_group.values(), strict=True)]
 
     @cached_property
     def groups(self) -> dict[str, Costs]:
         """Those with most rows first. Without a column there are none."""
-        first = self.by_lane[0] if self.column else {}
-        ranked = sorted(first, key=lambda group: (-first[group].rows, group))
-        return {group: [costs[group] for costs in self.by_lane] for group in ranked}
+        groups = self.by_group.items() if self.column else ()
+        return dict(sorted(groups, key=lambda entry: (-entry[1][0].rows, entry[0])))
 
     @property
     def is_telling(self) -> bool:

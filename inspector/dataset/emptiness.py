@@ -1,4 +1,4 @@
-"""`dataset-empty`: what the trainer does when no row is left, and which other setting would keep the rows."""
+"""`dataset-empty`: which other setting would keep the rows."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -8,7 +8,6 @@ from inspector import recipes
 from inspector.core.case import Case
 from inspector.core.errors import InspectorError
 from inspector.core.example import Example
-from inspector.core.finding import Finding
 from inspector.core.fix import Fix
 from inspector.core.printable import count
 from inspector.dataset.mapping import Unreadable
@@ -16,15 +15,16 @@ from inspector.dataset.plan import Plan, PlannedLane
 from inspector.dataset.records import Record
 from inspector.dataset.results import Coverage, GroupedFinding, column_of
 from inspector.dataset.stepwise import run_row
-from inspector.dataset.summary import DROPPED
 from inspector.dataset.trials import Trial
+from inspector.pipeline.figures import DROPPED
 from inspector.pipeline.results import CheckedFix
 
 
-def empty_finding(
-    plan: Plan, planned: PlannedLane, empty: Finding, commonest: GroupedFinding, coverage: Coverage, trial: Trial
+def with_rescue(
+    empty: GroupedFinding, commonest: GroupedFinding, plan: Plan, planned: PlannedLane, coverage: Coverage, trial: Trial
 ) -> GroupedFinding:
-    recipe, rows = recipes.find(planned.lane.recipe or ""), len(coverage.numbers)
+    """`commonest` is the leading cause of a drop, whose rows serve as the examples."""
+    recipe, rows = recipes.find(planned.lane.recipe or ""), empty.rows
     message, fix = empty.message, None
     with suppress(Unreadable):
         example = plan.example(Record(commonest.shown))
@@ -37,17 +37,8 @@ def empty_finding(
             message += f" {actor} keeps {amount}." if is_release else f" If you {candidate.summary}, it keeps {amount}."
             fix = CheckedFix(candidate.summary, candidate.code, Case(example.row, (other.lane,)))
             break
-    return replace(
-        commonest,
-        rule=empty.rule,
-        kind=empty.kind,
-        cause=empty.headline,
-        message=message,
-        rows=rows,
-        fix=fix,
-        drop=None,
-        holds_for_all=fix is not None,
-    )
+    empty = replace(empty, examples=commonest.examples, shown=commonest.shown, advice=commonest.advice)
+    return replace(empty, message=message, fix=fix, holds_for_all=fix is not None)
 
 
 def _rescues(

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from typing import Literal
+from functools import partial
 
 from inspector.core.budget import TooManyTokens, new_budget
 from inspector.core.errors import LoadError
@@ -17,29 +17,22 @@ from inspector.dataset.plan import Plan
 from inspector.dataset.quota import past_quota
 from inspector.dataset.records import TOO_LARGE, Record
 from inspector.dataset.stepwise import dropped, run_rows
-from inspector.dataset.summary import DROPPED, FATES, Cause, Figures, Format, Group, LaneSummary, Summary, empty_summary
+from inspector.dataset.summary import DataSummary, FormatCount, empty_summary
 from inspector.dataset.text_cost import group_name, own_texts, text_cost
-from inspector.dataset.thresholds import is_idle, lowest_useful_limit
+from inspector.pipeline.figures import figures_of
+from inspector.pipeline.lanes import in_chunks
 from inspector.pipeline.results import LaneResult
+from inspector.pipeline.tally import LeftOut
 
-_CHUNK_ROWS, _CHUNK_CHARACTERS = 128, 1_000_000
+_CHUNK_CHARACTERS = 1_000_000
 _PREVIEW = 90
 
 
 def chunks(records: Iterable[Record]) -> Iterator[list[Record]]:
-    chunk: list[Record] = []
-    size = 0
-    for record in records:
-        chunk.append(record)
-        size += len(record.text)
-        if len(chunk) == _CHUNK_ROWS or size > _CHUNK_CHARACTERS:
-            yield chunk
-            chunk, size = [], 0
-    if chunk:
-        yield chunk
+    return in_chunks(records, lambda record: len(record.text), _CHUNK_CHARACTERS)
 
 
-def judge_chunk(plan: Plan, records: Sequence[Record]) -> Summary:
+def judge_chunk(plan: Plan, records: Sequence[Record]) -> DataSummary:
     """A chunk's results are all held at once, so one that passes a limit of tokens is judged in halves."""
     try:
         with new_budget(plan.access.limits):
@@ -53,7 +46,7 @@ def judge_chunk(plan: Plan, records: Sequence[Record]) -> Summary:
     return summary
 
 
-def _judged(plan: Plan, records: Sequence[Record]) -> Summary:
+def _judged(plan: Plan, records: Sequence[Record]) -> DataSummary:
     summary, readings = empty_summary(len(plan.planned_lanes)), [_read(plan, record) for record in records]
     examples = [reading for reading in readings if isinstance(reading, Example)]
     read = [record for record, reading in zip(records, readings, strict=True) if isinstance(reading, Example)]
@@ -61,7 +54,7 @@ def _judged(plan: Plan, records: Sequence[Record]) -> Summary:
     for record, reading in zip(records, readings, strict=True):
         if isinstance(reading, Example):
             results = next(by_row)
-            summary.add_format(format_of(reading), Format(1, record))
+            summary.add_format(format_of(reading), FormatCount(1, record))
         else:
             results = tuple(dropped(planned, Drop(reading.cause), str(reading)) for planned in plan.planned_lanes)
         if record.number is not None:
@@ -69,9 +62,10 @@ def _judged(plan: Plan, records: Sequence[Record]) -> Summary:
                 past_quota(one, record) or own for one, own in zip(plan.planned_lanes, results, strict=True)
             )
         for lane, result in zip(summary.lanes, results, strict=True):
-            causes = _causes(plan, record, result.findings, summary)
             differs = result is not results[0] and _content(result) != _content(results[0])
-            _add(lane, record, result, causes, differs=differs)
+            figures = figures_of(result, differs=differs)
+            causes = lane.add(record, result, figures, result.findings, partial(left_out, plan, record=record))
+            summary.entries.update(row_fault(own.rule, record) for own in causes if own.left_out == "accepted")
         if plan.compares_text and isinstance(reading, Example):
             _add_costs(plan, summary, record, reading)
         summary.lines.append(record.line or 0)
@@ -84,7 +78,7 @@ def _judged(plan: Plan, records: Sequence[Record]) -> Summary:
     return summary
 
 
-def left_out(plan: Plan, finding: Finding, record: Record) -> Literal["ignored", "accepted"] | None:
+def left_out(plan: Plan, finding: Finding, record: Record) -> LeftOut:
     if finding.rule in plan.ignored:
         return "ignored"
     if finding.severity == "note" or plan.baseline is None:
@@ -92,22 +86,12 @@ def left_out(plan: Plan, finding: Finding, record: Record) -> Literal["ignored",
     return "accepted" if plan.accepts_all or plan.baseline.accepts(row_fault(finding.rule, record)) else None
 
 
-def _causes(plan: Plan, record: Record, findings: Sequence[Finding], summary: Summary) -> dict[Cause, Finding]:
-    causes: dict[Cause, Finding] = {}
-    for finding in findings:
-        cause = Cause(finding.rule, finding.kind, finding.drop, left_out(plan, finding, record))
-        causes.setdefault(cause, finding)
-        if cause.left_out == "accepted":
-            summary.entries.add(row_fault(cause.rule, record))
-    return causes
-
-
-def _add_costs(plan: Plan, summary: Summary, record: Record, example: Example) -> None:
+def _add_costs(plan: Plan, summary: DataSummary, record: Record, example: Example) -> None:
     group, texts = group_name(plan.group_by and value_in(record, plan.group_by)), own_texts(example)
     with suppress(LoadError):  # A row counts in every lane or in none.
-        costs = [text_cost(texts, planned.tokenizer(plan.access).engine) for planned in plan.planned_lanes if texts]
-        for lane, cost in zip(summary.lanes, costs, strict=False):
-            lane.add_cost(group, cost)
+        if texts:
+            engines = (planned.tokenizer(plan.access).engine for planned in plan.planned_lanes)
+            summary.add_costs(group, [text_cost(texts, engine) for engine in engines])
 
 
 def _read(plan: Plan, record: Record) -> Example | Unreadable:
@@ -115,36 +99,6 @@ def _read(plan: Plan, record: Record) -> Example | Unreadable:
         return plan.example(record)
     except Unreadable as problem:
         return problem
-
-
-def _add(lane: LaneSummary, record: Record, result: LaneResult, causes: dict[Cause, Finding], *, differs: bool) -> None:
-    for cause, finding in causes.items():
-        group = Group(finding.severity, finding.headline, finding.message, record, [len(lane.causes)], finding.advice)
-        lane.add_group(cause, group)
-    figures = _figures(result, differs)
-    lane.add_row(figures, tuple(causes))
-    lane.add_length(figures.length, record)
-    lane.approximations.update(result.approximations)
-    lane.not_checked.update(result.not_checked.items())
-    for sequence in result.sequences:
-        lane.has_labels |= sequence.labels is not None
-        lane.trains |= sequence.masking is not None
-
-
-def _figures(result: LaneResult, differs: bool) -> Figures:
-    built = result.sequences or result.refused
-    length = max(map(len, built), default=0)
-    if not result.sequences and (result.limit is None or length <= result.limit):
-        return Figures(DROPPED, differs=differs)
-    return Figures(
-        FATES.index(result.fate),
-        length,
-        lowest_useful_limit(built, result.lane),
-        sum(sequence.kept_length for sequence in result.sequences),
-        sum(sequence.trained_count for sequence in result.sequences),
-        bool(result.sequences) and all(map(is_idle, result.sequences)),
-        differs,
-    )
 
 
 def _content(result: LaneResult) -> list[tuple[list[int], list[int]]]:

@@ -14,7 +14,7 @@ from inspector.core.errors import InspectorError
 from inspector.core.example import Example
 from inspector.dataset.plan import Plan, PlannedLane
 from inspector.dataset.stepwise import run_row
-from inspector.dataset.thresholds import is_idle, lowest_useful_limit
+from inspector.pipeline.figures import is_idle, lowest_useful_limit
 from inspector.pipeline.results import Fate
 
 Column = NDArray[np.int32]

@@ -20,7 +20,7 @@ from inspector.dataset.readers import wrong_encoding
 from inspector.dataset.records import NOT_DECODED, Record, Scan
 from inspector.dataset.request import Request
 from inspector.dataset.sources import Data
-from inspector.dataset.summary import Summary
+from inspector.dataset.summary import DataSummary
 from inspector.dataset.workers import first_rows
 from inspector.engines import load, other_reading
 
@@ -55,7 +55,7 @@ def planned(data: Data, request: Request, access: Access) -> tuple[Data, Scan, P
     return data, reading, replace(plan, planned_lanes=tuple(loaded), column_types=types)
 
 
-def replanned(plan: Plan, summary: Summary) -> Plan | None:
+def replanned(plan: Plan, summary: DataSummary) -> Plan | None:
     """The plan was made for the first row's format. None unless the commonest format needs other options."""
     if len(summary.formats) < 2:
         return None

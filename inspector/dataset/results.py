@@ -1,20 +1,26 @@
 """What an audit found, lane by lane."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from inspector.core.case import Lane
-from inspector.core.finding import Drop, Severity
+from inspector.core.finding import Drop, Finding, Severity
 from inspector.dataset.comparison import Comparison
 from inspector.dataset.limit_curve import Column, LimitCurve
-from inspector.dataset.summary import DROPPED, TRUNCATED, Figures, LaneSummary, Summary
+from inspector.dataset.summary import DataSummary
 from inspector.engines import Engine
-from inspector.pipeline.results import CheckedFix
+from inspector.pipeline.figures import DROPPED, TRUNCATED, Figures
+from inspector.pipeline.results import CheckedFix, LaneResult
+from inspector.pipeline.tally import RANKS, Cause, Group, LeftOut, Tally
+from inspector.rules import RULES, Judgement
+
+_MOST_APPROXIMATIONS = 12
 
 
 class Place(NamedTuple):
@@ -41,14 +47,36 @@ class GroupedFinding:
     drop: Drop | None = None
     holds_for_all: bool = False
     """The fix was checked on every row, and not only on the first example."""
+    results: tuple[LaneResult, ...] = ()
+    """Those of the examples, where there is no data to read them from again."""
+
+    @property
+    def is_about_all(self) -> bool:
+        """It is of the tally, and not of single rows. It may have no example."""
+        return RULES[self.rule].scope == "tally"
 
     @property
     def changes_only_lane(self) -> bool:
         return self.fix is not None and json.dumps(self.fix.case.example, ensure_ascii=False) == self.shown
 
 
-def column_of(summary: LaneSummary, name: str) -> Column:
-    return np.frombuffer(summary.figures, np.int32)[Figures._fields.index(name) :: len(Figures._fields)]
+def grouped(cause: Cause, group: Group[Any], places: Iterable[Place], shown: str) -> GroupedFinding:
+    advice = _advice(cause.rule, group.severity, group.advice)
+    said = cause.rule, group.severity, cause.kind, group.headline, group.message
+    return GroupedFinding(*said, group.rows, tuple(places), shown, advice=advice, drop=cause.drop)
+
+
+def of_all_rows(finding: Finding, rows: int) -> GroupedFinding:
+    said = finding.rule, finding.severity, finding.kind, finding.headline, finding.message
+    return GroupedFinding(*said, rows, (), "", advice=_advice(finding.rule, finding.severity, finding.advice))
+
+
+def _advice(rule: str, severity: Severity, own: str | None) -> str | None:
+    return None if severity == "note" else own or RULES[rule].explanation.fix
+
+
+def column_of(tally: Tally[Any], name: str) -> Column:
+    return np.frombuffer(tally.figures, np.int32)[Figures._fields.index(name) :: len(Figures._fields)]
 
 
 @dataclass(frozen=True)
@@ -57,22 +85,46 @@ class LaneAudit:
     """With all that was decided for the dataset, so that one row gives the same result by itself."""
     name: str
     engine: Engine
-    summary: LaneSummary
+    tally: Tally[Any]
     limit: int | None
     limit_name: str
-    curve: LimitCurve | None
-    drops: Mapping[str, int]
-    """Rows by cause, commonest first."""
     findings: tuple[GroupedFinding, ...]
-    approximations: tuple[str, ...]
-    not_checked: Mapping[str, str]
-    ignored: Mapping[str, int]
-    accepted: Mapping[str, int]
-    """How many findings `findings` leaves out, by rule. Each row counts."""
+    whole: Judgement
+    """By the rules about the tally."""
+    ignored_rules: Collection[str]
+    curve: LimitCurve | None = None
+
+    @cached_property
+    def drops(self) -> dict[str, int]:
+        """Rows by cause, commonest first."""
+        drops = Counter[str]()
+        for drop, rows in self.tally.totals().drops.items():
+            drops[drop.cause] += rows
+        return dict(drops.most_common())
+
+    @property
+    def approximations(self) -> list[str]:
+        rows = self.tally.approximations
+        return sorted(rows, key=lambda note: (-rows[note], note))[:_MOST_APPROXIMATIONS]
+
+    @property
+    def not_checked(self) -> dict[str, str]:
+        """Each rule with its commonest reason."""
+        rows = self.tally.not_checked
+        reasons = sorted(rows, key=lambda entry: (RANKS[entry[0]], rows[entry], entry[1]))
+        return {rule: reason for rule, reason in reasons if rule not in self.ignored_rules} | self.whole.not_checked
+
+    def left_out(self, how: LeftOut) -> Counter[str]:
+        """How many findings `findings` leaves out, by rule. Each row counts."""
+        counts = Counter(finding.rule for finding in self.whole.ignored if how == "ignored")
+        for cause, group in self.tally.groups.items():
+            if cause.left_out == how:
+                counts[cause.rule] += group.rows
+        return counts
 
     def column(self, name: str) -> Column:
         """One of the `Figures`, for every row."""
-        return column_of(self.summary, name)
+        return column_of(self.tally, name)
 
     def total(self, name: str) -> int:
         return int(self.column(name).sum(dtype=np.int64))
@@ -99,25 +151,22 @@ class Coverage:
     was_interrupted: bool = False
 
 
-def place_of(position: int, summary: Summary, coverage: Coverage) -> Place:
+def place_of(position: int, summary: DataSummary, coverage: Coverage) -> Place:
     return Place(coverage.numbers[position], summary.lines[position] or None, summary.files[position])
 
 
 @dataclass(frozen=True)
 class Outcome:
     name: str | None
+    format: str
     lanes: tuple[LaneAudit, ...]
-    summary: Summary
+    summary: DataSummary
     coverage: Coverage
-    has_shards: bool
-    id_column: str | None
-    comparison: Comparison | None
-    unused_entries: int
+    has_shards: bool = False
+    id_column: str | None = None
+    comparison: Comparison | None = None
+    unused_entries: int = 0
     """Of the baseline: those that match no finding."""
-
-    @property
-    def format(self) -> str:
-        return self.summary.format
 
     @cached_property
     def has_whole_ids(self) -> bool:

@@ -24,8 +24,9 @@ from inspector.dataset.request import OnProgress, Progress, Request
 from inspector.dataset.results import Coverage, Outcome
 from inspector.dataset.served_sample import with_answers
 from inspector.dataset.sources import open_data
-from inspector.dataset.summary import LaneSummary, Summary, empty_summary
+from inspector.dataset.summary import DataSummary, empty_summary
 from inspector.dataset.workers import done_here, first_rows, mapped
+from inspector.pipeline.tally import Tally
 
 __all__ = ["Progress", "Request", "Run"]
 
@@ -93,12 +94,14 @@ class Run:
 
     def _trial(
         self, on_progress: OnProgress, lanes: Sequence[PlannedLane], only: Sequence[bool] | None
-    ) -> list[LaneSummary] | None:
+    ) -> list[Tally[Record]] | None:
         plan = replace(self.plan.bare(), planned_lanes=tuple(lanes))
         summary = None if self.stop.is_set() else self._pass(plan, on_progress, "Checking fixes", only)
         return None if summary is None or self.stop.is_set() else summary.lanes
 
-    def _pass(self, plan: Plan, on_progress: OnProgress, step: str = "", only: Sequence[bool] | None = None) -> Summary:
+    def _pass(
+        self, plan: Plan, on_progress: OnProgress, step: str = "", only: Sequence[bool] | None = None
+    ) -> DataSummary:
         summary, started = empty_summary(len(plan.planned_lanes)), time.monotonic()
         with closing(self._summaries(plan, only)) as parts:
             for part in parts:
@@ -116,7 +119,7 @@ class Run:
         asks = any(planned.lane.live_server for planned in plan.planned_lanes)
         return with_answers(plan, self._covered(), self.stop.is_set) if asks else plan
 
-    def _summaries(self, plan: Plan, only: Sequence[bool] | None) -> Generator[Summary | None, None, None]:
+    def _summaries(self, plan: Plan, only: Sequence[bool] | None) -> Generator[DataSummary | None, None, None]:
         records = self._covered() if only is None else compress(self._covered(), only)
         is_whole = only is None and self._sample is None and not plan.access.limits.dataset_rows
         if self.request.ray and self.data.shards and is_whole and not self._has_quota:

@@ -1,7 +1,4 @@
-"""Takes many examples through the pipeline a step at a time: all are rendered, then encoded, built and judged.
-
-Each step's code and tables then stay in the processor's caches, which saves about a fifth of the time.
-"""
+"""Takes a dataset's rows through the pipeline, where no row may stop the others."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -15,7 +12,7 @@ from inspector.core.rendering import RenderError
 from inspector.dataset.loader.findings import misreading
 from inspector.dataset.plan import Plan, PlannedLane
 from inspector.dataset.records import Record
-from inspector.pipeline.lanes import built, judged
+from inspector.pipeline.lanes import batches_of, judged
 from inspector.pipeline.results import LaneResult
 from inspector.rules.lengths import dropped_finding
 from inspector.templates.lane_tokenizer import LaneTokenizer
@@ -29,7 +26,7 @@ def run_rows(
         return []
     first = planned.tokenizer(plan.access)
     try:
-        batches = _built([(first.for_another_example(), example) for example in examples])
+        batches = _built(first, examples)
         for at, record in enumerate(records):
             if misread := misreading(plan, planned, record, batches[at]):
                 batches[at] = replace(batches[at], remarks=(*batches[at].remarks, misread[1]))
@@ -50,10 +47,10 @@ def dropped(planned: PlannedLane, drop: Drop, message: str) -> LaneResult:
     return LaneResult(planned.lane, "", findings=(finding,))
 
 
-def _built(work: Sequence[tuple[LaneTokenizer, Example]]) -> list[Batch]:
+def _built(tokenizer: LaneTokenizer, examples: Sequence[Example]) -> list[Batch]:
     batches, runaways = [], 0
-    for at, (tokenizer, example) in enumerate(work):
-        batches.append(batch := built(tokenizer, example))
+    for batch in batches_of(tokenizer, examples):
+        batches.append(batch)
         if isinstance(batch.failure, RenderError) and batch.failure.kind == "limit":
             runaways += 1
             if runaways == tokenizer.access.policy.runaway_rows:
@@ -61,18 +58,4 @@ def _built(work: Sequence[tuple[LaneTokenizer, Example]]) -> list[Batch]:
                     f"The template was stopped: {batch.failure}. After {count(runaways, 'such row')} the audit "
                     "ends, so mend the template first."
                 )
-        # The first row shows whether this recipe encodes a chat's whole rendering.
-        if not at and any(map(tokenizer.has_encoded_whole, example.chats)):
-            tokenizer.encode_ahead(_renderings(work[1:]))
     return batches
-
-
-def _renderings(work: Sequence[tuple[LaneTokenizer, Example]]) -> list[str]:
-    texts = []
-    for tokenizer, example in work:
-        try:
-            texts += [tokenizer.locate(chat).layout.text for chat in example.chats]
-        except RenderError as error:
-            if error.kind == "limit":
-                break
-    return texts

@@ -10,7 +10,8 @@ from typing import Any
 import pandas as pd
 
 from inspector.dataset.results import LaneAudit, Outcome
-from inspector.dataset.summary import FATES, Cause
+from inspector.pipeline.figures import FATES
+from inspector.pipeline.tally import Cause
 
 _PART_ROWS = 20_000
 _FORMULA = re.compile(r"^(?=\s*[=+\-@＝＋－＠]|[\t\r\n])")
@@ -75,10 +76,10 @@ def _lane_columns(outcome: Outcome, lane: LaneAudit, part: slice) -> dict[str, A
     @cache
     def described(causes: tuple[Cause, ...]) -> tuple[str, str]:
         shown = [cause for cause in causes if not cause.left_out or cause.drop]
-        gravest = (shown[0].drop.cause if shown[0].drop else lane.summary.groups[shown[0]].headline) if shown else ""
+        gravest = (shown[0].drop.cause if shown[0].drop else lane.tally.groups[shown[0]].headline) if shown else ""
         return gravest, " ".join(dict.fromkeys(cause.rule for cause in shown))
 
-    texts = [*map(described, lane.summary.causes[part])]
+    texts = [*map(described, lane.tally.causes[part])]
     return {
         "fate": pd.array([FATES[fate] for fate in lane.column("fate")[part]], dtype="string"),
         "cause": pd.array([cause for cause, _ in texts], dtype="string"),

@@ -10,10 +10,11 @@ from inspector.core.case import Lane
 from inspector.core.errors import InspectorError
 from inspector.core.printable import count, listing
 from inspector.dataset.plan import PlannedLane
+from inspector.dataset.records import Record
 from inspector.dataset.results import GroupedFinding, column_of
-from inspector.dataset.summary import Cause, LaneSummary
+from inspector.pipeline.tally import Cause, Tally
 
-Trial = Callable[[Sequence[PlannedLane], Sequence[bool] | None], list[LaneSummary] | None]
+Trial = Callable[[Sequence[PlannedLane], Sequence[bool] | None], list[Tally[Record]] | None]
 """Judges the rows, or the chosen ones, in other lanes. None if the run was stopped."""
 _MOST_TRIALS = 8
 
@@ -24,12 +25,12 @@ def raises_only_limit(own: Lane, other: Lane, limit: int | None) -> bool:
 
 
 def on_all_rows(
-    findings: Sequence[GroupedFinding], planned: PlannedLane, before: LaneSummary, limit: int | None, trial: Trial
+    findings: Sequence[GroupedFinding], planned: PlannedLane, before: Tally[Record], limit: int | None, trial: Trial
 ) -> list[GroupedFinding]:
     """A fix stays only if it holds. Otherwise the advice says how far it gets."""
     lanes = {_key(f): f.fix.case.lanes[0] for f in findings if f.fix and f.changes_only_lane and f.severity != "note"}
     lanes = dict([*lanes.items()][:_MOST_TRIALS])
-    results: dict[str, tuple[LaneSummary, Sequence[bool] | None]] = {}
+    results: dict[str, tuple[Tally[Record], Sequence[bool] | None]] = {}
     for is_limit in (True, False):
         tried = {key: lane for key, lane in lanes.items() if raises_only_limit(planned.lane, lane, limit) == is_limit}
         # A higher limit changes nothing for a row that fits the old one.
@@ -50,7 +51,7 @@ def _key(finding: GroupedFinding) -> str:
 
 
 def _judged(
-    finding: GroupedFinding, before: LaneSummary, result: tuple[LaneSummary, Sequence[bool] | None] | None
+    finding: GroupedFinding, before: Tally[Record], result: tuple[Tally[Record], Sequence[bool] | None] | None
 ) -> GroupedFinding:
     assert finding.fix
     change = f"If you {finding.fix.summary},"
@@ -76,5 +77,5 @@ def _judged(
     return replace(finding, fix=None, advice=f"{said}. {finding.advice or ''}".strip())
 
 
-def _faults(causes: Sequence[Cause], lane: LaneSummary) -> Iterator[Cause]:
+def _faults(causes: Sequence[Cause], lane: Tally[Record]) -> Iterator[Cause]:
     return (cause for cause in causes if lane.groups[cause].severity != "note")

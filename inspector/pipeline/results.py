@@ -80,7 +80,7 @@ class LaneResult:
     def fate(self) -> Fate:
         if not self.sequences:
             return "dropped"
-        return "truncated" if any(s.cut and s.recovery is None for s in self.sequences) else "kept"
+        return "truncated" if any(sequence.is_cut for sequence in self.sequences) else "kept"
 
     @property
     def faults(self) -> list[Finding]:

@@ -19,7 +19,7 @@ from inspector.templates.lane_tokenizer import LaneTokenizer
 
 
 @dataclass(frozen=True)
-class Group:
+class Consensus:
     """Trainers that build the same ids and labels, or that turn the row down for the same reason."""
 
     trainers: tuple[str, ...]
@@ -32,11 +32,11 @@ class Group:
     """What it took to get the row into a trainer that reads other columns, and what is approximated."""
 
 
-def compare_trainers(example: Example, lane: Lane, access: Access) -> list[Group]:
+def compare_trainers(example: Example, lane: Lane, access: Access) -> list[Consensus]:
     """Each trainer gets the lane's tokenizer, template and limit. The lane's own trainer also keeps its options."""
     if example.shape in ("ids", "tokens"):
         raise InspectorError("Given ids and token lists pass through no trainer. Give a dataset row to compare them.")
-    groups: dict[object, Group] = {}
+    groups: dict[object, Consensus] = {}
     for recipe in recipes.RECIPES:
         if not (recipe.trainer and recipe.is_whole):
             continue
@@ -48,7 +48,7 @@ def compare_trainers(example: Example, lane: Lane, access: Access) -> list[Group
     return sorted(groups.values(), key=lambda group: not group.is_kept)
 
 
-def verdict(groups: list[Group]) -> str:
+def verdict(groups: list[Consensus]) -> str:
     kept = [group for group in groups if group.is_kept]
     if not kept:
         return "No trainer keeps this row."
@@ -76,11 +76,11 @@ def _lane_for(lane: Lane, recipe: Recipe, access: Access) -> tuple[Lane, str]:
     return lane.model_copy(update=changes), title
 
 
-def _under(example: Example, lane: Lane, title: str, access: Access) -> Group:
+def _under(example: Example, lane: Lane, title: str, access: Access) -> Consensus:
     try:
         batch = built(LaneTokenizer(lane, access), example)
     except InspectorError as error:
-        return Group((title,), str(error), Case(example.row, (lane,)), False, str(error))
+        return Consensus((title,), str(error), Case(example.row, (lane,)), False, str(error))
     failure = batch.failure
     if failure is None:
         return _kept(batch, title)
@@ -93,7 +93,7 @@ def _under(example: Example, lane: Lane, title: str, access: Access) -> Group:
         raise InspectorError(f"The template was stopped: {failure}. Mend it, then compare.")
     else:
         words = f"The row cannot be rendered with this tokenizer: {str(failure).rstrip('.')}."
-    return Group((title,), words, Case(example.row, (lane,)), False, words)
+    return Consensus((title,), words, Case(example.row, (lane,)), False, words)
 
 
 def _in_the_trainers_shape(
@@ -109,8 +109,8 @@ def _in_the_trainers_shape(
                     yield batch, fix.summary
 
 
-def _kept(batch: Batch, title: str, change: str | None = None) -> Group:
+def _kept(batch: Batch, title: str, change: str | None = None) -> Consensus:
     outcome = tuple((*s.kept(s.ids), None, *s.kept(s.labels or ())) for s in batch.sequences)
     notes = [*filter(None, [change]), *(f"≈ {remark}" for remark in batch.remarks if isinstance(remark, str))]
     case = Case(batch.example.row, (batch.tokenizer.lane,))
-    return Group((title,), in_words(batch.sequences, batch.engine), case, True, outcome, tuple(notes))
+    return Consensus((title,), in_words(batch.sequences, batch.engine), case, True, outcome, tuple(notes))

@@ -60,6 +60,11 @@ class Judgement(NamedTuple):
     """Why each rule that lacked an input was not checked."""
     ignored: list[Finding]
 
+    def explains(self, rule: str) -> bool:
+        """Whether that rule gives way to one of these findings."""
+        faults = (finding for finding in (*self.findings, *self.ignored) if finding.severity != "note")
+        return any(fault.rule in RULES[rule].gives_way_to for fault in faults)
+
 
 def judge(batches: Sequence[Batch], ignored: Collection[str] = ()) -> list[Judgement]:
     """It takes many batches, since most rules do less for one than a call costs.

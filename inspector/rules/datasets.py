@@ -21,7 +21,7 @@ from inspector.rules.rule import Explanation, tally_rule
 )
 def dataset_empty(totals: Totals) -> Finding | None:
     rows = totals.rows
-    if not totals.drops or sum(totals.drops.values()) < rows:
+    if not (totals.is_dataset and totals.drops) or sum(totals.drops.values()) < rows:
         return None
     (cause, stops_trainer), commonest = next(iter(totals.drops.items()))
     ending = "The trainer would stop with an error at the first such row." if stops_trainer else totals.when_empty

@@ -10,9 +10,8 @@ from inspector.core.printable import count, harmless, shorten
 from inspector.dataset.limit_curve import LimitCurve, Stop
 from inspector.dataset.repair.results import Repair
 from inspector.dataset.results import GroupedFinding, LaneAudit, Outcome, Place
-from inspector.dataset.summary import MOST_EXAMPLES
 from inspector.pipeline.report_json import versions
-from inspector.rules.datasets import dataset_empty
+from inspector.pipeline.tally import MOST_EXAMPLES
 from inspector.views import audit_wording as words
 from inspector.views.audit_comparison import comparison_html
 from inspector.views.audit_repair import repair_html
@@ -107,12 +106,12 @@ def _places(outcome: Outcome, places: list[Place], medium: Medium) -> str:
 
 
 def _finding(outcome: Outcome, number: int, finding: GroupedFinding, medium: Medium) -> str:
-    first, is_about_all = _text(words.place(outcome, finding.examples[0])), finding.rule == dataset_empty.name
-    row = (
-        f"<details{' open' * is_about_all}><summary>The text of {first}</summary>"
+    row = "".join(
+        f"<details{' open' * finding.is_about_all}><summary>The text of {_text(words.place(outcome, first))}</summary>"
         f"<pre>{_text(shorten(finding.shown, _SHOWN_CHARACTERS))}</pre></details>"
+        for first in finding.examples[:1]
     )
-    cause = "" if is_about_all else f"<span>{prose(finding.cause)}</span>"
+    cause = "" if finding.is_about_all else f"<span>{prose(finding.cause)}</span>"
     # A change of the row would mend that row only, so it is applied in Inspect.
     fix = fix_html(finding.fix, is_live=medium == "page" and finding.changes_only_lane, advice=finding.advice)
     fix += f'<p class="ti-quiet">{words.fix_scope(finding)}</p>' * bool(finding.fix)

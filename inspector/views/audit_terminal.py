@@ -10,9 +10,8 @@ from inspector.core.printable import count, harmless, shorten
 from inspector.dataset.comparison import Comparison
 from inspector.dataset.repair.results import Repair
 from inspector.dataset.results import GroupedFinding, LaneAudit, Outcome
-from inspector.dataset.summary import MOST_EXAMPLES
 from inspector.pipeline.report_json import versions
-from inspector.rules.datasets import dataset_empty
+from inspector.pipeline.tally import MOST_EXAMPLES
 from inspector.views import audit_comparison, audit_repair
 from inspector.views import audit_wording as words
 from inspector.views.terminal import TONES, print_finding, print_not_checked, print_versions, prose
@@ -64,8 +63,7 @@ def _print_lane(console: Console, outcome: Outcome, number: int, lane: LaneAudit
 
 def _print_grouped(console: Console, outcome: Outcome, number: int, finding: GroupedFinding) -> None:
     where = f"{letter(number)}, " * (len(outcome.lanes) > 1) + count(finding.rows, "row")
-    first, *others = [words.place(outcome, place) for place in finding.examples]
-    is_about_all = finding.rule == dataset_empty.name
+    places = [words.place(outcome, place) for place in finding.examples]
     message = words.placed_message(outcome, finding)
     print_finding(
         console,
@@ -76,9 +74,9 @@ def _print_grouped(console: Console, outcome: Outcome, number: int, finding: Gro
     )
     if finding.fix:
         _say(console, words.fix_scope(finding), "dim")
-    if is_about_all:
-        _say(console, f"This is {first}: {shorten(finding.shown, _SHOWN_CHARACTERS)}", "dim")
-    elif others:
+    if finding.is_about_all and places:
+        _say(console, f"This is {places[0]}: {shorten(finding.shown, _SHOWN_CHARACTERS)}", "dim")
+    elif others := places[1:]:
         _say(console, f"Also in {', '.join(others)}{', …' * (finding.rows > len(finding.examples))}", "dim")
 
 

@@ -8,7 +8,6 @@ from inspector.core.printable import count, listing
 from inspector.dataset.limit_curve import WHOLE_SHARE, Stop
 from inspector.dataset.results import GroupedFinding, LaneAudit, Outcome, Place
 from inspector.pipeline.results import LaneResult
-from inspector.rules.datasets import dataset_empty
 from inspector.rules.serving import template_mismatch
 from inspector.rules.unused_input import loader_misreads
 from inspector.views import wording
@@ -23,12 +22,12 @@ class Step(NamedTuple):
 
 def ranked(outcome: Outcome) -> list[tuple[int, GroupedFinding]]:
     findings = [(number, finding) for number, lane in enumerate(outcome.lanes) for finding in lane.findings]
-    return sorted(findings, key=lambda pair: (SEVERITIES.index(pair[1].severity), pair[1].rule != dataset_empty.name))
+    return sorted(findings, key=lambda pair: (SEVERITIES.index(pair[1].severity), not pair[1].is_about_all))
 
 
 def verdict(outcome: Outcome) -> Verdict:
-    ignored = sum((Counter(lane.ignored) for lane in outcome.lanes), Counter[str]())
-    accepted = sum(sum(lane.accepted.values()) for lane in outcome.lanes)
+    ignored = sum((lane.left_out("ignored") for lane in outcome.lanes), Counter[str]())
+    accepted = sum(lane.left_out("accepted").total() for lane in outcome.lanes)
     return wording.with_left_out(_verdict(outcome, bool(ignored or accepted)), ignored, accepted)
 
 
@@ -50,18 +49,18 @@ def _verdict(outcome: Outcome, has_left_out: bool) -> Verdict:
     findings, first = ranked(outcome), outcome.lanes[0]
     faults = [pair for pair in findings if pair[1].severity != "note"]
     rows = count(first.rows["read"], "row")
-    if not first.rows["read"]:
+    if not first.rows["read"] and not faults:
         return Verdict("note", "stopped", "No row was checked.")
     if not faults:
         sentence = f"{wording.no_fault(has_left_out)} in {'the ' * bool(outcome.coverage.partial)}{rows}"
         sentence += " checked." if outcome.coverage.partial else "."
-        sentence += "" if any(lane.summary.trains for lane in outcome.lanes) else " Nothing is trained here."
+        sentence += "" if any(lane.tally.trains for lane in outcome.lanes) else " Nothing is trained here."
         if names := [*dict.fromkeys(rule for lane in outcome.lanes for rule in lane.not_checked)]:
             sentence += f" {count(len(names), 'rule')} could not be checked: {listing(names, 4)}."
         return Verdict("ok", count(len(findings), "note") if findings else "clean", sentence)
     number, gravest = faults[0]
     badge = count(sum(finding.severity == gravest.severity for _, finding in faults), gravest.severity)
-    if gravest.rule == dataset_empty.name:
+    if gravest.is_about_all:
         sentence = gravest.cause
     elif gravest.drop:
         lane = outcome.lanes[number]
@@ -87,7 +86,7 @@ def subject(outcome: Outcome) -> str:
 
 def funnel(lane: LaneAudit) -> list[Step]:
     idle, cut = lane.total("is_idle"), lane.rows["truncated"]
-    last = "train" if lane.summary.trains or not lane.rows["kept"] else "encoded"
+    last = "train" if lane.tally.trains or not lane.rows["kept"] else "encoded"
     return [
         Step(lane.rows["read"], "read"),
         *(Step(rows, f"dropped: {cause}", True) for cause, rows in lane.drops.items()),
@@ -98,7 +97,7 @@ def funnel(lane: LaneAudit) -> list[Step]:
 
 def tokens(lane: LaneAudit) -> str:
     total, trained = lane.total("tokens"), lane.total("trained")
-    return count(total, "token") + (f", {trained:,} trained ({trained / total:.0%})" if lane.summary.has_labels else "")
+    return count(total, "token") + (f", {trained:,} trained ({trained / total:.0%})" if lane.tally.has_labels else "")
 
 
 def approximations(outcome: Outcome, lane: LaneAudit) -> list[str]:
@@ -110,7 +109,7 @@ def approximations(outcome: Outcome, lane: LaneAudit) -> list[str]:
         return [*said, *lane.approximations]
     about = {name: f"{round(figure, 2 - len(str(figure))):,}" for name, figure in whole.items()}
     scaled = f"{about['dropped']} dropped and {about['truncated']} cut, with {about['tokens']} tokens"
-    scaled += f", {about['trained']} of them trained" * lane.summary.has_labels
+    scaled += f", {about['trained']} of them trained" * lane.tally.has_labels
     return [f"For all {whole['read']:,} rows, that makes about {scaled}.", *said, *lane.approximations]
 
 
@@ -138,8 +137,7 @@ def place(outcome: Outcome, found: Place) -> str:
 
 
 def placed_message(outcome: Outcome, finding: GroupedFinding) -> str:
-    is_about_all = finding.rule == dataset_empty.name
-    return finding.message if is_about_all else f"In {place(outcome, finding.examples[0])}: {finding.message}"
+    return finding.message if finding.is_about_all else f"In {place(outcome, finding.examples[0])}: {finding.message}"
 
 
 def difference(outcome: Outcome, number: int) -> str:
@@ -148,7 +146,7 @@ def difference(outcome: Outcome, number: int) -> str:
     if not rows:
         return f"{name} gives every row the same ids and labels as lane A."
     gap = f" It has {lane.total('tokens'):,} tokens against {first.total('tokens'):,}"
-    if first.summary.has_labels or lane.summary.has_labels:
+    if first.tally.has_labels or lane.tally.has_labels:
         gap += f", and trains {lane.total('trained'):,} against {first.total('trained'):,}"
     changed = outcome.other_fates(lane)
     fates = f"and gives {f'{changed:,}' if changed else 'none'} of them another fate"

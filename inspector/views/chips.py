@@ -60,7 +60,7 @@ class Strip:
         """Of a served prompt from the trained one."""
 
     def state(self, position: int) -> str:
-        if position in self.sequence.cut and self.sequence.recovery is None:
+        if position in self.sequence.cut and self.sequence.is_cut:
             return "cut"
         if self.sequence.labels is None:
             return "plain"

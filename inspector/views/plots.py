@@ -51,7 +51,7 @@ def length_chart(lane: LaneAudit) -> dict[str, Any] | None:
 
 def trained_chart(lane: LaneAudit) -> dict[str, Any] | None:
     kept = lane.column("tokens") > 0
-    if not lane.summary.has_labels or not kept.any():
+    if not lane.tally.has_labels or not kept.any():
         return None
     bars = np.minimum(20 * lane.column("trained")[kept].astype(np.int64) // lane.column("tokens")[kept], 19)
     figure = _figure("share of the row's tokens that is trained, in %")

@@ -83,7 +83,7 @@ def size(sequence: TokenSequence, limit: int | None) -> str:
         facts.append(f"{sequence.trained_count:,} trained")
     if sequence.packed:
         facts.append(count(len(sequence.packed), "document"))
-    if sequence.cut and sequence.recovery is None:
+    if sequence.is_cut:
         facts.append(f"{len(sequence.cut):,} cut")
     elif limit and sequence.name.startswith("as-"):
         facts.append(f"{'over' if len(sequence) > limit else 'within'} the limit of {limit:,}")

@@ -92,7 +92,7 @@ def follow_audit(data: Mapping[str, Any], access: Access) -> dict[str, Any]:
         "has_faults": any(finding.severity != "note" for finding in outcome.lanes[0].findings),
         "keeps_none": not outcome.lanes[0].rows["kept"],
         "is_partial": bool(outcome.coverage.partial),
-        "rules": sorted({cause.rule for lane in outcome.lanes for cause in lane.summary.groups}),
+        "rules": sorted({cause.rule for lane in outcome.lanes for cause in lane.tally.groups}),
     }
 
 

@@ -20,8 +20,8 @@ from inspector.dataset.repair.text_writers import as_json_text
 from inspector.dataset.request import OnProgress, Progress
 from inspector.dataset.results import LaneAudit, Outcome, Place
 from inspector.dataset.run import Run
-from inspector.dataset.summary import Cause
 from inspector.dataset.workers import mapped
+from inspector.pipeline.tally import Cause
 from inspector.rules import RULES
 from inspector.rules.datasets import dataset_empty
 from inspector.rules.unused_input import loader_misreads
@@ -49,10 +49,10 @@ def repair(run: Run, outcome: Outcome, targets: Targets, on_progress: OnProgress
     @cache
     def is_faulty(causes: tuple[Cause, ...]) -> bool:
         counted = [cause for cause in causes if not cause.left_out and cause.rule not in scope.untried]
-        return any(lane.summary.groups[cause].severity != "note" for cause in counted)
+        return any(lane.tally.groups[cause].severity != "note" for cause in counted)
 
     plan = replace(run.plan.bare(), planned_lanes=run.plan.planned_lanes[:1])
-    faulty = compress(run.records(), map(is_faulty, lane.summary.causes))
+    faulty = compress(run.records(), map(is_faulty, lane.tally.causes))
     with ExitStack() as stack:
         # The data is the last to take its place, so that it is never there without its log.
         data, *others = [stack.enter_context(whole_or_absent(path)) for path in targets.paths]
@@ -70,7 +70,7 @@ def repair(run: Run, outcome: Outcome, targets: Targets, on_progress: OnProgress
                     raise InspectorError(_CHANGED)
                 if not at:
                     writer.begin(shards.get(name or ""), record)
-                output.add(record, next(repaired) if is_faulty(lane.summary.causes[result.read]) else Repaired(()))
+                output.add(record, next(repaired) if is_faulty(lane.tally.causes[result.read]) else Repaired(()))
                 if not result.read % 256:
                     on_progress(Progress(result.read, record.done, time.monotonic() - started, "Repairing"))
             writer.end()
