@@ -40,7 +40,7 @@ class Check(Judged):
 
 @dataclass(frozen=True, repr=False)
 class Diff(Result):
-    _result: "diffing.Diff"
+    _result: "diffing.TokenizerDiff"
 
     @property
     def changes_ids(self) -> bool:

@@ -9,7 +9,7 @@ from inspector.core.evidence import Evidence
 from inspector.core.example import Chat, Example
 from inspector.core.finding import Drop
 from inspector.core.fix import Fix
-from inspector.core.rendering import Job, RenderError
+from inspector.core.rendering import RenderError, RenderJob
 from inspector.core.sequence import TokenSequence
 from inspector.core.serving import Serving
 
@@ -40,10 +40,10 @@ class Tokenizer(Protocol):
 
     def shipped_template(self, chat: Chat | None = None) -> str | None: ...
 
-    def render(self, job: Job, template: str | None = None) -> str:
+    def render(self, job: RenderJob, template: str | None = None) -> str:
         """With `template`, or else the lane's own. Raises `RenderError`."""
 
-    def attempt(self, job: Job, template: str | None = None) -> str | None:
+    def attempt(self, job: RenderJob, template: str | None = None) -> str | None:
         """As `render`, with None where the template refuses."""
 
     def other_reading(self) -> Engine | None:

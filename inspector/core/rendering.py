@@ -13,15 +13,15 @@ class RenderError(Exception):
         """`absent`, `syntax`, `rejected` (the template called `raise_exception`), `crashed` or `limit`."""
 
 
-class Job(NamedTuple):
+class RenderJob(NamedTuple):
     chat: Chat
     stop: int
     """How many of the messages to render."""
     add_generation_prompt: bool = False
 
 
-def whole(chat: Chat, *, add_generation_prompt: bool = False) -> Job:
-    return Job(chat, len(chat.messages), add_generation_prompt)
+def whole(chat: Chat, *, add_generation_prompt: bool = False) -> RenderJob:
+    return RenderJob(chat, len(chat.messages), add_generation_prompt)
 
 
 class ReplyRendering(NamedTuple):

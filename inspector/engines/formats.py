@@ -20,7 +20,7 @@ class NoVocabulary(LoadError):
 
 
 @dataclass(frozen=True)
-class Format:
+class FileFormat:
     module: str
     """Has `read(path, declared, overrides) -> Engine`. Imported on use, so that start-up pays for one library."""
     signature: bytes
@@ -30,23 +30,25 @@ class Format:
     other_names: tuple[str, ...] = ()
 
 
-GGUF = Format("gguf_file", rb"GGUF", (), ("*.gguf",))
-SAVED_RUN = Format("saved_run", rb'[{,]\s*"format"\s*:\s*"' + RUN_FORMAT.encode() + b'"', ())
+GGUF = FileFormat("gguf_file", rb"GGUF", (), ("*.gguf",))
+SAVED_RUN = FileFormat("saved_run", rb'[{,]\s*"format"\s*:\s*"' + RUN_FORMAT.encode() + b'"', ())
 # A folder with several is read by the first.
 FORMATS = [
-    Format("tokenizers_backend", rb'(?s)\s*\{.*"(added_tokens|pre_tokenizer|model)"\s*:\s*[\[{]', ("tokenizer.json",)),
-    Format("tekken", rb'(?s)\s*\{.*"token_bytes"\s*:\s*"', ("tekken.json",)),
-    Format(
+    FileFormat(
+        "tokenizers_backend", rb'(?s)\s*\{.*"(added_tokens|pre_tokenizer|model)"\s*:\s*[\[{]', ("tokenizer.json",)
+    ),
+    FileFormat("tekken", rb'(?s)\s*\{.*"token_bytes"\s*:\s*"', ("tekken.json",)),
+    FileFormat(
         "sentencepiece_model",
         rb"(?s)\n.{1,2}\n.{2,200}\x15",
         ("tokenizer.model", "spiece.model", "sentencepiece.bpe.model", "sentencepiece.model", "spm.model"),
         ("*.model", "*.model.v*"),
     ),
-    Format("vocab_merges", rb'\s*\{(\s*"([^"\\]|\\.)*"\s*:\s*\d+\s*,){3}', ("vocab.json",), ("*vocab.json",)),
-    Format("tiktoken_ranks", rb"([\w+/]{2}==) \d+\r?\n", ("qwen.tiktoken", "tiktoken.model"), ("*.tiktoken",)),
-    Format("rwkv", rb"""\d+ b?['"].* \d+\r?\n""", ("rwkv_vocab_v20230424.txt",), ("rwkv_vocab*.txt",)),
-    Format("vocabs_txt", rb'([ \t]*".*"[ \t\r]*(\n|\Z)){2}', ("vocabs.txt",)),
-    Format("wordpiece", rb"(?m)(.*\n)*?\[(UNK|PAD)\](\t\d+)?[ \t\r]*$", ("vocab.txt",)),
+    FileFormat("vocab_merges", rb'\s*\{(\s*"([^"\\]|\\.)*"\s*:\s*\d+\s*,){3}', ("vocab.json",), ("*vocab.json",)),
+    FileFormat("tiktoken_ranks", rb"([\w+/]{2}==) \d+\r?\n", ("qwen.tiktoken", "tiktoken.model"), ("*.tiktoken",)),
+    FileFormat("rwkv", rb"""\d+ b?['"].* \d+\r?\n""", ("rwkv_vocab_v20230424.txt",), ("rwkv_vocab*.txt",)),
+    FileFormat("vocabs_txt", rb'([ \t]*".*"[ \t\r]*(\n|\Z)){2}', ("vocabs.txt",)),
+    FileFormat("wordpiece", rb"(?m)(.*\n)*?\[(UNK|PAD)\](\t\d+)?[ \t\r]*$", ("vocab.txt",)),
     GGUF,
 ]
 CONFIGURATION_FILES = (
@@ -82,7 +84,7 @@ _DAMAGE = {
 }
 
 
-def find_vocabulary(path: Path, name: str) -> tuple[Path, Format]:
+def find_vocabulary(path: Path, name: str) -> tuple[Path, FileFormat]:
     """The file to read, given that file or its folder. `name` is how messages call the source."""
     if path.is_file():
         return _single_file(path)
@@ -145,7 +147,7 @@ def check_whole(path: Path) -> None:
             raise LoadError(f"{path.name} {problem}")
 
 
-def _single_file(path: Path) -> tuple[Path, Format]:
+def _single_file(path: Path) -> tuple[Path, FileFormat]:
     if path.name in CONFIGURATION_FILES:
         raise LoadError(f"{path.name} only configures a tokenizer. Give its folder, or all of the tokenizer's files.")
     if path.name == "merges.txt" and not (path := path.with_name("vocab.json")).is_file():
@@ -161,7 +163,7 @@ def _single_file(path: Path) -> tuple[Path, Format]:
     raise LoadError(f"{path.name} is not a tokenizer file. Give a folder, or one of {_KNOWN}.")
 
 
-def _by_content(path: Path) -> Format | None:
+def _by_content(path: Path) -> FileFormat | None:
     if holds_saved_run(path):
         return SAVED_RUN
     head = _head(path)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from inspector.core.example import MalformedRow
 from inspector.inputs import id_keys
-from inspector.inputs.id_tables import Table, Tables, check_rows, depth
+from inspector.inputs.id_tables import IdTables, Table, check_rows, depth
 
 
 class Marks(NamedTuple):
@@ -16,7 +16,7 @@ class Marks(NamedTuple):
     """For each row, where a document other than the first begins."""
 
 
-def read_marks(tables: Tables, ids: Table, side: str) -> Marks:
+def read_marks(tables: IdTables, ids: Table, side: str) -> Marks:
     attention, by_attention = _attention(tables, ids, side)
     positions = _positions(tables, ids, side)
     real = attention or [(1,) * len(row) for row in ids]
@@ -29,7 +29,7 @@ def read_marks(tables: Tables, ids: Table, side: str) -> Marks:
     return Marks(attention, positions, [tuple(sorted(set().union(*row))) for row in zip(*marked, strict=True)])
 
 
-def _attention(tables: Tables, ids: Table, side: str) -> tuple[Table | None, Table | None]:
+def _attention(tables: IdTables, ids: Table, side: str) -> tuple[Table | None, Table | None]:
     name = tables.name(*id_keys.of_side(side, id_keys.ATTENTION))
     if name is None:
         return None, None
@@ -49,7 +49,7 @@ def _numbered(name: str, square: Any) -> list[int]:
     return [line.index(True) + 1 if line[at] else 0 for at, line in enumerate(attended)]
 
 
-def _positions(tables: Tables, ids: Table, side: str) -> Table | None:
+def _positions(tables: IdTables, ids: Table, side: str) -> Table | None:
     name = tables.of_numbers(*id_keys.of_side(side, id_keys.POSITIONS))
     if name is None:
         return None
@@ -73,12 +73,12 @@ def _changes(numbers: Sequence[int]) -> tuple[int, ...]:
     return tuple(at for before, at in pairwise(real) if numbers[at] != numbers[before])
 
 
-def _by_numbers(tables: Tables, ids: Table) -> Table | None:
+def _by_numbers(tables: IdTables, ids: Table) -> Table | None:
     name = tables.of_numbers(*id_keys.DOCUMENT_NUMBERS)
     return None if name is None else [_changes([number + 1 for number in row]) for row in tables.table(name, ids)]
 
 
-def _by_lengths(tables: Tables, ids: Table) -> Table | None:
+def _by_lengths(tables: IdTables, ids: Table) -> Table | None:
     if name := tables.of_numbers(*id_keys.CUMULATIVE_LENGTHS):
         ends = tables.table(name)
     elif name := tables.of_numbers(*id_keys.LENGTHS):

@@ -26,7 +26,7 @@ def holds_numbers(value: Any) -> bool:
     return isinstance(value, list) and bool(value) and isinstance(value[0], int | float)
 
 
-class Tables:
+class IdTables:
     def __init__(self, columns: Columns) -> None:
         self.columns = columns
         self._read: set[str] = set()

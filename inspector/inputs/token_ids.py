@@ -10,7 +10,7 @@ from inspector.inputs import id_keys
 from inspector.inputs.columns import Columns
 from inspector.inputs.document_marks import Marks, read_marks
 from inspector.inputs.id_keys import SIDES, of_side
-from inspector.inputs.id_tables import Table, Tables, check_lengths, check_rows, depth, holds_numbers
+from inspector.inputs.id_tables import IdTables, Table, check_lengths, check_rows, depth, holds_numbers
 
 _TELLING = frozenset((*id_keys.IDS, *id_keys.PAIR_IDS, *id_keys.PROMPT_IDS))
 
@@ -36,7 +36,7 @@ def _is_telling(columns: Columns, name: str) -> bool:
 
 
 def read_token_ids(columns: Columns) -> list[GivenIds]:
-    tables = Tables(columns)
+    tables = IdTables(columns)
     has_chosen = any(holds_numbers(columns[name]) for name in id_keys.PAIR_IDS) or columns.first(
         "chosen_input_ids", "chosen_ids"
     )
@@ -90,7 +90,7 @@ def _prompt(row: GivenRow) -> tuple[int, ...]:
     return row.ids[:length]
 
 
-def _side(tables: Tables, side: str, stem: str) -> _Side:
+def _side(tables: IdTables, side: str, stem: str) -> _Side:
     columns = tables.columns
     ids_name = tables.of_numbers(*of_side(side, id_keys.IDS)) or tables.name(*of_side(side, ("input_ids", "ids")))
     labels_name = _labels_name(tables, side)
@@ -126,7 +126,7 @@ def _side(tables: Tables, side: str, stem: str) -> _Side:
     return _Side(rows, ids_name or "prompt_ids", labels_name, [*masks], has_class_label)
 
 
-def _labels_name(tables: Tables, side: str) -> str | None:
+def _labels_name(tables: IdTables, side: str) -> str | None:
     """Where there are shifted labels, a loss takes those and leaves the others."""
     usual = tables.of_numbers(*of_side(side, id_keys.LABELS)) or tables.name(*of_side(side, id_keys.LABELS))
     shifted = tables.name(*of_side(side, id_keys.SHIFTED_LABELS))
@@ -148,7 +148,7 @@ def _labelled(ids: Table, labels: Table | None, name: str | None, masks: dict[st
 
 
 def _masks(
-    tables: Tables, side: str, ids: Table, answer_name: str | None, *, is_inverted: bool
+    tables: IdTables, side: str, ids: Table, answer_name: str | None, *, is_inverted: bool
 ) -> Iterator[tuple[str, Table]]:
     for name in filter(tables.of_numbers, of_side(side, (*id_keys.MASKS, *id_keys.MASKS_EITHER_WAY))):
         mask = tables.flags(name)
@@ -168,7 +168,7 @@ def _masks(
 
 
 def _joined(
-    tables: Tables, prompt_name: str, answer_name: str | None, side_attention: tuple[str, ...]
+    tables: IdTables, prompt_name: str, answer_name: str | None, side_attention: tuple[str, ...]
 ) -> tuple[Table, Marks, Table]:
     """The ids as the model gets them, and which are the answer's."""
     prompts = tables.table(prompt_name)
@@ -185,12 +185,12 @@ def _joined(
     return ids, marks, [(0,) * len(p) + flags[len(p) :] for p, flags in zip(prompts, attention, strict=True)]
 
 
-def _opens_with(tables: Tables, prompt_name: str, ids: Table) -> bool:
+def _opens_with(tables: IdTables, prompt_name: str, ids: Table) -> bool:
     prompts = _real_prompts(tables, prompt_name)
     return len(prompts) == len(ids) and all(row[: len(p)] == p for p, row in zip(prompts, ids, strict=True))
 
 
-def _real_prompts(tables: Tables, name: str) -> Table:
+def _real_prompts(tables: IdTables, name: str) -> Table:
     prompts, mask_name = tables.table(name), tables.name(*id_keys.PROMPT_ATTENTION)
     if mask_name is None:
         return prompts
@@ -199,7 +199,7 @@ def _real_prompts(tables: Tables, name: str) -> Table:
 
 
 def _after_prompt(
-    tables: Tables, prompt_name: str | None, answer_name: str | None, ids: Table, attention: Table | None
+    tables: IdTables, prompt_name: str | None, answer_name: str | None, ids: Table, attention: Table | None
 ) -> Table:
     """For whole rows that come with their prompt or their answer once more."""
     part = tables.table(answer_name) if answer_name else _real_prompts(tables, prompt_name or "")

@@ -11,7 +11,7 @@ from inspector.core.case import Lane
 from inspector.core.engine import Engine
 from inspector.core.example import Chat, Example, Message
 from inspector.core.layout import Layout, Reply, Segment
-from inspector.core.rendering import Job
+from inspector.core.rendering import RenderJob
 from inspector.core.sequence import Insertion, TokenSequence
 from inspector.core.serving import NoPrompt, Prompt, Serving, prompt_ends
 from inspector.pipeline.given_ids import spelt
@@ -100,7 +100,7 @@ def _as_sent(
     start, bos = real_text(document)[0], tokenizer.engine.special.get("bos_token", "")
     is_plain = all(message.role in ("system", "user", "assistant") for message in read.messages)
     for opens, chat in product((True, False) if is_plain else (True,), chats):
-        written = (tokenizer.attempt(Job(chat, len(chat.messages), opens)) or "").removeprefix(bos)
+        written = (tokenizer.attempt(RenderJob(chat, len(chat.messages), opens)) or "").removeprefix(bos)
         at = document.text.find(written, start) if written else -1
         is_at_the_start = at >= 0 and not document.text[start:at].replace(bos, "").strip()
         end = at + len(written)
@@ -120,7 +120,7 @@ def _coming_reply(document: TokenSequence, chat: Chat, tokenizer: LaneTokenizer)
         return None
     is_generated = segments[-1].role == "assistant" and segments[-1].turn is None
     end = segments[-1].start if is_generated else document.ends[document.text_positions[-1]]
-    closed, opened = (tokenizer.attempt(Job(chat, turn, opens)) or "" for opens in (False, True))
+    closed, opened = (tokenizer.attempt(RenderJob(chat, turn, opens)) or "" for opens in (False, True))
     return Reply(end, end, turn) if opened and document.text[:end].endswith(opened.removeprefix(closed)) else None
 
 

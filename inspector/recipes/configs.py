@@ -100,7 +100,7 @@ def _tidied(text: str) -> str:
     return text
 
 
-def _read_values(text: str, started: command.Command | None, reading: ConfigReading) -> str:
+def _read_values(text: str, started: command.CommandLine | None, reading: ConfigReading) -> str:
     """Returns the trainer's name."""
     if started and not started.trainer:
         _refuse(unmodelled.started_by(started.programs, recipes.UNMODELLED))
@@ -131,7 +131,7 @@ def _refuse(other: unmodelled.Trainer | None) -> None:
     )
 
 
-def _with_file(started: command.Command, reading: ConfigReading) -> dict[str, Any]:
+def _with_file(started: command.CommandLine, reading: ConfigReading) -> dict[str, Any]:
     if started.file is None:
         return started.values
     if (path := reading.path(started.file)) is None:

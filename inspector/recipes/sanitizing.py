@@ -11,7 +11,7 @@ from inspector.core.example import Chat, Message
 from inspector.core.fields import strings, with_values
 from inspector.core.layout import Layout
 from inspector.core.printable import quote
-from inspector.core.rendering import Job, whole
+from inspector.core.rendering import RenderJob, whole
 from inspector.recipes import parts
 from inspector.recipes.draft import Draft
 from inspector.recipes.trainer_rows import crash
@@ -45,7 +45,7 @@ def encode_chat(tokenizer: LaneTokenizer, sequence: Draft, *, has_mask: bool = F
     return sequence
 
 
-def encoding(tokenizer: LaneTokenizer, job: Job) -> tuple[str, Encoded]:
+def encoding(tokenizer: LaneTokenizer, job: RenderJob) -> tuple[str, Encoded]:
     """The rendered text, and its ids."""
     rendered = tokenizer.render(job._replace(chat=_marked(tokenizer, job.chat)))
     # A template that splits a message at the token leaves its marks behind, and each still parts the text.

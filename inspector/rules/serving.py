@@ -8,7 +8,7 @@ from inspector.core.finding import Finding
 from inspector.core.fix import Fix, Goal
 from inspector.core.markers import MARKER_SHAPE, family
 from inspector.core.printable import quote, shorten
-from inspector.core.rendering import Job, RenderError, whole
+from inspector.core.rendering import RenderError, RenderJob, whole
 from inspector.core.row_fixes import as_messages, in_standard_shape, standard_roles
 from inspector.core.sequence import GUESSED_FORMAT
 from inspector.core.serving import NoPrompt, Prompt, prompt_ends
@@ -177,7 +177,7 @@ def _both_ways(document: Document, chat: Chat, serving: str) -> Iterator[tuple[l
     """The ids of the last reply's prompt, then of the whole chat, as trained and as served."""
     tokenizer, sequence = document.tokenizer, document.sequence
     last = document.replies[-1].reply if document.replies else None
-    jobs = [Job(chat, last.turn, True)] if last and last.turn else []
+    jobs = [RenderJob(chat, last.turn, True)] if last and last.turn else []
     if sequence.own_format or not document.has_own_turns:
         served = tokenizer.attempt(jobs[0], serving) if jobs else None
         if last and served is not None:
@@ -196,7 +196,7 @@ def _other_reasoning_block(document: Document, chat: Chat, serving: str, names: 
     sequence, last = document.sequence, document.replies[-1].reply if document.replies else None
     if not (sequence.own_format and last and last.turn):
         return None
-    jobs = Job(chat, last.turn, True), Job(chat, last.turn + 1)
+    jobs = RenderJob(chat, last.turn, True), RenderJob(chat, last.turn + 1)
     prompt, through = (document.tokenizer.attempt(job, serving) for job in jobs)
     if not (prompt and through and through.startswith(prompt)):
         return None

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from inspector.core.finding import Finding
 from inspector.core.fix import Fix, Goal
-from inspector.core.rendering import Job
+from inspector.core.rendering import RenderJob
 from inspector.rules import common_fixes, samples
 from inspector.rules.document import Document, named, one
 from inspector.rules.needs import TRAINING
@@ -118,6 +118,6 @@ def _written_by_shipped_template(document: Document) -> int | None:
         return None
     if document.has_own_turns and document.uses_shipped_template:
         return None
-    prompt = document.tokenizer.attempt(Job(chat, document.replies[0].reply.turn or 0, True), shipped) or ""
+    prompt = document.tokenizer.attempt(RenderJob(chat, document.replies[0].reply.turn or 0, True), shipped) or ""
     # A token that comes again before the first reply opens turns, not rows.
     return document.engine.bos_id if prompt.startswith(bos) and prompt.count(bos) == 1 else None

@@ -15,7 +15,7 @@ from inspector.core.engine import Engine
 from inspector.core.example import Chat, Message
 from inspector.core.markers import MARKER_SHAPE, REASONING_TAGS
 from inspector.core.overlap import shared_prefix, shared_suffix
-from inspector.core.rendering import Job, whole
+from inspector.core.rendering import RenderJob, whole
 from inspector.templates.lane_tokenizer import LaneTokenizer
 
 START, END = "start", "end"
@@ -91,8 +91,8 @@ class _Learner:
         self._unit = re.compile(rf"{self._engine.marker_pattern.pattern}|{MARKER_SHAPE.pattern}|\w+|[\s\S]")
 
     def format(self) -> ChatFormat | None:
-        jobs = [whole(_EXCHANGES), whole(_WITH_SYSTEM), Job(_EXCHANGES, 1), Job(_EXCHANGES, 3, True)]
-        self._tokenizer.renderer().prepare([*jobs, Job(_WITH_TOOL, 2), whole(_WITH_TOOL)])
+        jobs = [whole(_EXCHANGES), whole(_WITH_SYSTEM), RenderJob(_EXCHANGES, 1), RenderJob(_EXCHANGES, 3, True)]
+        self._tokenizer.renderer().prepare([*jobs, RenderJob(_WITH_TOOL, 2), whole(_WITH_TOOL)])
         plain, with_system, alone, prompted = map(self._between, jobs)
         if len(plain) != 5:
             return None
@@ -139,7 +139,7 @@ class _Learner:
         assistant = self._common(reply_headers).strip() or self._common(reply_headers[:2]).strip()
         return self._user_header(self._header(to_user, closers), opening, assistant), assistant
 
-    def _between(self, job: Job) -> list[str]:
+    def _between(self, job: RenderJob) -> list[str]:
         """The text before, between and after the messages. A word-start mark shows as the space that it decodes to."""
         text = self._tokenizer.attempt(job)
         return [] if text is None else _CONTENT.split(self._engine.spelling(self._tokenizer.encode(text).ids))
@@ -200,7 +200,7 @@ class _Learner:
 
     def _tool_headers(self, headers: Mapping[str, str], usual: str) -> Iterator[tuple[str, str]]:
         """What opens a tool's result, and the reply after it, where these are none of the other turns' headers."""
-        called, answered = self._between(Job(_WITH_TOOL, 2)), self._between(whole(_WITH_TOOL))
+        called, answered = self._between(RenderJob(_WITH_TOOL, 2)), self._between(whole(_WITH_TOOL))
         if len(called) != 2 or len(answered) != 4:
             return
         call, units = (self._units(texts[1].partition("probe")[2]) for texts in (called, answered))

@@ -7,7 +7,7 @@ from inspector.core.access import Access
 from inspector.core.budget import budget_under
 from inspector.core.case import Lane, Overrides
 from inspector.core.example import Chat
-from inspector.core.rendering import Job, RenderError
+from inspector.core.rendering import RenderError, RenderJob
 from inspector.engines import Encoded, Engine, Source, derive, load, other_reading
 from inspector.engines.agreement import Agreement, ids_under
 from inspector.templates import RenderedChat, Renderer, locate
@@ -106,10 +106,10 @@ class LaneTokenizer:
             self._renderers[source] = Renderer(source, self.engine.special, arguments, self.access, self._clock)
         return self._renderers[source]
 
-    def render(self, job: Job, template: str | None = None) -> str:
+    def render(self, job: RenderJob, template: str | None = None) -> str:
         return self.renderer(job.chat, template).text(job)
 
-    def attempt(self, job: Job, template: str | None = None) -> str | None:
+    def attempt(self, job: RenderJob, template: str | None = None) -> str | None:
         return self.renderer(job.chat, template).attempt(job)
 
     def locate(self, chat: Chat, template: str | None = None) -> RenderedChat:

@@ -9,7 +9,7 @@ from inspector.core.example import Chat, Message
 from inspector.core.layout import Layout, Reply, Segment
 from inspector.core.markers import MARKER_SHAPE
 from inspector.core.overlap import shared_prefix
-from inspector.core.rendering import Chunk, Job, ReplyRendering, whole
+from inspector.core.rendering import Chunk, RenderJob, ReplyRendering, whole
 from inspector.templates.marks import MARK, Hit, MarkedChat, mark
 from inspector.templates.renderer import Renderer
 from inspector.templates.skeleton import is_plain, plain_segments
@@ -40,7 +40,7 @@ class _Locator:
         self._renderer, self._chat, self._markers = renderer, chat, markers
         self._assistant_turns = [turn for turn, message in enumerate(chat.messages) if message.role == "assistant"]
         self._approximations: list[str] = []
-        self._probes: dict[int, list[Job]] = {}
+        self._probes: dict[int, list[RenderJob]] = {}
         is_usual = is_plain(chat, renderer.source)
         few_turns = self._assistant_turns if len(self._assistant_turns) <= EXAMINED_REPLIES else []
         renderer.prepare([whole(chat), *([] if is_usual else self._marked_jobs()), *self._prefix_jobs(few_turns)])
@@ -83,7 +83,7 @@ class _Locator:
     def _marked(self) -> MarkedChat:
         return MarkedChat(self._chat, self._renderer.source)
 
-    def _marked_jobs(self) -> list[Job]:
+    def _marked_jobs(self) -> list[RenderJob]:
         return [whole(version) for version in (self._marked.chat, self._marked.stripped) if version]
 
     def _find_segments(self) -> tuple[list[Segment], list[int]]:
@@ -110,7 +110,7 @@ class _Locator:
         if all(chunk.part != "tool_calls" for chunk in chunks):
             return hits
         repeated = [n for n, times in Counter(hit.chunk for hit in hits).items() if times > 1]
-        jobs = {n: Job(chat, (chunks[n].turn or 0) + 1) for n in repeated if chunks[n].part == "tool_calls"}
+        jobs = {n: RenderJob(chat, (chunks[n].turn or 0) + 1) for n in repeated if chunks[n].part == "tool_calls"}
         self._renderer.prepare(jobs.values())
         own = {n: (self._renderer.attempt(job) or "").count(mark(n, closes=False)) or 1 for n, job in jobs.items()}
         seen: Counter[int] = Counter()
@@ -164,12 +164,14 @@ class _Locator:
     def _is_plain(self, turn: int) -> bool:
         return not self._chat.messages[turn].fields.get("tool_calls")
 
-    def _prefix_jobs(self, turns: list[int]) -> list[Job]:
-        return [job for turn in turns for job in (Job(self._chat, turn, True), Job(self._chat, turn + 1))]
+    def _prefix_jobs(self, turns: list[int]) -> list[RenderJob]:
+        return [job for turn in turns for job in (RenderJob(self._chat, turn, True), RenderJob(self._chat, turn + 1))]
 
     def _prefixes(self, turn: int) -> ReplyRendering:
         attempt = self._renderer.attempt
-        return ReplyRendering(turn, attempt(Job(self._chat, turn, True)), attempt(Job(self._chat, turn + 1)))
+        return ReplyRendering(
+            turn, attempt(RenderJob(self._chat, turn, True)), attempt(RenderJob(self._chat, turn + 1))
+        )
 
     def _needs_probes(self, prefixes: ReplyRendering) -> bool:
         """The usual turn needs none: its generation prompt leads straight into its content."""
@@ -185,14 +187,19 @@ class _Locator:
             or not through.startswith(self._text[:end])
         )
 
-    def _probe_jobs(self, turn: int) -> list[Job]:
+    def _probe_jobs(self, turn: int) -> list[RenderJob]:
         """With marks: the prompt, the history alone, the chat through the turn, and a plain reply instead."""
         if turn not in self._probes:
             chat = self._marked.chat
             plain = replace(
                 chat, messages=(*chat.messages[:turn], Message({"role": "assistant", "content": _PROBE_MARK}))
             )
-            self._probes[turn] = [Job(chat, turn, True), Job(chat, turn), Job(chat, turn + 1), whole(plain)]
+            self._probes[turn] = [
+                RenderJob(chat, turn, True),
+                RenderJob(chat, turn),
+                RenderJob(chat, turn + 1),
+                whole(plain),
+            ]
         return self._probes[turn]
 
     def _examine(self, examined: ReplyRendering, *, needs_probes: bool) -> tuple[Reply | None, ReplyRendering]:
@@ -260,7 +267,7 @@ class _Locator:
             return False
         if turn not in examined:
             return True
-        through = self._renderer.attempt(Job(self._marked.chat, turn + 1)) or ""
+        through = self._renderer.attempt(RenderJob(self._marked.chat, turn + 1)) or ""
         return mark(number, closes=False) in through and mark(number, closes=True) in through
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from inspector.core.access import Access
-from inspector.core.rendering import Job, RenderError
+from inspector.core.rendering import RenderError, RenderJob
 from inspector.templates import worker
 
 
@@ -22,7 +22,7 @@ class Renderer:
         self.source = source
         self._special, self._arguments, self._access = special, arguments, access
         self._clock = clock or time.time()
-        self._results: dict[Job, Rendering | RenderError] = {}
+        self._results: dict[RenderJob, Rendering | RenderError] = {}
         self._runaway: RenderError | None = None
 
     @property
@@ -30,21 +30,21 @@ class Renderer:
         """Of all that decides a chat's text, but the clock."""
         return hash((self.source, *self._special.items(), repr(self._arguments)))
 
-    def render(self, job: Job) -> Rendering:
+    def render(self, job: RenderJob) -> Rendering:
         result = self._result(job)
         if isinstance(result, RenderError):
             raise result
         return result
 
-    def text(self, job: Job) -> str:
+    def text(self, job: RenderJob) -> str:
         return self.render(job).text
 
-    def attempt(self, job: Job) -> str | None:
+    def attempt(self, job: RenderJob) -> str | None:
         """For a probe or a part of the row, which a sound template may refuse."""
         result = self._result(job)
         return None if isinstance(result, RenderError) else result.text
 
-    def prepare(self, jobs: Iterable[Job]) -> None:
+    def prepare(self, jobs: Iterable[RenderJob]) -> None:
         """Renders the jobs in one call to the worker."""
         wanted = [job for job in dict.fromkeys(jobs) if job not in self._results]
         if not wanted:
@@ -59,12 +59,12 @@ class Renderer:
                 self._runaway = RenderError(str(error), "limit")
         self._results.update(dict.fromkeys(wanted, self._runaway))
 
-    def _result(self, job: Job) -> Rendering | RenderError:
+    def _result(self, job: RenderJob) -> Rendering | RenderError:
         if job not in self._results:
             self.prepare([job])
         return self._results[job]
 
-    def _request(self, jobs: list[Job]) -> dict[str, Any]:
+    def _request(self, jobs: list[RenderJob]) -> dict[str, Any]:
         places = {chat: index for index, chat in enumerate(dict.fromkeys(job.chat for job in jobs))}
         conversations = [
             {

@@ -29,7 +29,7 @@ from inspector.serving.prompter import is_served
 from inspector.templates.lane_tokenizer import LaneTokenizer
 from inspector.tokenizer import probes
 from inspector.tokenizer.embedding_rows import insist_on_weights, table_findings, weights_json
-from inspector.tokenizer.summary import Summary, summarize
+from inspector.tokenizer.summary import Overview, summarize
 
 _FEATURE_PARTS = {"tools": {"tools", "tool_calls"}, "reasoning": {"reasoning"}}
 
@@ -68,7 +68,7 @@ class Unchecked(NamedTuple):
 
 @dataclass(frozen=True)
 class TokenizerCheck:
-    summary: Summary
+    summary: Overview
     observations: list[Observation]
     not_checked: list[Unchecked]
     probe_count: int

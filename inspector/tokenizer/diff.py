@@ -15,7 +15,7 @@ from inspector.core.printable import quote
 from inspector.engines import Engine
 from inspector.templates.lane_tokenizer import LaneTokenizer
 from inspector.tokenizer.probing import ProbeChange, probe
-from inspector.tokenizer.summary import Summary, flags_of, summarize
+from inspector.tokenizer.summary import Overview, flags_of, summarize
 
 # Shown under other headings, or different for any two copies of one tokenizer.
 _NO_SETTING = re.compile(r"(?!add_[be]os).*_tokens?|.*_file|_?name_or_path|chat_template|is_local|local_files_only")
@@ -24,15 +24,15 @@ _WORD_OR_CHARACTER = re.compile(r"\w+|.", re.DOTALL)
 _LONGEST_TEMPLATE_TO_ALIGN = 200_000
 
 
-class Entry(NamedTuple):
+class Numbered(NamedTuple):
     id: int
     flags: tuple[str, ...] = ()
 
 
 class TokenChange(NamedTuple):
     text: str
-    before: Entry | None
-    after: Entry | None
+    before: Numbered | None
+    after: Numbered | None
 
     @property
     def kind(self) -> Literal["new", "removed", "renumbered", "flags"]:
@@ -60,8 +60,8 @@ class TemplateChange(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Diff:
-    sides: tuple[Summary, Summary]
+class TokenizerDiff:
+    sides: tuple[Overview, Overview]
     vocabulary: list[TokenChange]
     added_tokens: list[TokenChange]
     settings: list[SettingChange]
@@ -106,7 +106,7 @@ class Diff:
         }
 
 
-def diff(before: Lane, after: Lane, access: Access = LOCAL) -> Diff:
+def diff(before: Lane, after: Lane, access: Access = LOCAL) -> TokenizerDiff:
     access = replace(access, weights="none")
     old, new = LaneTokenizer(before, access), LaneTokenizer(after, access)
     sides = summarize(old), summarize(new)
@@ -119,30 +119,30 @@ def diff(before: Lane, after: Lane, access: Access = LOCAL) -> Diff:
     is_one_pipeline = inner[0] == inner[1] and old.engine.algorithm == new.engine.algorithm and not vocabulary
     found = probe(old, new, [change.text for change in added], sweeps=not is_one_pipeline)
     changes = vocabulary, added, _settings(*sides, inner), _templates(*sides)
-    return Diff(sides, *changes, found.changed, found.count, found.alike_as_written, found.not_compared)
+    return TokenizerDiff(sides, *changes, found.changed, found.count, found.alike_as_written, found.not_compared)
 
 
-def _entries(engine: Engine, texts: Iterable[str]) -> set[tuple[str, Entry]]:
+def _entries(engine: Engine, texts: Iterable[str]) -> set[tuple[str, Numbered]]:
     """An ordinary piece counts too: one that becomes an added token is not new."""
 
     def flags(token: int) -> tuple[str, ...]:
         return ("added", *flags_of(engine.added[token])) if token in engine.added else ()
 
     ids = {text: engine.token_id(text) for text in texts}
-    return {(text, Entry(i, flags(i))) for text, i in ids.items() if i is not None and engine.text(i) == text}
+    return {(text, Numbered(i, flags(i))) for text, i in ids.items() if i is not None and engine.text(i) == text}
 
 
-def _pieces(engine: Engine) -> set[tuple[str, Entry]]:
+def _pieces(engine: Engine) -> set[tuple[str, Numbered]]:
     """By the text that they stand for, since libraries spell it differently. `<0x41>` is still not `A`."""
     spelt = ((token, engine.piece(token)) for token in range(engine.codec.size))
-    return {(piece if BYTE_PIECE.fullmatch(piece) else engine.text(i), Entry(i)) for i, piece in spelt if piece}
+    return {(piece if BYTE_PIECE.fullmatch(piece) else engine.text(i), Numbered(i)) for i, piece in spelt if piece}
 
 
-def _changes(old: set[tuple[str, Entry]], new: set[tuple[str, Entry]]) -> list[TokenChange]:
+def _changes(old: set[tuple[str, Numbered]], new: set[tuple[str, Numbered]]) -> list[TokenChange]:
     before, after = dict(old - new), dict(new - old)
     changes = [TokenChange(text, before.get(text), after.get(text)) for text in before.keys() | after.keys()]
     changes = [change for change in changes if not _is_filler(change)]
-    return sorted(changes, key=lambda change: (change.after or change.before or Entry(0), change.text))
+    return sorted(changes, key=lambda change: (change.after or change.before or Numbered(0), change.text))
 
 
 def _is_filler(change: TokenChange) -> bool:
@@ -151,7 +151,7 @@ def _is_filler(change: TokenChange) -> bool:
     return change.kind in ("new", "removed") and entry is not None and change.text == f"[PAD{entry.id}]"
 
 
-def _settings(old: Summary, new: Summary, inner: tuple[Mapping[str, str], Mapping[str, str]]) -> list[SettingChange]:
+def _settings(old: Overview, new: Overview, inner: tuple[Mapping[str, str], Mapping[str, str]]) -> list[SettingChange]:
     before, after = old.facts, new.facts
     # Two formats or libraries describe one pipeline in different terms, and a term that one lacks is no change.
     if old.engine.config and new.engine.config:
@@ -173,8 +173,8 @@ def _configured(engine: Engine) -> dict[str, str]:
     }
 
 
-def _templates(old: Summary, new: Summary) -> list[TemplateChange]:
-    def named(side: Summary) -> Mapping[str, str]:
+def _templates(old: Overview, new: Overview) -> list[TemplateChange]:
+    def named(side: Overview) -> Mapping[str, str]:
         return {**side.engine.templates, "default": side.template or ""}
 
     before, after = named(old), named(new)

@@ -15,7 +15,7 @@ _FLAGS = ("special", "normalized", "lstrip", "rstrip", "single_word")
 
 
 @dataclass(frozen=True)
-class Summary:
+class Overview:
     name: str
     engine: Engine
     template: str | None
@@ -73,9 +73,9 @@ class Summary:
         return f"{kind}; further templates: {listing(others)}" if others else kind
 
 
-def summarize(tokenizer: LaneTokenizer) -> Summary:
+def summarize(tokenizer: LaneTokenizer) -> Overview:
     lane = tokenizer.lane
-    return Summary(
+    return Overview(
         lane.name or (tokenizer.source.name if tokenizer.source else lane.tokenizer),
         tokenizer.engine,
         tokenizer.template(),

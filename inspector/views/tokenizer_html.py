@@ -6,9 +6,9 @@ from html import escape
 from inspector.core.printable import harmless, shorten, stand_in
 from inspector.engines import Engine
 from inspector.tokenizer.check import Observation, TokenizerCheck
-from inspector.tokenizer.diff import Diff
+from inspector.tokenizer.diff import TokenizerDiff
 from inspector.tokenizer.embedding_rows import suspects
-from inspector.tokenizer.summary import Summary, flags_of
+from inspector.tokenizer.summary import Overview, flags_of
 from inspector.tokenizer.vocabulary import PAGE_SIZE, Found
 from inspector.views import tokenizer_weights as weights
 from inspector.views import tokenizer_wording as words
@@ -21,7 +21,7 @@ _MOST_TEMPLATE_CHARACTERS = 50_000
 _TAGS = {"same": "span", "removed": "del", "inserted": "ins"}
 
 
-def summary_html(summary: Summary) -> str:
+def summary_html(summary: Overview) -> str:
     engine = summary.engine
     facts = "".join(f"<dt>{prose(label)}</dt><dd>{prose(fact)}</dd>" for label, fact in summary.facts.items())
     folds = ""
@@ -68,7 +68,7 @@ def vocabulary_html(engine: Engine, found: Found) -> str:
     return pager + _grid(("Id", "Text", "Spelling", "Kind"), map(row, found.ids))
 
 
-def diff_html(diff: Diff) -> str:
+def diff_html(diff: TokenizerDiff) -> str:
     parts = [_verdict(words.diff_verdict(diff)), _source(diff.sides[0], "Before:"), _source(diff.sides[1], "After:")]
     parts += [f"<h3>{table.title}</h3>{_table(table)}" for table in words.diff_tables(diff, _MOST_ROWS)]
     for name, stretches in diff.templates:
@@ -86,7 +86,7 @@ def _verdict(verdict: Verdict) -> str:
     return f'<p class="ti-verdict">{badge_html(verdict.tone, verdict.badge)} <span>{prose(verdict.sentence)}</span></p>'
 
 
-def _source(summary: Summary, label: str = "") -> str:
+def _source(summary: Overview, label: str = "") -> str:
     notes = "".join(f'<div class="ti-approximate">≈ {prose(note)}</div>' for note in summary.engine.approximations)
     return f'<div class="ti-named">{label} <strong>{escape(harmless(summary.name))}</strong>{notes}</div>'
 
@@ -101,7 +101,7 @@ def _observation(observation: Observation) -> str:
     )
 
 
-def _embeddings(summary: Summary) -> str:
+def _embeddings(summary: Overview) -> str:
     engine, parts = summary.engine, []
     for table in engine.weights.tables if engine.weights else ():
         found = suspects(engine, table, summary.template)
@@ -117,7 +117,7 @@ def _fold(title: str, body: str) -> str:
     return f"<details><summary>{escape(harmless(title))}</summary>{body}</details>"
 
 
-def _table(table: words.Table) -> str:
+def _table(table: words.Listing) -> str:
     rest = f'<p class="ti-quiet">And {table.left_out:,} more. The command line lists them all with --json.</p>'
     return _grid(table.heads, (list(map(prose, row)) for row in table.rows)) + rest * bool(table.left_out)
 

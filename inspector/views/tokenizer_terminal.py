@@ -8,9 +8,9 @@ from rich.text import Text
 from inspector.core.printable import harmless, visible
 from inspector.pipeline.report_json import versions
 from inspector.tokenizer.check import TokenizerCheck
-from inspector.tokenizer.diff import Diff
+from inspector.tokenizer.diff import TokenizerDiff
 from inspector.tokenizer.embedding_rows import suspects
-from inspector.tokenizer.summary import Summary
+from inspector.tokenizer.summary import Overview
 from inspector.views import tokenizer_weights as weights
 from inspector.views import tokenizer_wording as words
 from inspector.views.terminal import TONES, print_finding, print_not_checked, print_versions, prose
@@ -38,7 +38,7 @@ def print_check(check: TokenizerCheck, console: Console) -> None:
     print_versions(console, versions([summary.engine]))
 
 
-def print_diff(diff: Diff, console: Console) -> None:
+def print_diff(diff: TokenizerDiff, console: Console) -> None:
     _print_verdict(console, words.diff_verdict(diff))
     console.print()
     for label, side in zip(("Before  ", "After   "), diff.sides, strict=True):
@@ -63,13 +63,13 @@ def _print_verdict(console: Console, verdict: Verdict) -> None:
     console.print(Text.assemble((f"{verdict.badge}  ", TONES[verdict.tone]), prose(verdict.sentence, "bold")))
 
 
-def _print_source(console: Console, summary: Summary, label: str = "") -> None:
+def _print_source(console: Console, summary: Overview, label: str = "") -> None:
     console.print(Text.assemble((label, "dim"), (harmless(summary.name), "bold")))
     for approximation in summary.engine.approximations:
         console.print(Padding(prose(f"≈ {approximation}", "yellow"), (0, 0, 0, 2), expand=False))
 
 
-def _print_embeddings(console: Console, summary: Summary) -> None:
+def _print_embeddings(console: Console, summary: Overview) -> None:
     engine = summary.engine
     for table in engine.weights.tables if engine.weights else ():
         found = suspects(engine, table, summary.template)
@@ -80,7 +80,7 @@ def _print_embeddings(console: Console, summary: Summary) -> None:
             _print_table(console, weights.untrained_tokens(engine, found, _MOST_UNTRAINED))
 
 
-def _print_table(console: Console, table: words.Table) -> None:
+def _print_table(console: Console, table: words.Listing) -> None:
     console.print(Text(f"\n{table.title}", "bold"))
     _print_rows(console, table.heads, table.rows)
     if table.left_out:

@@ -33,13 +33,13 @@ def sentence(table: Table, found: Sequence[Suspect]) -> str:
     return f"{harmless(table.name)}: {size}. {verdict}"
 
 
-def untrained_tokens(engine: Engine, found: Sequence[Suspect], limit: int) -> words.Table:
+def untrained_tokens(engine: Engine, found: Sequence[Suspect], limit: int) -> words.Listing:
     def row(one: Suspect) -> tuple[str, ...]:
         kind = "marker of the template" if one.is_in_template else "marker" if one.is_marker else "ordinary"
         return str(one.id), quote(engine.text(one.id)), kind, f"{one.norm:.3g}", CAUSES[one.cause]
 
     heads = ("Id", "Token", "Kind", "Norm", "Its row is")
-    return words.Table("Untrained tokens", heads, [*map(row, found[:limit])], max(len(found) - limit, 0))
+    return words.Listing("Untrained tokens", heads, [*map(row, found[:limit])], max(len(found) - limit, 0))
 
 
 def text_plot(table: Table, found: Sequence[Suspect]) -> list[str]:

@@ -8,16 +8,16 @@ from inspector.core.finding import SEVERITIES
 from inspector.core.printable import count, listing, quote
 from inspector.rules.document import spelt
 from inspector.tokenizer.check import Observation, TokenizerCheck
-from inspector.tokenizer.diff import Diff, Entry, Stretch, TokenChange
+from inspector.tokenizer.diff import Numbered, Stretch, TokenChange, TokenizerDiff
 from inspector.tokenizer.probing import ProbeChange
-from inspector.tokenizer.summary import Summary, flags_of
+from inspector.tokenizer.summary import Overview, flags_of
 from inspector.views.wording import Verdict, no_fault, with_left_out
 
 _CONTEXT = 40
 _KINDS = {"new": "new", "removed": "removed", "renumbered": "renumbered", "flags": "reflagged"}
 
 
-class Table(NamedTuple):
+class Listing(NamedTuple):
     title: str
     heads: tuple[str, ...]
     rows: list[tuple[str, ...]]
@@ -43,13 +43,13 @@ def probe_names(observation: Observation) -> str:
     return f"probe{'s' * (len(names) > 1)}: {listing(names, 4)}" if names else ""
 
 
-def added_tokens(summary: Summary, limit: int) -> Table:
+def added_tokens(summary: Overview, limit: int) -> Listing:
     added = sorted(summary.engine.added.items())
     rows = [(str(token), quote(flags.content), ", ".join(flags_of(flags))) for token, flags in added[:limit]]
-    return Table("Added tokens", ("Id", "Token", "Flags"), [*rows], len(added) - len(rows))
+    return Listing("Added tokens", ("Id", "Token", "Flags"), [*rows], len(added) - len(rows))
 
 
-def diff_verdict(diff: Diff) -> Verdict:
+def diff_verdict(diff: TokenizerDiff) -> Verdict:
     tokens = Counter[str](change.kind for change in (*diff.added_tokens, *diff.vocabulary))
     changed = [count(tokens[kind], f"{word} token") for kind, word in _KINDS.items() if tokens[kind]]
     others = {"changed setting": len(diff.settings), "changed template": len(diff.templates)}
@@ -67,7 +67,7 @@ def diff_verdict(diff: Diff) -> Verdict:
     )
 
 
-def _effects(diff: Diff) -> Iterator[str]:
+def _effects(diff: TokenizerDiff) -> Iterator[str]:
     if diff.changes_automatic_tokens:
         yield "Every text gets other automatic tokens."
     if diff.probes:
@@ -84,19 +84,19 @@ def _effects(diff: Diff) -> Iterator[str]:
         yield f"AutoTokenizer causes {which}: with the loader `files`, the ids agree."
 
 
-def diff_tables(diff: Diff, limit: int) -> Iterator[Table]:
+def diff_tables(diff: TokenizerDiff, limit: int) -> Iterator[Listing]:
     """Those that have rows."""
     for title, changes in (("Added tokens", diff.added_tokens), ("Vocabulary", diff.vocabulary)):
         if changes:
             rows = list(map(_token_row, changes[:limit]))
-            yield Table(title, ("Token", "Change", "Before", "After"), rows, len(changes) - len(rows))
+            yield Listing(title, ("Token", "Change", "Before", "After"), rows, len(changes) - len(rows))
     if diff.settings:
-        yield Table("Settings", ("Setting", "Before", "After"), [tuple(change) for change in diff.settings])
+        yield Listing("Settings", ("Setting", "Before", "After"), [tuple(change) for change in diff.settings])
 
 
-def probe_table(diff: Diff) -> Table:
+def probe_table(diff: TokenizerDiff) -> Listing:
     rows = [_probe_row(diff, probe) for probe in diff.probes]
-    return Table("Probes whose ids differ, from the first difference", ("Probe", "Before", "After"), rows)
+    return Listing("Probes whose ids differ, from the first difference", ("Probe", "Before", "After"), rows)
 
 
 def condensed(stretches: list[Stretch]) -> Iterator[Stretch]:
@@ -108,13 +108,13 @@ def condensed(stretches: list[Stretch]) -> Iterator[Stretch]:
 
 
 def _token_row(change: TokenChange) -> tuple[str, ...]:
-    def side(entry: Entry | None) -> str:
+    def side(entry: Numbered | None) -> str:
         return "absent" if entry is None else ", ".join([f"id {entry.id}", *entry.flags])
 
     return quote(change.text), _KINDS[change.kind], side(change.before), side(change.after)
 
 
-def _probe_row(diff: Diff, probe: ProbeChange) -> tuple[str, ...]:
+def _probe_row(diff: TokenizerDiff, probe: ProbeChange) -> tuple[str, ...]:
     sides = zip(diff.sides, probe.ids, strict=True)
     readings = (spelt(side.engine, ids[probe.first_difference :][:4]) for side, ids in sides)
     totals = (f"; {count(len(ids), 'token')} in all" * bool(ids) for ids in probe.ids)

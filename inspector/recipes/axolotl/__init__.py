@@ -18,7 +18,7 @@ from inspector.recipes.recipe import FileLoader, Limit, Prepared, Recipe, Row, R
 from inspector.recipes.trainer_rows import row_of
 from inspector.recipes.trl.online import grpo
 from inspector.recipes.trl.options import TrlOptions
-from inspector.recipes.trl.rows import Run
+from inspector.recipes.trl.rows import TrlRun
 from inspector.templates.lane_tokenizer import LaneTokenizer
 
 _LIMIT_LINE = "sequence_len: {}"
@@ -58,7 +58,7 @@ def _build(example: Example, tokenizer: LaneTokenizer, options: AxolotlOptions) 
 def _prompt(example: Example, tokenizer: LaneTokenizer) -> Draft:
     """With no `type`, the rows go as they are to the TRL release that Axolotl pins."""
     unlimited = in_lane(tokenizer, tokenizer.lane.model_copy(update={"max_length": None}))
-    return grpo(Run(example, unlimited, TrlOptions.model_validate({"stage": "grpo"}), (1, 14, 1)))
+    return grpo(TrlRun(example, unlimited, TrlOptions.model_validate({"stage": "grpo"}), (1, 14, 1)))
 
 
 def _prepare(example: Example, tokenizer: LaneTokenizer, options: AxolotlOptions) -> Prepared:

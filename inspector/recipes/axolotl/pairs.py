@@ -7,7 +7,7 @@ from inspector.core.example import Chat, Example, Message, Piece
 from inspector.core.fields import field_name
 from inspector.core.layout import Layout, Reply, concatenated, layout_of
 from inspector.core.printable import count
-from inspector.core.rendering import Job, whole
+from inspector.core.rendering import RenderJob, whole
 from inspector.core.sequence import Masking
 from inspector.recipes import parts
 from inspector.recipes.axolotl.options import TRAINER, AxolotlOptions
@@ -26,7 +26,7 @@ _DUMMY = Message({"role": "user", "content": "[[dummy_message]]"})
 def dpo(example: Example, tokenizer: LaneTokenizer, options: AxolotlOptions, limit: int) -> list[Draft]:
     prompt, answers = _dpo_messages(example, options)
     chats = [Chat(name, (*prompt, answer), None, {}, len(prompt)) for name, answer in zip(SIDES, answers, strict=True)]
-    prompt_text = tokenizer.renderer().text(Job(chats[0], len(prompt), True))
+    prompt_text = tokenizer.renderer().text(RenderJob(chats[0], len(prompt), True))
     sequences, longest = [], 0
     for chat in chats:
         answer_text = _answer_text(tokenizer, chat.messages[-1])
@@ -70,7 +70,7 @@ def reward(example: Example, tokenizer: LaneTokenizer, limit: int) -> list[Draft
         chat = Chat(side, (*prompt, message("assistant", side)), None, {}, len(prompt))
         sequence = parts.encode_whole(tokenizer, parts.start(tokenizer, chat), automatic=False)
         put_prompt_first(
-            tokenizer, sequence, tokenizer.renderer(chat).text(Job(chat, len(prompt), True)), automatic=False
+            tokenizer, sequence, tokenizer.renderer(chat).text(RenderJob(chat, len(prompt), True)), automatic=False
         )
         sequence.masking = Masking("none")
         parts.cut(sequence, limit)
@@ -129,7 +129,7 @@ def _dpo_messages(example: Example, options: AxolotlOptions) -> tuple[list[Messa
 def _answer_text(tokenizer: LaneTokenizer, answer: Message) -> str:
     """The answer is rendered after a stand-in question, not after its own prompt."""
     chat, renderer = Chat("answer", (_DUMMY, answer)), tokenizer.renderer()
-    jobs = [Job(chat, 1, True), whole(chat)]
+    jobs = [RenderJob(chat, 1, True), whole(chat)]
     renderer.prepare(jobs)
     opening, text = map(renderer.text, jobs)
     start = len(opening) if opening and text.startswith(opening) else text.find(str(answer.fields["content"]))

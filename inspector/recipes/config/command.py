@@ -21,7 +21,7 @@ _LAUNCHER_SWITCHES = ("--module", "--", "--standalone", "--multi_gpu", "--use_de
 _WINDOWS_PATH = re.compile(r"""(?<!\S)((?:--\S+|train)\s+)([^\s'"\\]+\\\w[^\s'"]*)""")
 
 
-class Command(NamedTuple):
+class CommandLine(NamedTuple):
     values: dict[str, Any]
     trainer: str | None
     """If the command names it."""
@@ -42,7 +42,7 @@ def is_command(text: str, programs: Iterable[str], is_program: Callable[[str], o
     return is_started and not _OPENS_DOCUMENT.match(lines[0])
 
 
-def read_command(text: str, trainers: Mapping[str, str]) -> Command:
+def read_command(text: str, trainers: Mapping[str, str]) -> CommandLine:
     """`trainers` names the trainer that each program starts."""
     words = _words(text)
     values: dict[str, Any] = {}
@@ -66,7 +66,7 @@ def read_command(text: str, trainers: Mapping[str, str]) -> Command:
     for key in [key for key, value in values.items() if key.startswith("no_") and value is True]:
         values[key.removeprefix("no_")] = not values.pop(key)
     trainer = next(filter(None, (trainers.get(_program(word)) for word in programs)), None)
-    return Command(values, trainer, file, programs)
+    return CommandLine(values, trainer, file, programs)
 
 
 def as_one_line(text: str) -> str | None:

@@ -6,7 +6,7 @@ from itertools import pairwise
 from inspector.core.errors import InspectorError
 from inspector.core.example import Chat, Pieces
 from inspector.core.layout import concatenated
-from inspector.core.rendering import Job, RenderError
+from inspector.core.rendering import RenderError, RenderJob
 from inspector.core.sequence import Masking
 from inspector.recipes import parts, sanitizing
 from inspector.recipes.draft import Draft
@@ -42,7 +42,9 @@ def by_lengths(tokenizer: LaneTokenizer, variant: Pieces | Chat, options: Generi
     replies = [reply for reply in sequence.layout.replies if reply.is_target]
     if isinstance(variant, Chat):
         renderer = tokenizer.renderer(variant)
-        jobs = [(Job(variant, r.turn, True), Job(variant, r.turn + 1)) for r in replies if r.turn is not None]
+        jobs = [
+            (RenderJob(variant, r.turn, True), RenderJob(variant, r.turn + 1)) for r in replies if r.turn is not None
+        ]
         renderer.prepare(job for pair in jobs for job in pair)
         # A chat that opens with a reply has no prompt to render.
         prefixes = [(renderer.text(prompt) if prompt.stop else "", renderer.text(through)) for prompt, through in jobs]

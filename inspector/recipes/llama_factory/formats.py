@@ -22,7 +22,7 @@ Slot = str | Mapping[str, str]
 
 
 @dataclass(frozen=True)
-class Format:
+class NamedFormat:
     name: str
     kind: Literal["plain", "system-in-user", "reasoning"]
     slots: Mapping[str, list[Slot]]
@@ -47,18 +47,18 @@ def extracted() -> Mapping[str, Any]:
 
 
 @cache
-def formats() -> Mapping[str, Format]:
-    return {name: Format(name, **fields) for name, fields in extracted()["formats"].items()}
+def formats() -> Mapping[str, NamedFormat]:
+    return {name: NamedFormat(name, **fields) for name, fields in extracted()["formats"].items()}
 
 
-def named(name: str) -> Format:
+def named(name: str) -> NamedFormat:
     if name not in formats():
         raise InspectorError(unknown_name("LLaMA-Factory template", name, formats()))
     return formats()[name]
 
 
 @per_engine
-def guessed(engine: Engine, template: str, access: Access) -> Format:
+def guessed(engine: Engine, template: str, access: Access) -> NamedFormat:
     """LLaMA-Factory renders four small chats and cuts its slots out of them by length. Raises `RenderError`."""
     system, user, reply = (Message({"role": role, "content": CONTENT}) for role in ("system", "user", "assistant"))
     no_system = Message({"role": "system", "content": ""})

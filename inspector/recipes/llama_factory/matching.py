@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from inspector.core.example import Chat, Message
 from inspector.core.rendering import whole
-from inspector.recipes.llama_factory.formats import CONTENT, Format, formats
+from inspector.recipes.llama_factory.formats import CONTENT, NamedFormat, formats
 from inspector.templates.lane_tokenizer import LaneTokenizer
 
 _SYSTEM, _USER, _REPLY = "SYSTEM0TEXT", "USER0TEXT", "REPLY0TEXT"
@@ -31,7 +31,7 @@ def matching_formats(tokenizer: LaneTokenizer, template: str | None) -> Iterator
     shipped_system = plain[len(before) : len(plain) - len(after)] if has_default else ""
     wanted = tokenizer.source.name.lower() if tokenizer.source else ""
 
-    def rank(known: Format) -> tuple[int, ...]:
+    def rank(known: NamedFormat) -> tuple[int, ...]:
         is_same_family = re.split("[0-9_]", known.name)[0] in wanted
         thinks_alike = (known.kind == "reasoning") == ("<think>" in template)
         has_same_system = known.default_system == shipped_system
@@ -44,7 +44,7 @@ def matching_formats(tokenizer: LaneTokenizer, template: str | None) -> Iterator
         yield known.name, None if known.default_system == shipped_system else shipped_system
 
 
-def _written(tokenizer: LaneTokenizer, known: Format, system: str) -> str:
+def _written(tokenizer: LaneTokenizer, known: NamedFormat, system: str) -> str:
     special = {**tokenizer.engine.special, **({"eos_token": known.stop_words[0]} if known.replace_eos else {})}
 
     def filled(kind: str, content: str) -> str:

@@ -7,14 +7,14 @@ from inspector.core.case import AddedToken, Overrides
 from inspector.core.errors import InspectorError, unknown_name
 from inspector.core.rendering import RenderError
 from inspector.recipes.llama_factory.fixes import other_formats
-from inspector.recipes.llama_factory.formats import CONTENT, Format, Slot, guessed, named
+from inspector.recipes.llama_factory.formats import CONTENT, NamedFormat, Slot, guessed, named
 from inspector.recipes.llama_factory.options import TRAINER, LlamaFactoryOptions
 from inspector.recipes.llama_factory.tools import TOOL_FORMATS
 from inspector.recipes.trainer_rows import crash
 from inspector.templates.lane_tokenizer import LaneTokenizer
 
 
-def chosen_format(tokenizer: LaneTokenizer, options: LlamaFactoryOptions) -> Format:
+def chosen_format(tokenizer: LaneTokenizer, options: LlamaFactoryOptions) -> NamedFormat:
     chosen = _guessed(tokenizer) if options.template is None else named(options.template)
     if options.train_on_prompt and (options.mask_history or chosen.efficient_eos):
         other = "mask_history" if options.mask_history else f"the template {chosen.name}"
@@ -32,7 +32,7 @@ def chosen_format(tokenizer: LaneTokenizer, options: LlamaFactoryOptions) -> For
     return replace(chosen, tool_format=options.tool_format, call_format=options.tool_format, slots=slots)
 
 
-def format_remarks(tokenizer: LaneTokenizer, chosen: Format, options: LlamaFactoryOptions) -> Iterator[str]:
+def format_remarks(tokenizer: LaneTokenizer, chosen: NamedFormat, options: LlamaFactoryOptions) -> Iterator[str]:
     if options.template is None and _single_template(tokenizer) is None:
         yield f"No template is named and the tokenizer has no single chat template, so {TRAINER} uses `empty`."
     if chosen.multimodal:
@@ -43,7 +43,7 @@ def _single_template(tokenizer: LaneTokenizer) -> str | None:
     return None if tokenizer.lane.template is None and len(tokenizer.engine.templates) > 1 else tokenizer.template()
 
 
-def _guessed(tokenizer: LaneTokenizer) -> Format:
+def _guessed(tokenizer: LaneTokenizer) -> NamedFormat:
     if (template := _single_template(tokenizer)) is None:
         return named("empty")
     try:
@@ -57,7 +57,7 @@ def _guessed(tokenizer: LaneTokenizer) -> Format:
     raise crash(TRAINER, "no template is named", evidence, other_formats(tokenizer))
 
 
-def fixed_tokenizer(tokenizer: LaneTokenizer, chat_format: Format) -> LaneTokenizer:
+def fixed_tokenizer(tokenizer: LaneTokenizer, chat_format: NamedFormat) -> LaneTokenizer:
     engine, words = tokenizer.engine, chat_format.stop_words
     eos = engine.special.get("eos_token", "<|endoftext|>")
     if chat_format.replace_eos:

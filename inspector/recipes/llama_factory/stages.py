@@ -9,9 +9,9 @@ from inspector.core.sequence import Masking, TokenSequence
 from inspector.recipes import parts
 from inspector.recipes.draft import Draft
 from inspector.recipes.llama_factory.convert import Converted, Dialogue
-from inspector.recipes.llama_factory.formats import Format
+from inspector.recipes.llama_factory.formats import NamedFormat
 from inspector.recipes.llama_factory.options import DEFAULT_CUTOFF, LlamaFactoryOptions
-from inspector.recipes.llama_factory.writing import Exchange, Writer, blocks
+from inspector.recipes.llama_factory.writing import Exchange, SlotWriter, blocks
 from inspector.recipes.recipe import Options
 from inspector.recipes.trainer_rows import SIDES
 from inspector.templates.lane_tokenizer import LaneTokenizer
@@ -37,7 +37,7 @@ def lowest_limit(sequence: TokenSequence, first: int, options: Options) -> int:
 @dataclass(frozen=True)
 class Stages:
     tokenizer: LaneTokenizer
-    format: Format
+    format: NamedFormat
     options: LlamaFactoryOptions
 
     @property
@@ -50,7 +50,7 @@ class Stages:
         turns = [*dialogue.prompt, *dialogue.answers]
         turns = self._without_thoughts(turns, earlier=forgets or options.removes_thoughts)
         thoughts = [None if forgets else self._thought_side(turn) for turn in turns[1:-1:2]]
-        writer = Writer(self.tokenizer, self.format)
+        writer = SlotWriter(self.tokenizer, self.format)
         sequence, exchanges = writer.write("main", dialogue, turns, [*thoughts, self._thought_side(turns[-1])])
         targets = [exchange.target for exchange in exchanges]
         trained = targets[-1:] if options.mask_history else targets
@@ -80,7 +80,7 @@ class Stages:
             if not self.options.trains_empty_thought:
                 thought = prompt_thought = prompt_thought if sides else thought
             thoughts = [*[None] * (len(turns) // 2 - 1), thought]
-            sequence, exchanges = Writer(self.tokenizer, self.format).write(name, dialogue, turns, thoughts)
+            sequence, exchanges = SlotWriter(self.tokenizer, self.format).write(name, dialogue, turns, thoughts)
             if self.format.efficient_eos:
                 parts.insert(sequence, self._eos, "appended")
             first = exchanges[-1].target.start

@@ -13,7 +13,7 @@ from inspector.core.printable import quote
 from inspector.recipes import parts
 from inspector.recipes.draft import Draft
 from inspector.recipes.llama_factory.convert import Converted, Dialogue
-from inspector.recipes.llama_factory.formats import CONTENT, Format
+from inspector.recipes.llama_factory.formats import CONTENT, NamedFormat
 from inspector.recipes.llama_factory.options import TRAINER
 from inspector.recipes.llama_factory.tools import TOOL_FORMATS, Call, bare, wrapped
 from inspector.recipes.trainer_rows import crash
@@ -36,9 +36,9 @@ class _Content(NamedTuple):
 
 
 @dataclass
-class Writer:
+class SlotWriter:
     tokenizer: LaneTokenizer
-    format: Format
+    format: NamedFormat
     _texts: list[str] = field(default_factory=list)
     _length: int = 0
     _segments: list[Segment] = field(default_factory=list)

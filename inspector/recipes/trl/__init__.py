@@ -17,7 +17,7 @@ from inspector.recipes.trainer_rows import SIDES, row_of, text_column
 from inspector.recipes.trl import advice, config, online, pairs, supervised
 from inspector.recipes.trl.old_collator import pad_with_eos
 from inspector.recipes.trl.options import UPDATE, OldTrlOptions, TrlOptions
-from inspector.recipes.trl.rows import DEFAULT_MAX_LENGTH, Run, is_conversational, usual_stage
+from inspector.recipes.trl.rows import DEFAULT_MAX_LENGTH, TrlRun, is_conversational, usual_stage
 from inspector.templates.lane_tokenizer import LaneTokenizer
 
 _OWN_LIMIT_IN_OLD_DPO = {Goal.WHOLE_PROMPT: "max_prompt_length", Goal.HIGHER_LIMIT: "max_completion_length"}
@@ -29,7 +29,7 @@ def _prepare(release: tuple[int, ...], example: Example, tokenizer: LaneTokenize
         if tokenizer.engine.token_id(options.eos_token) is None:
             raise InspectorError(f"TRL refuses the eos_token {quote(options.eos_token)}: it is not in the vocabulary.")
         tokenizer = tokenizer.changed(Overrides(eos_token=options.eos_token))
-    run = Run(example, tokenizer, options, release)
+    run = TrlRun(example, tokenizer, options, release)
     if run.stage != "sft":
         unread = (name for name in _SFT_ONLY if getattr(options, name, None))
         prepared = Prepared(tokenizer, [f"{name} has no effect here: only the stage sft reads it." for name in unread])
@@ -41,7 +41,7 @@ def _prepare(release: tuple[int, ...], example: Example, tokenizer: LaneTokenize
 
 def _build(release: tuple[int, ...], example: Example, tokenizer: LaneTokenizer, options: TrlOptions) -> list[Draft]:
     row_of(example)
-    run = Run(example, tokenizer, options, release)
+    run = TrlRun(example, tokenizer, options, release)
     if run.stage in ("sft", "grpo"):
         return [supervised.build(run) if run.stage == "sft" else online.grpo(run)]
     drafts = pairs.dpo(run) if run.stage == "dpo" else pairs.reward(run)

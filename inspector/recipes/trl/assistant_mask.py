@@ -6,13 +6,13 @@ from functools import lru_cache
 
 from inspector.core.example import Chat
 from inspector.core.fix import Fix
-from inspector.core.rendering import Job
+from inspector.core.rendering import RenderJob
 from inspector.core.row_fixes import in_standard_shape, plain_messages
 from inspector.recipes import parts
 from inspector.recipes.draft import Draft
 from inspector.recipes.trainer_rows import crash
 from inspector.recipes.trl.options import UPDATE
-from inspector.recipes.trl.rows import Run
+from inspector.recipes.trl.rows import TrlRun
 from inspector.recipes.trl.swaps import name_in_1_16
 
 # Around any template whose earlier turns stay as they were: each reply is what it adds to its generation prompt.
@@ -30,11 +30,11 @@ _BLOCKS_ADVICE = (
 )
 
 
-def assistant_tokens(run: Run, sequence: Draft, chat: Chat) -> list[range]:
+def assistant_tokens(run: TrlRun, sequence: Draft, chat: Chat) -> list[range]:
     template = run.tokenizer.renderer(chat).source
     if run.swap:
         first_reply = next((at for at, message in enumerate(chat.messages) if message.role == "assistant"), 0)
-        prompt = run.tokenizer.attempt(Job(chat, first_reply, True), run.template) or ""
+        prompt = run.tokenizer.attempt(RenderJob(chat, first_reply, True), run.template) or ""
         spans = run.swap.spans(sequence.layout, prompt, run.tokenizer.engine.special.get("eos_token", ""))
         stretches = [sequence.overlapping(*span) for span in spans]
         if not run.swap.is_exact_for(chat):
@@ -67,7 +67,7 @@ def assistant_tokens(run: Run, sequence: Draft, chat: Chat) -> list[range]:
     return stretches
 
 
-def _masks(run: Run, chat: Chat) -> Iterator[Fix]:
+def _masks(run: TrlRun, chat: Chat) -> Iterator[Fix]:
     """Other ways to train only the replies."""
     if not run.is_newest:
         yield UPDATE

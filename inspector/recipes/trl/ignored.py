@@ -9,10 +9,10 @@ from inspector.core.sequence import IGNORED
 from inspector.recipes.common_fixes import option
 from inspector.recipes.draft import Draft
 from inspector.recipes.trl.options import UPDATE
-from inspector.recipes.trl.rows import Run
+from inspector.recipes.trl.rows import TrlRun
 
 
-def discarded_mask(run: Run) -> IgnoredSetting | None:
+def discarded_mask(run: TrlRun) -> IgnoredSetting | None:
     """For packing and for Liger's kernels, the old release keeps only the column `input_ids`."""
     causes = [name for name in ("packing", "use_liger_kernel") if getattr(run.options, name)]
     if not (run.is_old and causes) or run.has_own_collator:
@@ -27,7 +27,7 @@ def discarded_mask(run: Run) -> IgnoredSetting | None:
     return IgnoredSetting(name, message, f"Turn {listing(causes)} off, or update TRL.", True, fixes)
 
 
-def passed_over(run: Run, sequence: Draft) -> Iterator[IgnoredSetting]:
+def passed_over(run: TrlRun, sequence: Draft) -> Iterator[IgnoredSetting]:
     options, row = run.options, run.row
     if (
         options.completion_only_loss

@@ -11,10 +11,10 @@ from inspector.recipes import parts, sanitizing
 from inspector.recipes.draft import Draft
 from inspector.recipes.prompts import prompt_alone
 from inspector.recipes.trainer_rows import crash, its_keys
-from inspector.recipes.trl.rows import Run, is_conversational
+from inspector.recipes.trl.rows import TrlRun, is_conversational
 
 
-def grpo(run: Run) -> Draft:
+def grpo(run: TrlRun) -> Draft:
     if run.row.get("prompt") is None:
         evidence = f"GRPO needs the column `prompt`. {its_keys(run.row)}"
         raise crash(
@@ -45,7 +45,7 @@ def grpo(run: Run) -> Draft:
     return sequence
 
 
-def _continued(run: Run, chat: Chat) -> Draft:
+def _continued(run: TrlRun, chat: Chat) -> Draft:
     """The old release lets the model go on from a last reply."""
     if chat.messages[-1].role != "assistant":
         raise run.crash("the prompt ends in no user turn", "The prompt's last message is neither user nor assistant.")
@@ -56,7 +56,7 @@ def _continued(run: Run, chat: Chat) -> Draft:
     return sequence
 
 
-def _as_prompt(run: Run) -> Iterator[Fix]:
+def _as_prompt(run: TrlRun) -> Iterator[Fix]:
     for chat in run.example.chats[:1]:
         messages = plain_messages(chat)
         is_answered = bool(messages) and chat.messages[-1].role == "assistant"

@@ -8,7 +8,7 @@ from inspector.core.example import Chat, Piece, Pieces
 from inspector.core.fields import strings
 from inspector.core.overlap import shared_prefix
 from inspector.core.printable import count, quote
-from inspector.core.rendering import Job
+from inspector.core.rendering import RenderJob
 from inspector.core.row_fixes import in_standard_shape
 from inspector.core.sequence import Masking
 from inspector.recipes import parts
@@ -17,13 +17,13 @@ from inspector.recipes.draft import Draft
 from inspector.recipes.recipe import RowDropped
 from inspector.recipes.trainer_rows import SIDES, crash
 from inspector.recipes.trl.options import UPDATE, OldTrlOptions
-from inspector.recipes.trl.rows import Run, is_conversational
+from inspector.recipes.trl.rows import TrlRun, is_conversational
 from inspector.templates.lane_tokenizer import LaneTokenizer
 
 _RAISE = "Raise max_length, or shorten the pair."
 
 
-def dpo(run: Run) -> list[Draft]:
+def dpo(run: TrlRun) -> list[Draft]:
     variants = _variants(run, extracts_prompt=True)
     if isinstance(run.options, OldTrlOptions):
         return [_old_dpo(run, variant, run.options) for variant in variants]
@@ -43,7 +43,7 @@ def dpo(run: Run) -> list[Draft]:
     return sequences
 
 
-def reward(run: Run) -> list[Draft]:
+def reward(run: TrlRun) -> list[Draft]:
     variants = _variants(run, extracts_prompt=False)
     sequences = [_old_reward(run, variant) if run.is_old else run.encoded(_ended(run, variant)) for variant in variants]
     for sequence in sequences:
@@ -71,7 +71,7 @@ def put_prompt_first(tokenizer: LaneTokenizer, sequence: Draft, text: str, *, au
     sequence.inserted = prompt.inserted | {at: origin for at, origin in sequence.inserted.items() if at >= size}
 
 
-def unread_prompt(run: Run) -> Iterator[Unread]:
+def unread_prompt(run: TrlRun) -> Iterator[Unread]:
     if run.is_old and run.stage != "dpo" and run.row.get("prompt"):
         message = "This release's reward trainer never reads `prompt`, so the model scores each answer without it."
         advice = "Open both `chosen` and `rejected` with the prompt and remove its column, or update TRL."
@@ -96,12 +96,12 @@ def unread_prompt(run: Run) -> Iterator[Unread]:
             return
 
 
-def _has_prompt(run: Run, extracts_prompt: bool) -> bool:
+def _has_prompt(run: TrlRun, extracts_prompt: bool) -> bool:
     is_mixed = isinstance(run.row.get("prompt"), list) != isinstance(run.row["chosen"], list)
     return "prompt" in run.row and not (run.is_old and extracts_prompt and is_mixed)
 
 
-def _variants(run: Run, *, extracts_prompt: bool) -> list[Pieces] | list[Chat]:
+def _variants(run: TrlRun, *, extracts_prompt: bool) -> list[Pieces] | list[Chat]:
     row = run.row
     if all(row.get(side) is None for side in SIDES):
         evidence = "The stage needs `chosen` and `rejected`, and the row has neither."
@@ -127,7 +127,7 @@ def _variants(run: Run, *, extracts_prompt: bool) -> list[Pieces] | list[Chat]:
     ]
 
 
-def _extracted_length(run: Run, is_used: bool) -> int:
+def _extracted_length(run: TrlRun, is_used: bool) -> int:
     """Where TRL ends the prompt of a pair that has none. It is -1 where TRL's own index wraps around."""
     chosen, rejected = (run.row[side] for side in SIDES)
     shorter = min(len(chosen), len(rejected))
@@ -141,11 +141,11 @@ def _extracted_length(run: Run, is_used: bool) -> int:
     return max(chosen.rfind(" ", 0, at + 1), 0)
 
 
-def _ended(run: Run, variant: Pieces | Chat) -> Pieces | Chat:
+def _ended(run: TrlRun, variant: Pieces | Chat) -> Pieces | Chat:
     return run.ended(variant.name, variant.pieces) if isinstance(variant, Pieces) else variant
 
 
-def _old_seam(run: Run, sequence: Draft) -> int:
+def _old_seam(run: TrlRun, sequence: Draft) -> int:
     """The old release splits the rendered text, and continues a prompt's last message if that is a reply."""
     chat = sequence.chat
     if chat is None:
@@ -155,10 +155,10 @@ def _old_seam(run: Run, sequence: Draft) -> int:
         raise run.crash("the prompt ends in no user turn", "The prompt's last message is neither user nor assistant.")
     if last == "assistant":
         return max((s.end for s in sequence.layout.segments if s.turn == chat.first_target - 1), default=0)
-    return shared_prefix(run.tokenizer.renderer(chat).text(Job(chat, chat.first_target, True)), sequence.text)
+    return shared_prefix(run.tokenizer.renderer(chat).text(RenderJob(chat, chat.first_target, True)), sequence.text)
 
 
-def _old_dpo(run: Run, variant: Pieces | Chat, options: OldTrlOptions) -> Draft:
+def _old_dpo(run: TrlRun, variant: Pieces | Chat, options: OldTrlOptions) -> Draft:
     tokenizer, sequence = run.tokenizer, parts.start(run.tokenizer, variant)
     if tokenizer.engine.eos_id is None:
         raise crash("TRL", "no end token", "The tokenizer has no eos_token to append.")
@@ -175,7 +175,7 @@ def _old_dpo(run: Run, variant: Pieces | Chat, options: OldTrlOptions) -> Draft:
     return sequence
 
 
-def _old_reward(run: Run, variant: Pieces | Chat) -> Draft:
+def _old_reward(run: TrlRun, variant: Pieces | Chat) -> Draft:
     sequence = parts.start(run.tokenizer, variant)
     if "prompt" in run.row:
         sequence = Draft(variant.name, sequence.layout.sliced(_old_seam(run, sequence), len(sequence.text)))

@@ -7,7 +7,7 @@ from typing import cast
 
 from inspector.core.example import Chat, Example, Message, Piece, Pieces
 from inspector.core.fields import field_name, kind_of
-from inspector.core.rendering import Job
+from inspector.core.rendering import RenderJob
 from inspector.core.row_fixes import in_standard_shape
 from inspector.recipes import parts, sanitizing
 from inspector.recipes.draft import Draft
@@ -39,7 +39,7 @@ def _opens_with(row: Row, column: str, key: str) -> bool:
 
 
 @dataclass(frozen=True)
-class Run:
+class TrlRun:
     """One row on its way through one release."""
 
     example: Example
@@ -165,8 +165,8 @@ class Run:
         if isinstance(variant, Pieces):
             text = variant.text_of("prompt")
         elif not self.is_old and sanitizing.is_on(self.tokenizer, variant):
-            text, encoded = sanitizing.encoding(self.tokenizer, Job(variant, variant.first_target, True))
+            text, encoded = sanitizing.encoding(self.tokenizer, RenderJob(variant, variant.first_target, True))
             return text, encoded.ids
         else:
-            text = self.tokenizer.render(Job(variant, variant.first_target, not self.is_old), self.template)
+            text = self.tokenizer.render(RenderJob(variant, variant.first_target, not self.is_old), self.template)
         return text, parts.encoded_ids(self.tokenizer, text, automatic=isinstance(variant, Pieces))

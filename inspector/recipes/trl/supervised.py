@@ -14,10 +14,10 @@ from inspector.recipes.trl import ignored
 from inspector.recipes.trl.assistant_mask import assistant_tokens
 from inspector.recipes.trl.old_collator import collate
 from inspector.recipes.trl.options import UPDATE, OldTrlOptions
-from inspector.recipes.trl.rows import Run, is_conversational, is_sharegpt
+from inspector.recipes.trl.rows import TrlRun, is_conversational, is_sharegpt
 
 
-def build(run: Run) -> Draft:
+def build(run: TrlRun) -> Draft:
     options, variant = run.options, _variant(run)
     if options.assistant_only_loss and isinstance(variant, Pieces):
         raise _no_chat(run)
@@ -46,7 +46,7 @@ def build(run: Run) -> Draft:
     return sequence
 
 
-def _no_chat(run: Run) -> RowDropped:
+def _no_chat(run: TrlRun) -> RowDropped:
     evidence = "assistant_only_loss needs messages, and the row is plain text."
     advice = "Give the row as `messages`. Or give it as `prompt` and `completion`, and remove assistant_only_loss."
     unset = dict.fromkeys(("assistant_only_loss", "completion_only_loss"))
@@ -54,7 +54,7 @@ def _no_chat(run: Run) -> RowDropped:
     return crash("TRL", "assistant_only_loss on plain text", evidence, [fix] * ("prompt" in run.row), advice)
 
 
-def _variant(run: Run) -> Pieces | Chat:
+def _variant(run: TrlRun) -> Pieces | Chat:
     row, is_chat = run.row, is_conversational(run.row)
     if is_chat and run.options.conversational is False:
         raise run.crash("a chat in a plain-text dataset", "The dataset's first row is plain text, and this is a chat.")
@@ -87,7 +87,7 @@ def _keep_only(sequence: Draft, stretches: list[range]) -> None:
         sequence.labels[stretch.start : stretch.stop] = before[stretch.start : stretch.stop]
 
 
-def _fit(run: Run, sequence: Draft) -> None:
+def _fit(run: TrlRun, sequence: Draft) -> None:
     options = run.options
     if options.packing:
         sequence.remarks.append("Packing is not modelled: this is the row before it is joined with others.")

@@ -4,7 +4,7 @@ import re
 
 from inspector.core.access import Access
 from inspector.core.example import Chat, Message
-from inspector.core.rendering import Job
+from inspector.core.rendering import RenderJob
 from inspector.engines import Engine
 from inspector.engines.memory import per_engine
 from inspector.recipes import parts
@@ -26,7 +26,7 @@ def detected(engine: Engine, template: str, access: Access) -> tuple[str, str] |
     """What stands between a reply and the next user text, and the other way round, without the closers."""
     exchange = [Message({"role": "user", "content": _USER}), Message({"role": "assistant", "content": _REPLY})]
     chat, renderer = Chat("probe", tuple(exchange * 3)), Renderer(template, engine.special, {}, access)
-    jobs = [Job(chat, 6), Job(chat, 5), Job(chat, 5, True)]
+    jobs = [RenderJob(chat, 6), RenderJob(chat, 5), RenderJob(chat, 5, True)]
     renderer.prepare(jobs)
     text, closed, opened = (renderer.attempt(job) or "" for job in jobs)
     gaps = re.split(f"{_USER}|{_REPLY}", text)
@@ -64,7 +64,7 @@ def _stays_with_reasoning(renderer: Renderer, response: str, block: re.Match[str
     """An empty reasoning block is part of the marker only if it also stands before a reply that reasons."""
     tag = block[2] or block[3]
     messages = [{"role": "user", "content": _USER}, {"role": "assistant", "content": f"<{tag}>hm</{tag}>{_REPLY}"}]
-    text = renderer.attempt(Job(Chat("probe", tuple(map(Message, messages))), 2)) or ""
+    text = renderer.attempt(RenderJob(Chat("probe", tuple(map(Message, messages))), 2)) or ""
     _, header, after = text.rpartition(response[: block.start()])
     return not header or after.startswith(block[0])
 

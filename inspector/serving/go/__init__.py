@@ -8,7 +8,7 @@ from typing import Any
 
 from gotpl import BudgetExceededError, TemplateError, TemplateSyntaxError
 
-from .chats import Refusal, render
+from .chats import ChatRefused, render
 from .tree import parsed
 
 
@@ -28,7 +28,7 @@ def answer(request: dict[str, Any]) -> Iterator[dict[str, Any]]:
                 "error": f"line {error.line} of the template: {str(error).partition(' ')[2]}"[:500],
                 "kind": "syntax",
             }
-        except Refusal as error:
+        except ChatRefused as error:
             yield {"error": str(error), "kind": "rejected"}
         except (TemplateError, ValueError, RecursionError) as error:
             yield {"error": str(getattr(error, "message", error))[:500], "kind": "crashed"}

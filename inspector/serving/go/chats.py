@@ -18,13 +18,13 @@ _POLICY = SandboxPolicy(allow_custom_lookup=True)
 _BASE_LENGTH, _GROWTH = 1_000_000, 8
 
 
-class Refusal(Exception):
+class ChatRefused(Exception):
     """Ollama answers with an error."""
 
 
 def render(template: GoTemplate, chat: Mapping[str, Any], clock: float) -> str:
     if chat.get("tools") and "tools" not in template.names:
-        raise Refusal("the chat has tools, and the template does not use `.Tools`")
+        raise ChatRefused("the chat has tools, and the template does not use `.Tools`")
     # Ollama turns thinking on where it finds tags for it, unless the client has turned it off.
     think = chat.get("think", template.thinks or None)
     switches = {
@@ -49,7 +49,7 @@ def render(template: GoTemplate, chat: Mapping[str, Any], clock: float) -> str:
             Response="",
         )
     if template.up_to_response is None:
-        raise Refusal("it crashes on a template that has an `else` after `.Response`")
+        raise ChatRefused("it crashes on a template that has an `else` after `.Response`")
     *past, last = _exchanges(messages)
     # The copy that Ollama cuts has lost Ollama's own functions.
     written = [run(template.whole, functions, **exchange) for exchange in past]
