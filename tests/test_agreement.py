@@ -15,7 +15,8 @@ from inspector.core.access import LOCAL
 from inspector.core.case import Lane, parse_lane
 from inspector.dataset.judging import judge_chunk
 from inspector.dataset.records import record_of
-from inspector.dataset.run import Request, Run
+from inspector.dataset.request import Request
+from inspector.dataset.run import DataAudit
 from inspector.dataset.transfer import packed, unpacked
 from inspector.engines import load, other_reading
 from inspector.engines.agreement import _MAYBE_NUMBER, Agreement, _merges_no_digit, agreement, ids_under
@@ -86,7 +87,7 @@ def test_the_words_with_numbers_tell_what_the_whole_text_does(hub):
 
 @cache
 def plans(recipe):
-    run = Run([chat("Hi", "Yo")], Request([Lane(tokenizer=SMOL, recipe=recipe)]))
+    run = DataAudit([chat("Hi", "Yo")], Request([Lane(tokenizer=SMOL, recipe=recipe)]))
     fast = unpacked.__wrapped__(packed(run.plan))
     assert fast.planned_lanes[0].agreement is Agreement.BUT_FOR_NUMBERS
     return fast, replace(fast, planned_lanes=(replace(fast.planned_lanes[0], agreement=Agreement.UNKNOWN),))

@@ -19,7 +19,8 @@ from inspector.core.access import LOCAL, Access, Limits
 from inspector.core.case import Lane
 from inspector.dataset.judging import judge_chunk
 from inspector.dataset.records import Scan
-from inspector.dataset.run import Request, Run
+from inspector.dataset.request import Request
+from inspector.dataset.run import DataAudit
 from inspector.dataset.sources import SAMPLES, open_data
 from inspector.dataset.summary import empty_summary
 from inspector.dataset.workers import HEAD_ROWS
@@ -107,7 +108,7 @@ def test_trl_goes_by_the_first_row_and_is_said_to_crash_on_another_kind():
 @settings(max_examples=10, derandomize=True, deadline=None)
 @given(st.lists(st.integers(0, 18), max_size=4).map(sorted))
 def test_summaries_merge_to_the_same_wherever_the_rows_are_cut(cuts):
-    plan = Run(CHATS, Request([Lane(max_length=40), Lane(recipe="trl")])).plan
+    plan = DataAudit(CHATS, Request([Lane(max_length=40), Lane(recipe="trl")])).plan
     records = [*open_data(CHATS, LOCAL).records(Scan(Limits()))]
     merged = empty_summary(2)
     for start, stop in zip([0, *cuts], [*cuts, None], strict=True):
@@ -243,7 +244,7 @@ def test_a_template_that_runs_away_in_a_worker_costs_only_its_row(runaway):
     template = "{% if messages[0].content == 'Run' %}" + runaway + ends + "{% endif %}" + samples.chatml()
     rows = [*[chat("Hi", "Yo")] * (HEAD_ROWS + 5), chat("Run", "Yo"), chat("Hi", "Yo")]
     access = Access(limits=Limits(render_seconds=1))
-    lane = Run(rows, Request([Lane(template=template)]), access).finish().lanes[0]
+    lane = DataAudit(rows, Request([Lane(template=template)]), access).finish().lanes[0]
     assert lane.drops == {"the template was stopped": 1}
     assert lane.findings[0].examples[0].row == HEAD_ROWS + 5
 
@@ -251,7 +252,7 @@ def test_a_template_that_runs_away_in_a_worker_costs_only_its_row(runaway):
 def test_a_template_that_runs_away_on_every_row_ends_the_audit():
     lane = Lane(template="{% for i in range(99999) %}{% for j in range(99999) %}{% endfor %}{% endfor %}")
     with pytest.raises(inspector.InspectorError, match="After 3 such rows"):
-        Run([chat("Hi", "Yo")] * 1000, Request([lane]), Access(limits=Limits(render_seconds=0.3))).finish()
+        DataAudit([chat("Hi", "Yo")] * 1000, Request([lane]), Access(limits=Limits(render_seconds=0.3))).finish()
 
 
 def test_a_text_that_the_tokenizer_fails_on_costs_only_its_row(tmp_path):
@@ -284,7 +285,7 @@ def test_a_script_without_a_main_guard_runs_once(tmp_path):
 
 
 def test_a_stopped_run_reports_the_rows_that_it_covered_and_ends_its_workers():
-    run = Run(iter(lambda: {"text": "a"}, None), Request(jobs=2))
+    run = DataAudit(iter(lambda: {"text": "a"}, None), Request(jobs=2))
     outcome = run.finish(lambda progress: progress.rows > 300 and run.stop.set())
     assert outcome.coverage.partial == f"Stopped early: the figures cover {outcome.lanes[0].rows['read']} rows only."
     assert not [child for child in psutil.Process().children() if "dataset.processes" in " ".join(child.cmdline())]

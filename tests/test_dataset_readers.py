@@ -19,7 +19,8 @@ from inspector.dataset.mapping import Renaming, Unreadable
 from inspector.dataset.readers import json_rows
 from inspector.dataset.readers.csv_rows import read_csv
 from inspector.dataset.records import Scan
-from inspector.dataset.run import Request, Run
+from inspector.dataset.request import Request
+from inspector.dataset.run import DataAudit
 from inspector.dataset.sources import SAMPLES, files_as_data, open_data
 from tests.support import chat
 
@@ -290,7 +291,7 @@ def test_an_unusable_file_gets_a_message_that_names_the_cause(tmp_path, name, co
 
 def public_audit(path, **limits):
     access = Access(PUBLIC, limits=replace(PUBLIC_LIMITS, **limits))
-    return Run(files_as_data(path.name, [path]), Request(), access).finish()
+    return DataAudit(files_as_data(path.name, [path]), Request(), access).finish()
 
 
 def test_a_public_server_reads_only_its_first_rows_and_says_so(tmp_path):
@@ -317,6 +318,6 @@ def test_a_public_server_parses_no_oversized_row_of_an_array(tmp_path):
 
 def test_a_public_server_reads_no_path_and_joins_no_cluster():
     with pytest.raises(inspector.InspectorError, match="reads no paths"):
-        Run(str(SAMPLES / "chats.jsonl"), Request(), Access(PUBLIC))
+        DataAudit(str(SAMPLES / "chats.jsonl"), Request(), Access(PUBLIC))
     with pytest.raises(inspector.InspectorError, match="no cluster"):
-        Run(ROWS, Request(ray="127.0.0.1:1"), Access(PUBLIC))
+        DataAudit(ROWS, Request(ray="127.0.0.1:1"), Access(PUBLIC))

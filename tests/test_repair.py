@@ -15,7 +15,8 @@ import inspector
 from inspector.cli import main
 from inspector.dataset.repair.targets import Targets
 from inspector.dataset.repair.writing import Stopped, repair
-from inspector.dataset.run import Request, Run
+from inspector.dataset.request import Request
+from inspector.dataset.run import DataAudit
 from inspector.dataset.workers import HEAD_ROWS
 from tests.support import SMOL, chat, saved_lines
 from tests.test_dataset_readers import as_lines, as_table, read, saved
@@ -276,7 +277,7 @@ def test_a_target_that_would_do_harm_is_refused_and_nothing_is_written(tmp_path,
 
 
 def test_a_repair_that_is_stopped_or_whose_data_changed_leaves_the_old_file(tmp_path):
-    run = Run(saved_lines(tmp_path / "a.jsonl", ROWS), Request())
+    run = DataAudit(saved_lines(tmp_path / "a.jsonl", ROWS), Request())
     outcome, old = run.finish(), saved(tmp_path, "b.jsonl", "old")
     saved_lines(tmp_path / "a.jsonl", ROWS[:3])
     with pytest.raises(inspector.InspectorError, match="changed while it was read"):

@@ -93,7 +93,7 @@ def audit(
     `inspect`. `columns` and `roles` lead from the usual name to the data's own: `{"prompt": "question"}`. A role
     may have several: `{"assistant": ["bot", "ai"]}`. The other arguments are the command's flags.
     """
-    from inspector.dataset.job import Job, Outputs
+    from inspector.dataset.job import AuditJob, Outputs
     from inspector.dataset.request import Request
 
     info = fspath(dataset_info) if isinstance(dataset_info, PathLike) else dataset_info
@@ -101,7 +101,7 @@ def audit(
     served = served_with([*map(parse_lane, lanes)], serving, serving_model, access)
     request = Request(served, columns or {}, roles or {}, info, encoding, sample, jobs, ray, rule_names(ignore))
     outputs = Outputs(_path(repair), drop_unrepaired, _path(baseline), update_baseline)
-    return Audit(*Job(data, replace(request, group_by=group_by, id_column=id_column), outputs, access).finish())
+    return Audit(*AuditJob(data, replace(request, group_by=group_by, id_column=id_column), outputs, access).finish())
 
 
 def _path(given: str | PathLike[str] | None) -> Path | None:

@@ -52,7 +52,7 @@ def add_parser(commands: Any) -> None:
 
 
 def audit(flags: Namespace) -> int:
-    from inspector.dataset.job import Job, Outputs
+    from inspector.dataset.job import AuditJob, Outputs
     from inspector.dataset.request import Request
     from inspector.dataset.sources import open_data, open_files
 
@@ -75,7 +75,7 @@ def audit(flags: Namespace) -> int:
         id_column=flags.id_column,
         keeps_ids=bool(flags.rows),
     )
-    job = Job(data, request, outputs, access)
+    job = AuditJob(data, request, outputs, access)
     check_targets(*outputs.paths, flags.rows, flags.output)
     # Ray announces a lost worker on standard output, which belongs to the result.
     with redirect_stdout(sys.stderr), _progress_shown() as show, _stopped_by_signals(job.run.stop):

@@ -12,7 +12,7 @@ Costs = Sequence[TextCost]
 
 
 @dataclass(frozen=True)
-class Comparison:
+class CostComparison:
     names: Sequence[str]
     column: str | None
     by_group: Mapping[str, Costs]

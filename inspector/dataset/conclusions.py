@@ -9,7 +9,7 @@ from functools import cached_property
 from inspector.core.case import Case
 from inspector.core.errors import LoadError
 from inspector.core.example import Example
-from inspector.dataset.comparison import Comparison
+from inspector.dataset.comparison import CostComparison
 from inspector.dataset.emptiness import with_rescue
 from inspector.dataset.limit_curve import limit_curve, probe_policy
 from inspector.dataset.mapping import Unreadable
@@ -51,7 +51,7 @@ class Conclusions:
         plan, summary = self.plan, self.summary
         lanes = tuple(map(self._of_lane, plan.planned_lanes, summary.lanes))
         has_text = any(costs[0].characters for costs in summary.costs.values())
-        comparison = Comparison([lane.name for lane in lanes], plan.group_by, summary.costs) if has_text else None
+        comparison = CostComparison([lane.name for lane in lanes], plan.group_by, summary.costs) if has_text else None
         is_compared = not (plan.accepts_all or self.coverage.partial)
         unused = plan.baseline.unused(summary.entries, data) if plan.baseline and is_compared else 0
         has_shards = len(data.shards) > 1

@@ -13,7 +13,7 @@ from inspector.dataset.repair.targets import Targets
 from inspector.dataset.repair.writing import Stopped, repair
 from inspector.dataset.request import OnProgress, Request
 from inspector.dataset.results import Outcome
-from inspector.dataset.run import Run
+from inspector.dataset.run import DataAudit
 
 
 @dataclass(frozen=True)
@@ -40,14 +40,14 @@ class Outputs:
         return [*(self.targets.paths if self.targets else ()), *baseline]
 
 
-class Job:
+class AuditJob:
     def __init__(self, data: object, request: Request, outputs: Outputs, access: Access) -> None:
         path, updates = outputs.baseline, outputs.updates_baseline
         # An update may write over the baseline that it read.
         with sparing_inputs() if updates else nullcontext():
             known = read_baseline(path, may_be_new=updates) if path else None
         request = replace(request, baseline=known, accepts_all=updates)
-        self.run, self._outputs = Run(data, request, access), outputs
+        self.run, self._outputs = DataAudit(data, request, access), outputs
         check_targets(*outputs.paths)
         if outputs.targets:
             outputs.targets.check(self.run)

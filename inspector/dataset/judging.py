@@ -8,15 +8,14 @@ from inspector.core.budget import TooManyTokens, new_budget
 from inspector.core.errors import LoadError
 from inspector.core.example import Example
 from inspector.core.fields import strings
-from inspector.core.finding import Drop, Finding
+from inspector.core.finding import Finding
 from inspector.core.printable import shorten
 from inspector.dataset.baseline import row_fault
 from inspector.dataset.columns import format_of
 from inspector.dataset.mapping import Unreadable, value_in
 from inspector.dataset.plan import Plan
-from inspector.dataset.quota import past_quota
 from inspector.dataset.records import TOO_LARGE, Record
-from inspector.dataset.stepwise import dropped, run_rows
+from inspector.dataset.stepwise import run_records
 from inspector.dataset.summary import DataSummary, FormatCount, empty_summary
 from inspector.dataset.text_cost import group_name, own_texts, text_cost
 from inspector.pipeline.figures import figures_of
@@ -48,26 +47,17 @@ def judge_chunk(plan: Plan, records: Sequence[Record]) -> DataSummary:
 
 def _judged(plan: Plan, records: Sequence[Record]) -> DataSummary:
     summary, readings = empty_summary(len(plan.planned_lanes)), [_read(plan, record) for record in records]
-    examples = [reading for reading in readings if isinstance(reading, Example)]
-    read = [record for record, reading in zip(records, readings, strict=True) if isinstance(reading, Example)]
-    by_row = zip(*(run_rows(plan, planned, examples, read) for planned in plan.planned_lanes), strict=True)
-    for record, reading in zip(records, readings, strict=True):
-        if isinstance(reading, Example):
-            results = next(by_row)
-            summary.add_format(format_of(reading), FormatCount(1, record))
-        else:
-            results = tuple(dropped(planned, Drop(reading.cause), str(reading)) for planned in plan.planned_lanes)
-        if record.number is not None:
-            results = tuple(
-                past_quota(one, record) or own for one, own in zip(plan.planned_lanes, results, strict=True)
-            )
+    by_lane = (run_records(plan, planned, records, readings) for planned in plan.planned_lanes)
+    for record, reading, results in zip(records, readings, zip(*by_lane, strict=True), strict=True):
         for lane, result in zip(summary.lanes, results, strict=True):
             differs = result is not results[0] and _content(result) != _content(results[0])
             figures = figures_of(result, differs=differs)
             causes = lane.add(record, result, figures, result.findings, partial(left_out, plan, record=record))
             summary.entries.update(row_fault(own.rule, record) for own in causes if own.left_out == "accepted")
-        if plan.compares_text and isinstance(reading, Example):
-            _add_costs(plan, summary, record, reading)
+        if isinstance(reading, Example):
+            summary.add_format(format_of(reading), FormatCount(1, record))
+            if plan.compares_text and (texts := own_texts(reading)):
+                _add_costs(plan, summary, record, texts)
         summary.lines.append(record.line or 0)
         summary.files.append(record.file)
         summary.done = record.done
@@ -86,12 +76,10 @@ def left_out(plan: Plan, finding: Finding, record: Record) -> LeftOut:
     return "accepted" if plan.accepts_all or plan.baseline.accepts(row_fault(finding.rule, record)) else None
 
 
-def _add_costs(plan: Plan, summary: DataSummary, record: Record, example: Example) -> None:
-    group, texts = group_name(plan.group_by and value_in(record, plan.group_by)), own_texts(example)
+def _add_costs(plan: Plan, summary: DataSummary, record: Record, texts: list[str]) -> None:
     with suppress(LoadError):  # A row counts in every lane or in none.
-        if texts:
-            engines = (planned.tokenizer(plan.access).engine for planned in plan.planned_lanes)
-            summary.add_costs(group, [text_cost(texts, engine) for engine in engines])
+        costs = [text_cost(texts, planned.tokenizer(plan.access).engine) for planned in plan.planned_lanes]
+        summary.add_costs(group_name(plan.group_by and value_in(record, plan.group_by)), costs)
 
 
 def _read(plan: Plan, record: Record) -> Example | Unreadable:

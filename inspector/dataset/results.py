@@ -11,7 +11,7 @@ import numpy as np
 
 from inspector.core.case import Lane
 from inspector.core.finding import Drop, Finding, Severity
-from inspector.dataset.comparison import Comparison
+from inspector.dataset.comparison import CostComparison
 from inspector.dataset.limit_curve import Column, LimitCurve
 from inspector.dataset.summary import DataSummary
 from inspector.engines import Engine
@@ -164,7 +164,7 @@ class Outcome:
     coverage: Coverage
     has_shards: bool = False
     id_column: str | None = None
-    comparison: Comparison | None = None
+    comparison: CostComparison | None = None
     unused_entries: int = 0
     """Of the baseline: those that match no finding."""
 

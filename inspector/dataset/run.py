@@ -28,10 +28,8 @@ from inspector.dataset.summary import DataSummary, empty_summary
 from inspector.dataset.workers import done_here, first_rows, mapped
 from inspector.pipeline.tally import Tally
 
-__all__ = ["Progress", "Request", "Run"]
 
-
-class Run:
+class DataAudit:
     """Making one reads the first rows and loads the lanes, so that unusable input is refused at once."""
 
     def __init__(self, data: object, request: Request, access: Access = LOCAL) -> None:

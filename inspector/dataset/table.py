@@ -3,7 +3,6 @@
 import json
 import re
 from collections.abc import Iterator
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -73,7 +72,6 @@ def _parts(outcome: Outcome) -> Iterator[pd.DataFrame]:
 
 
 def _lane_columns(outcome: Outcome, lane: LaneAudit, part: slice) -> dict[str, Any]:
-    @cache
     def described(causes: tuple[Cause, ...]) -> tuple[str, str]:
         shown = [cause for cause in causes if not cause.left_out or cause.drop]
         gravest = (shown[0].drop.cause if shown[0].drop else lane.tally.groups[shown[0]].headline) if shown else ""

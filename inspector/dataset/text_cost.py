@@ -5,16 +5,14 @@ from collections import Counter
 from collections.abc import Iterator
 from operator import add
 from typing import NamedTuple
-from weakref import WeakKeyDictionary
 
-from inspector.core.engine import Encoded, Engine, TokenKind
+from inspector.core.engine import Encoded, Engine
 from inspector.core.example import Chat, Example, Pieces
 from inspector.core.fields import strings
 from inspector.core.printable import shorten
 
 # Thai, Lao, Tibetan, Myanmar, Khmer, kana and Han.
 _UNSPACED = re.compile("[\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff]")
-_KINDS: WeakKeyDictionary[Engine, dict[int, TokenKind]] = WeakKeyDictionary()
 NO_GROUP = "(none)"
 MOST_LOST = 0.01
 """Of a text. Beyond it, a low count of tokens says nothing good of a tokenizer."""
@@ -82,9 +80,9 @@ def text_cost(texts: list[str], engine: Engine) -> TextCost:
 
 
 def _badly_spelt(text: str, encoded: Encoded, engine: Engine) -> tuple[int, int]:
-    kinds, lost, in_bytes, done = _KINDS.setdefault(engine, {}), 0, 0, 0
+    lost, in_bytes, done = 0, 0, 0
     for token, start, end in zip(*encoded, strict=True):
-        kind = kinds.get(token) or kinds.setdefault(token, engine.kind(token))
+        kind = engine.kind(token)
         if start > done:
             lost += _visible_length(engine.codec.normalize(text[done:start]))
         if kind == "unknown":

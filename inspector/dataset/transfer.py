@@ -17,7 +17,7 @@ from inspector.engines.tokenizers_backend import TokenizersCodec
 from inspector.templates.in_process import rendering_in_process
 
 T = TypeVar("T")
-Task = Callable[[Plan, Sequence[Record]], T]
+ChunkTask = Callable[[Plan, Sequence[Record]], T]
 """What a worker does with a chunk. It travels by its name."""
 
 
@@ -55,7 +55,7 @@ def unpacked(data: bytes) -> Plan:
     return replace(plan, planned_lanes=planned_lanes)
 
 
-def done_alone(plan: Plan, task: Task[T], chunk: Sequence[Record], *, is_careful: bool) -> T:
+def done_alone(plan: Plan, task: ChunkTask[T], chunk: Sequence[Record], *, is_careful: bool) -> T:
     """A runaway template ends this process. The caller then asks again with `is_careful`, which costs only its row."""
     # All of a chunk is in use until its end, so collecting any earlier would find nothing.
     gc.disable()

@@ -12,7 +12,7 @@ from inspector.dataset.judging import chunks
 from inspector.dataset.plan import Plan
 from inspector.dataset.processes import Processes, usable_cores
 from inspector.dataset.records import Record
-from inspector.dataset.transfer import Task
+from inspector.dataset.transfer import ChunkTask
 
 T = TypeVar("T")
 HEAD_ROWS = 200
@@ -23,7 +23,7 @@ _WAIT_SECONDS = 0.1
 class _Workers(Protocol):
     width: int
 
-    def submit(self, task: Task[T], chunk: Sequence[Record]) -> Future[T | InspectorError]: ...
+    def submit(self, task: ChunkTask[T], chunk: Sequence[Record]) -> Future[T | InspectorError]: ...
 
 
 def first_rows(records: Iterator[Record]) -> list[Record]:
@@ -35,12 +35,12 @@ def first_rows(records: Iterator[Record]) -> list[Record]:
     return head
 
 
-def done_here(plan: Plan, task: Task[T], records: Sequence[Record]) -> Iterator[T]:
+def done_here(plan: Plan, task: ChunkTask[T], records: Sequence[Record]) -> Iterator[T]:
     return (task(plan, records[at : at + _OWN_CHUNK_ROWS]) for at in range(0, len(records), _OWN_CHUNK_ROWS))
 
 
 def mapped(
-    plan: Plan, task: Task[T], records: Iterator[Record], jobs: int | None, ray: str | None
+    plan: Plan, task: ChunkTask[T], records: Iterator[Record], jobs: int | None, ray: str | None
 ) -> Generator[T | None, None, None]:
     """With None in between while nothing is ready. The first rows are done here, while the workers start."""
     own = done_here(plan, task, first_rows(records))
@@ -57,7 +57,9 @@ def mapped(
         yield from own
 
 
-def _in_order(workers: _Workers, task: Task[T], first: Iterable[T], rest: Iterator[list[Record]]) -> Iterator[T | None]:
+def _in_order(
+    workers: _Workers, task: ChunkTask[T], first: Iterable[T], rest: Iterator[list[Record]]
+) -> Iterator[T | None]:
     """Reads only a few chunks ahead, so that memory does not grow with the data."""
     pending = deque(workers.submit(task, chunk) for chunk in islice(rest, 4 * workers.width))
     yield from first

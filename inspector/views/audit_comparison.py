@@ -4,7 +4,7 @@ from html import escape
 from typing import NamedTuple
 
 from inspector.core.printable import count, harmless, listing, quote
-from inspector.dataset.comparison import Comparison, Costs
+from inspector.dataset.comparison import CostComparison, Costs
 from inspector.dataset.text_cost import MOST_LOST, TextCost
 from inspector.views.report_html import prose
 from inspector.views.wording import letter
@@ -27,7 +27,7 @@ class Line(NamedTuple):
     loses_text: bool
 
 
-def lines(comparison: Comparison, most_groups: int) -> list[Line]:
+def lines(comparison: CostComparison, most_groups: int) -> list[Line]:
     shown = [(ALL_ROWS, comparison.totals), *[*comparison.groups.items()][:most_groups]]
     return [
         Line(group, cost.rows, at, _figures(cost), at in _cheapest(costs), cost.lost_share > MOST_LOST)
@@ -36,12 +36,12 @@ def lines(comparison: Comparison, most_groups: int) -> list[Line]:
     ]
 
 
-def left_out(comparison: Comparison, most_groups: int) -> str:
+def left_out(comparison: CostComparison, most_groups: int) -> str:
     more = len(comparison.groups) - most_groups
     return f" The JSON also has the {count(more, 'group')} with fewer rows." * (more > 0)
 
 
-def summary(comparison: Comparison) -> str:
+def summary(comparison: CostComparison) -> str:
     totals, said = comparison.totals, []
     if cheapest := _cheapest(totals):
         among = " among those that keep the text" * any(cost.lost_share > MOST_LOST for cost in totals)
@@ -62,7 +62,7 @@ def summary(comparison: Comparison) -> str:
     return " ".join(said)
 
 
-def comparison_html(comparison: Comparison, *, has_chart: bool) -> str:
+def comparison_html(comparison: CostComparison, *, has_chart: bool) -> str:
     from inspector.views.plots import chart_html, comparison_chart
 
     width = len(comparison.names)

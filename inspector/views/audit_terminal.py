@@ -7,7 +7,7 @@ from rich.text import Text
 
 from inspector.core.finding import Finding
 from inspector.core.printable import count, harmless, shorten
-from inspector.dataset.comparison import Comparison
+from inspector.dataset.comparison import CostComparison
 from inspector.dataset.repair.results import Repair
 from inspector.dataset.results import GroupedFinding, LaneAudit, Outcome
 from inspector.pipeline.report_json import versions
@@ -80,7 +80,7 @@ def _print_grouped(console: Console, outcome: Outcome, number: int, finding: Gro
         _say(console, f"Also in {', '.join(others)}{', …' * (finding.rows > len(finding.examples))}", "dim")
 
 
-def _print_comparison(console: Console, comparison: Comparison) -> None:
+def _print_comparison(console: Console, comparison: CostComparison) -> None:
     console.print(Text("\nTokenizers", "bold"))
     if summary := audit_comparison.summary(comparison):
         _say(console, summary)

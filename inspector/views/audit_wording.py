@@ -14,7 +14,7 @@ from inspector.views import wording
 from inspector.views.wording import Verdict
 
 
-class Step(NamedTuple):
+class FunnelStep(NamedTuple):
     rows: int
     text: str
     is_loss: bool = False
@@ -84,14 +84,16 @@ def subject(outcome: Outcome) -> str:
     return " · ".join(filter(None, [outcome.name, f"format {outcome.format}"]))
 
 
-def funnel(lane: LaneAudit) -> list[Step]:
+def funnel(lane: LaneAudit) -> list[FunnelStep]:
     idle, cut = lane.total("is_idle"), lane.rows["truncated"]
     last = "train" if lane.tally.trains or not lane.rows["kept"] else "encoded"
     return [
-        Step(lane.rows["read"], "read"),
-        *(Step(rows, f"dropped: {cause}", True) for cause, rows in lane.drops.items()),
-        *[Step(idle, "kept, with nothing to train", True)] * bool(idle),
-        Step(lane.training_rows, last + f" ({cut:,} of the kept rows {'is' if cut == 1 else 'are'} cut)" * bool(cut)),
+        FunnelStep(lane.rows["read"], "read"),
+        *(FunnelStep(rows, f"dropped: {cause}", True) for cause, rows in lane.drops.items()),
+        *[FunnelStep(idle, "kept, with nothing to train", True)] * bool(idle),
+        FunnelStep(
+            lane.training_rows, last + f" ({cut:,} of the kept rows {'is' if cut == 1 else 'are'} cut)" * bool(cut)
+        ),
     ]
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import plotly.graph_objects as go
 
 from inspector.core.printable import harmless, shorten
-from inspector.dataset.comparison import Comparison
+from inspector.dataset.comparison import CostComparison
 from inspector.dataset.results import LaneAudit
 from inspector.dataset.text_cost import MOST_LOST
 from inspector.views.wording import letter
@@ -60,7 +60,7 @@ def trained_chart(lane: LaneAudit) -> dict[str, Any] | None:
     return dict(figure.to_plotly_json())
 
 
-def comparison_chart(comparison: Comparison, most_groups: int) -> dict[str, Any]:
+def comparison_chart(comparison: CostComparison, most_groups: int) -> dict[str, Any]:
     """A hatched bar is too low, because its lane loses text."""
     groups = dict([*comparison.groups.items()][:most_groups]) or {"all rows": comparison.totals}
     figure = _figure(_label(comparison.column or ""))

@@ -11,8 +11,9 @@ from weakref import WeakSet
 
 from inspector.core.access import Access
 from inspector.core.errors import InspectorError
+from inspector.dataset.request import Progress
 from inspector.dataset.results import Outcome
-from inspector.dataset.run import Progress, Run
+from inspector.dataset.run import DataAudit
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -60,9 +61,9 @@ class Work(Generic[T]):
             self.finished.set_exception(error)
 
 
-class HeldAudit(Work[tuple[Run, Outcome]]):
-    def __init__(self, key: str, place: AuditSlot, prepare: Callable[[], Run], access: Access) -> None:
-        def audit(work: Work[tuple[Run, Outcome]]) -> tuple[Run, Outcome]:
+class HeldAudit(Work[tuple[DataAudit, Outcome]]):
+    def __init__(self, key: str, place: AuditSlot, prepare: Callable[[], DataAudit], access: Access) -> None:
+        def audit(work: Work[tuple[DataAudit, Outcome]]) -> tuple[DataAudit, Outcome]:
             run = prepare()
             run.stop = work.stop
             return run, run.finish(work.note)
@@ -97,7 +98,7 @@ class Audits:
         self._lock = threading.Lock()
         self._sweeper: threading.Thread | None = None
 
-    def begin(self, place: AuditSlot, key: str, prepare: Callable[[], Run], access: Access) -> None:
+    def begin(self, place: AuditSlot, key: str, prepare: Callable[[], DataAudit], access: Access) -> None:
         """An audit that was asked for before goes on, so that a reloaded page finds it."""
         with self._lock:
             held = self._held.get(place)

@@ -17,8 +17,9 @@ from inspector.core.errors import InspectorError
 from inspector.core.files import parse_json
 from inspector.dataset.audit_json import audit_json
 from inspector.dataset.mapping import Unreadable
+from inspector.dataset.request import Request
 from inspector.dataset.results import LaneAudit
-from inspector.dataset.run import Request, Run
+from inspector.dataset.run import DataAudit
 from inspector.dataset.sources import SAMPLES, Data, open_data, open_files
 from inspector.views.audit_html import audit_file, audit_html
 from inspector.views.audit_rows import RowsQuery, rows_html
@@ -74,7 +75,9 @@ def begin_audit(data: Mapping[str, Any], access: Access) -> dict[str, Any]:
     )
     source = _source(page, access)
     key = hashlib.sha256(json.dumps([page.model_dump(), access.runs_repo_code]).encode()).hexdigest()
-    AUDITS.begin(AuditSlot(_visit(data), bool(page.sample_file)), key, lambda: Run(source, request, access), access)
+    AUDITS.begin(
+        AuditSlot(_visit(data), bool(page.sample_file)), key, lambda: DataAudit(source, request, access), access
+    )
     return {"audit": key}
 
 

@@ -17,7 +17,7 @@ from inspector.dataset.readers import data_suffix
 from inspector.dataset.repair.results import Repair
 from inspector.dataset.repair.targets import Targets
 from inspector.dataset.repair.writing import repair
-from inspector.dataset.run import Run
+from inspector.dataset.run import DataAudit
 from inspector.views.audit_repair import repair_html
 from inspector.web.audit_states import AUDITS, Work
 from inspector.web.dataset_tab import job_of, waited
@@ -89,7 +89,7 @@ def _work(data: Mapping[str, Any], access: Access) -> Work[Any]:
     return work
 
 
-def _name(run: Run, as_lines: bool) -> str:
+def _name(run: DataAudit, as_lines: bool) -> str:
     """a.csv.gz → a.repaired.csv.gz"""
     if not run.data.shards:
         return "data.repaired.jsonl"

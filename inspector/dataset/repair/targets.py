@@ -13,7 +13,7 @@ from inspector.dataset.mapping import Row
 from inspector.dataset.readers import data_suffix
 from inspector.dataset.records import Form, Header, Record
 from inspector.dataset.repair.text_writers import ArrayWriter, LinesWriter, TableWriter
-from inspector.dataset.run import Run
+from inspector.dataset.run import DataAudit
 from inspector.dataset.sources import Shard
 
 _LINES, _TABLES, _COLUMNAR = (".jsonl", ".ndjson"), (".csv", ".tsv"), (".parquet", ".arrow", ".feather")
@@ -53,7 +53,7 @@ class Targets:
     def paths(self) -> list[Path]:
         return [*filter(None, [self.data, self.log, self.rejected])]
 
-    def check(self, run: Run) -> None:
+    def check(self, run: DataAudit) -> None:
         """For use before the audit, which may be long."""
         if run.request.sample or run.request.accepts_all:
             raise InspectorError("A repair needs every row and its findings. Leave out --sample and --update-baseline.")
@@ -67,11 +67,11 @@ class Targets:
                 f"--repair writes the data's own format, {own[0]}, or .jsonl, and not {suffix or 'this'}."
             )
 
-    def keeps_table(self, run: Run) -> bool:
+    def keeps_table(self, run: DataAudit) -> bool:
         return isinstance(next(run.records()).form, Header) and data_suffix(self.data) not in _LINES
 
     @contextmanager
-    def writer(self, draft: Path, run: Run, *, is_tidy: bool) -> Iterator[Writer]:
+    def writer(self, draft: Path, run: DataAudit, *, is_tidy: bool) -> Iterator[Writer]:
         with draft.open("wb") as raw:
             is_packed = self.data.suffix.lower() == ".gz"
             with gzip.GzipFile("", "wb", 6, raw, 0) if is_packed else nullcontext(raw) as file:
@@ -81,7 +81,7 @@ class Targets:
                 finally:
                     writer.finish()
 
-    def _writer(self, file: IO[bytes], run: Run, is_tidy: bool) -> Writer:
+    def _writer(self, file: IO[bytes], run: DataAudit, is_tidy: bool) -> Writer:
         form, suffix, reading = next(run.records()).form, data_suffix(self.data), run.reading.anew()
         if suffix in _LINES or form in (None, "lines", "objects"):
             own_row = run.plan.renaming.own_row

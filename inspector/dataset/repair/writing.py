@@ -19,7 +19,7 @@ from inspector.dataset.repair.targets import Targets, Writer
 from inspector.dataset.repair.text_writers import as_json_text
 from inspector.dataset.request import OnProgress, Progress
 from inspector.dataset.results import LaneAudit, Outcome, Place
-from inspector.dataset.run import Run
+from inspector.dataset.run import DataAudit
 from inspector.dataset.workers import mapped
 from inspector.pipeline.tally import Cause
 from inspector.rules import RULES
@@ -35,7 +35,9 @@ class Stopped(InspectorError):
     pass
 
 
-def repair(run: Run, outcome: Outcome, targets: Targets, on_progress: OnProgress = lambda progress: None) -> Repair:
+def repair(
+    run: DataAudit, outcome: Outcome, targets: Targets, on_progress: OnProgress = lambda progress: None
+) -> Repair:
     """Under the first lane. Raises `Stopped`, with nothing written, once `run.stop` is set."""
     targets.check(run)
     if outcome.coverage.partial:
@@ -89,7 +91,7 @@ def _scope(lane: LaneAudit, keeps_table: bool) -> Scope:
     return Scope(frozenset(untried), of_set_up | untried, keeps_table)
 
 
-def _unless_stopped(run: Run, items: Iterable[Any]) -> Iterator[Any]:
+def _unless_stopped(run: DataAudit, items: Iterable[Any]) -> Iterator[Any]:
     for item in items:
         if run.stop.is_set():
             raise Stopped("The repair was stopped, and no file was written.")
@@ -97,7 +99,7 @@ def _unless_stopped(run: Run, items: Iterable[Any]) -> Iterator[Any]:
 
 
 class _Output:
-    def __init__(self, run: Run, writer: Writer, result: Repair, log: IO[str], rejected: IO[str] | None) -> None:
+    def __init__(self, run: DataAudit, writer: Writer, result: Repair, log: IO[str], rejected: IO[str] | None) -> None:
         self._run, self._writer, self._result, self._log, self._rejected = run, writer, result, log, rejected
 
     def add(self, record: Record, row: Repaired) -> None:
