@@ -43,10 +43,9 @@ def test_a_vocabulary_of_whole_characters_equals_the_reference_on_text_and_on_by
     assert Lpe(pieces).encode(text) == naive_encode(pieces, 0, text.encode())
 
 
-@pytest.mark.parametrize("piece", [b"a", b"a\xe4"])
-def test_half_a_surrogate_pair_is_refused_with_its_place(piece):
+def test_half_a_surrogate_pair_is_refused_with_its_place():
     with pytest.raises(InspectorError, match="position 2"):
-        Lpe([b"<unk>", piece]).encode("ab\udc80")
+        Lpe([b"<unk>", b"a"]).encode("ab\udc80")
 
 
 def test_the_last_duplicate_wins_and_unk_never_matches_as_text():

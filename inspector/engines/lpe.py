@@ -2,14 +2,16 @@
 
 import codecs
 import json
+import os
 import re
 from array import array
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from itertools import accumulate
 from typing import Self
 
+from ahocorasick_rs import BytesAhoCorasick, Implementation, MatchKind
+
 from inspector.core.errors import InspectorError
-from inspector.engines.longest_match import matcher
 
 BYTE_TOKEN = re.compile(rb"<0x([0-9a-fA-F]{2})>")
 _QUOTE = ord('"')
@@ -42,7 +44,7 @@ class Lpe:
         self._unk = unk
         self._buffer = b"".join(stored)
         self._offsets = array("Q", accumulate(map(len, stored), initial=0))
-        self._match = matcher(byte_tokens | matched, len(stored), unk)
+        self._automaton, self._has_unknown_bytes = _automaton(byte_tokens | matched, len(stored))
 
     @classmethod
     def from_vocabs_txt(cls, data: bytes, *, unescape: bool = False) -> Self:
@@ -60,14 +62,33 @@ class Lpe:
 
     def encode(self, text: str | bytes) -> list[int]:
         try:
-            return self._match(text)
+            data = text.encode() if isinstance(text, str) else text
         except UnicodeEncodeError as error:
             raise InspectorError(f"The text has half a surrogate pair at position {error.start}. Remove it.") from error
+        tokens = [pattern for pattern, _, _ in self._automaton.find_matches_as_indexes(data)]
+        if self._has_unknown_bytes:
+            size, unk = self.vocab_size, self._unk
+            return [token if token < size else unk for token in tokens]
+        return tokens
 
     def decode(self, token: int) -> bytes:
         if not 0 <= token < self.vocab_size:
             raise InspectorError(f"There is no token {token}: ids run from 0 to {self.vocab_size - 1}.")
         return self._buffer[self._offsets[token] : self._offsets[token + 1]]
+
+
+def _automaton(tokens: Mapping[bytes, int], size: int) -> tuple[BytesAhoCorasick, bool]:
+    """A pattern's index is its token, since looking one up for each match costs a sixth of the time.
+
+    A token that never matches holds its place with 128 random bits. The bytes that have no token come last, so that
+    the matches leave no gap; the flag says whether there are any.
+    """
+    placed, never = [b""] * size, os.urandom(16)
+    for piece, token in tokens.items():
+        placed[token] = piece
+    unknown = [bytes([byte]) for byte in range(256) if bytes([byte]) not in tokens]
+    patterns = [piece or never + token.to_bytes(4) for token, piece in enumerate(placed)] + unknown
+    return BytesAhoCorasick(patterns, MatchKind.LeftmostLongest, Implementation.ContiguousNFA), bool(unknown)
 
 
 def quoted_lines(data: bytes) -> list[bytes]:

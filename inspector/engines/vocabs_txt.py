@@ -24,9 +24,9 @@ _CONTROL_PIECE = re.compile(rb"</?s>|<pad>|<\|\w+\|>")
 
 
 class LpeCodec(SplittingCodec):
-    def __init__(self, pieces: list[bytes], unk: int = 0) -> None:
+    def __init__(self, pieces: list[bytes]) -> None:
         super().__init__(len(pieces))
-        self._lpe = self._matcher = Lpe(pieces, unk)
+        self._lpe = self._matcher = Lpe(pieces)
         self._pieces = pieces
 
     def with_added(self, added: Mapping[int, AddedToken], *, split_special: bool) -> Self:
@@ -35,7 +35,7 @@ class LpeCodec(SplittingCodec):
         if split_special:
             # A special token is a piece too, and the greedy match would find it again.
             plain = (b"" if i in added and added[i].special else piece for i, piece in enumerate(self._pieces))
-            codec._matcher = Lpe(plain, self._lpe.unk_token)
+            codec._matcher = Lpe(plain)
         return codec
 
     def encode_plain(self, text: str, *, is_first: bool) -> Encoded:
