@@ -90,10 +90,7 @@ def _without_past_thinking(messages: Sequence[dict[str, Any]]) -> list[dict[str,
 
 def _rendered(template: str, chat: dict[str, Any], access: Access) -> str:
     request = {"language": _GO, "template": template, "chats": [chat], "clock": time.time()}
-    try:
-        (answer,) = worker.ask(request, access)
-    except worker.LimitExceeded as error:
-        raise RenderError(str(error), "limit") from None
+    (answer,) = worker.ask(request, access)
     if "error" in answer:
         raise RenderError(answer["error"], answer["kind"])
     return str(answer["text"])

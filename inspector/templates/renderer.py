@@ -55,8 +55,8 @@ class Renderer:
                 answers = worker.ask(self._request(wanted), self._access)
                 self._results.update(zip(wanted, map(_read_answer, answers), strict=True))
                 return
-            except worker.LimitExceeded as error:
-                self._runaway = RenderError(str(error), "limit")
+            except RenderError as error:
+                self._runaway = error
         self._results.update(dict.fromkeys(wanted, self._runaway))
 
     def _result(self, job: RenderJob) -> Rendering | RenderError:

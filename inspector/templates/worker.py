@@ -18,16 +18,13 @@ from cachetools import TTLCache
 
 from inspector.core.access import Access, Limits
 from inspector.core.errors import InspectorError
+from inspector.core.rendering import RenderError
 from inspector.core.slots import FairSlots
 
 _MOST_AT_ONCE = 8
 _MOST_IDLE = 4
 _START_SECONDS = 60
 _WATCH_SECONDS = 0.05
-
-
-class LimitExceeded(Exception):
-    """Its text completes "The template fails: ..."."""
 
 
 class _Worker:
@@ -59,10 +56,10 @@ class _Worker:
             with suppress(queue.Empty):
                 if line := self._lines.get(timeout=_WATCH_SECONDS):
                     return line
-                raise LimitExceeded("its worker ended, most likely for lack of memory")
+                raise RenderError("its worker ended, most likely for lack of memory", "limit")
             if self._memory() > limits.render_bytes:
-                raise LimitExceeded(f"it needs more than the limit of {limits.render_bytes / 1e6:g} MB")
-        raise LimitExceeded(f"it runs longer than the limit of {limits.render_seconds:g} s")
+                raise RenderError(f"it needs more than the limit of {limits.render_bytes / 1e6:g} MB", "limit")
+        raise RenderError(f"it runs longer than the limit of {limits.render_seconds:g} s", "limit")
 
     def stop(self) -> None:
         self._process.kill()
@@ -94,7 +91,7 @@ _runaways_lock = threading.Lock()
 
 
 def ask(request: dict[str, Any], access: Access) -> list[dict[str, Any]]:
-    """Sends `request` to `sandbox.answer` in a worker."""
+    """Sends `request` to `sandbox.answer` in a worker. Raises `RenderError` if that has to be ended."""
     if (render := shortcut.get()) and (answers := render(request)) is not None:
         return answers
     limits = access.limits
@@ -105,10 +102,10 @@ def ask(request: dict[str, Any], access: Access) -> list[dict[str, Any]]:
     with _slots.held_by(access.visitor, limits.visitor_renders):
         with _runaways_lock:
             if _runaways and (reason := _runaways.get(key())):
-                raise LimitExceeded(reason)
+                raise RenderError(reason, "limit")
         try:
             return _ask(json.dumps(request).encode(), limits)
-        except LimitExceeded as error:
+        except RenderError as error:
             with _runaways_lock:
                 _runaways[key()] = str(error)
             raise
