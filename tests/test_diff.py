@@ -86,8 +86,8 @@ def test_a_difference_that_auto_tokenizer_causes_is_told_from_one_in_the_files(s
         return diff(*map(parse_lane, lanes))
 
     loaded, written = compared("auto"), compared("files")
-    assert loaded.probes_alike_as_written == len(loaded.probes) - len(written.probes) > 0
-    assert written.probes_alike_as_written == 0
+    assert loaded.probes.alike_as_written == len(loaded.probes.changed) - len(written.probes.changed) > 0
+    assert written.probes.alike_as_written == 0
 
 
 @pytest.mark.parametrize(
@@ -100,7 +100,7 @@ def test_a_faithful_export_passes(shared, hub, case, tmp_path, monkeypatch, caps
 def test_chats_that_only_one_side_renders_are_no_differences(shared):
     lanes = ({"tokenizer": "data/tokenizers/llama2", "loader": "files"}, f"{GGUFS}/ggml-vocab-llama-spm.gguf")
     found = diff(*map(parse_lane, lanes))
-    assert not found.changes_ids and "chat: one turn" in found.not_compared
+    assert not found.changes_ids and "chat: one turn" in found.probes.not_compared
     assert "only one side can render" in diff_verdict(found).sentence
 
 

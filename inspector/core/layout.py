@@ -1,7 +1,7 @@
 """A sequence's text and what each stretch of it means. Seams, roles, alignment and rules use only this."""
 
 from bisect import bisect_right
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from operator import attrgetter
 from typing import NamedTuple
@@ -56,16 +56,18 @@ class Layout:
 
     def sliced(self, start: int, end: int) -> "Layout":
         """Of text[start:end], with the segments and replies that lie wholly inside."""
-        segments = [s for s in self.segments if start <= s.start and s.end <= end]
-        replies = [r for r in self.replies if start <= r.start and r.end <= end]
-        return Layout(
-            self.text[start:end],
-            tuple(s._replace(start=s.start - start, end=s.end - start) for s in segments),
-            tuple(
-                r._replace(start=r.start - start, end=r.end - start, seam=r.seam and max(r.seam - start, 0))
-                for r in replies
-            ),
+        segments = tuple(s for s in self.segments if start <= s.start and s.end <= end)
+        replies = tuple(r for r in self.replies if start <= r.start and r.end <= end)
+        return Layout(self.text[start:end], segments, replies).moved(lambda at: max(at - start, 0))
+
+    def moved(self, place: Callable[[int], int]) -> "Layout":
+        """With `place` applied to every position. The text stays."""
+        segments = (s._replace(start=place(s.start), end=place(s.end)) for s in self.segments)
+        replies = (
+            r._replace(start=place(r.start), end=place(r.end), seam=None if r.seam is None else place(r.seam))
+            for r in self.replies
         )
+        return Layout(self.text, tuple(segments), tuple(replies))
 
 
 def layout_of(pieces: Iterable[Piece]) -> Layout:
@@ -87,11 +89,9 @@ def concatenated(layouts: Iterable[Layout]) -> Layout:
     segments: list[Segment] = []
     replies: list[Reply] = []
     for layout in layouts:
-        segments += [s._replace(start=s.start + shift, end=s.end + shift) for s in layout.segments]
-        replies += [
-            r._replace(start=r.start + shift, end=r.end + shift, seam=None if r.seam is None else r.seam + shift)
-            for r in layout.replies
-        ]
+        moved = layout.moved(shift.__add__)
+        segments += moved.segments
+        replies += moved.replies
         texts.append(layout.text)
         shift += len(layout.text)
     return Layout("".join(texts), tuple(segments), tuple(replies))

@@ -145,12 +145,12 @@ class TokenizersCodec:
         ids, offsets = found.ids, found.offsets
         encoded = Encoded(ids, [start for start, _ in offsets], [end for _, end in offsets])
         if self._lone_word_start in ids:
-            self._empty_dummy_prefixes(text, encoded)
+            self._empty_dummy_prefixes(encoded)
         if self._lacking_bytes and (data := text.encode()) != data.translate(None, self._lacking_bytes):
             self._skip_dropped_bytes(text, encoded)
         return encoded
 
-    def _empty_dummy_prefixes(self, text: str, encoded: Encoded) -> None:
+    def _empty_dummy_prefixes(self, encoded: Encoded) -> None:
         """The library gives an inserted `▁` the span of the character after it."""
         ids, starts, ends = encoded
         for index in range(len(ids) - 1):

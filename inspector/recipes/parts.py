@@ -119,8 +119,7 @@ def mask_pad_id(tokenizer: LaneTokenizer, sequence: Draft) -> None:
     if sequence.labels is None or sequence.masking is None:
         return
     lost = frozenset(at for at, label in enumerate(sequence.labels) if label == tokenizer.engine.pad_id)
-    for at in lost:
-        sequence.labels[at] = IGNORED
+    mask(sequence, lost)
     sequence.amend_masking(pad_by_id=True, masked_as_padding=lost)
 
 

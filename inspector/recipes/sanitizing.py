@@ -79,15 +79,7 @@ def _relaid(tokenizer: LaneTokenizer, chat: Chat, text: str) -> Layout:
     """The layout of the marked chat, without its marks."""
     layout = tokenizer.locate(_marked(tokenizer, chat)).layout
     marks = [mark.start() for mark in re.finditer(f"[{_OPEN}{_CLOSE}]", layout.text)]
-
-    def moved(at: int) -> int:
-        return min(at - bisect_left(marks, at), len(text))
-
-    segments = (s._replace(start=moved(s.start), end=moved(s.end)) for s in layout.segments)
-    replies = (
-        r._replace(start=moved(r.start), end=moved(r.end), seam=r.seam and moved(r.seam)) for r in layout.replies
-    )
-    return Layout(text, tuple(segments), tuple(replies))
+    return replace(layout, text=text).moved(lambda at: min(at - bisect_left(marks, at), len(text)))
 
 
 def _control_tokens(tokenizer: LaneTokenizer, chat: Chat) -> re.Pattern[str]:

@@ -9,8 +9,7 @@ from typing import Any, Protocol
 
 from inspector.core.case import ServerAnswer, ServerRecord
 from inspector.core.example import Chat
-
-_REASONING_KEYS = ("reasoning_content", "thinking", "reasoning")
+from inspector.templates.marks import REASONING_KEYS
 
 
 @dataclass(frozen=True)
@@ -65,7 +64,7 @@ def _openai_message(message: Mapping[str, Any]) -> dict[str, Any]:
         }
         for number, (call_id, name, arguments) in enumerate(_calls(message))
     ]
-    others = {key: value for key, value in message.items() if key not in (*_REASONING_KEYS, "tool_calls")}
+    others = {key: value for key, value in message.items() if key not in (*REASONING_KEYS, "tool_calls")}
     return {"content": "", **others, **_present({"reasoning_content": _reasoning(message), "tool_calls": calls})}
 
 
@@ -101,7 +100,7 @@ def _is_wrapped(item: Any) -> bool:
 
 
 def _reasoning(message: Mapping[str, Any]) -> Any:
-    return next((str(message[key]) for key in _REASONING_KEYS if key in message), None)
+    return next((str(message[key]) for key in REASONING_KEYS if key in message), None)
 
 
 def _present(fields: Mapping[str, Any]) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+from inspector.core.engine import any_of
 from inspector.core.example import Chat, Message
 from inspector.core.fields import FieldPath, strings, with_values
 from inspector.core.layout import Segment
@@ -176,7 +177,7 @@ def _stretches(value: str, tags: re.Pattern[str]) -> list[tuple[int, int]]:
 
 @lru_cache(maxsize=64)
 def tags_in(template: str) -> re.Pattern[str]:
-    return re.compile("|".join(map(re.escape, sorted(set(_TAG.findall(template))))) or "(?!)")
+    return any_of(set(_TAG.findall(template)))
 
 
 def _without_marks(marked_text: str) -> tuple[str, list[tuple[int, bool, int]]]:

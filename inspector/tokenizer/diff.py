@@ -14,7 +14,7 @@ from inspector.core.engine import BYTE_PIECE
 from inspector.core.printable import quote
 from inspector.engines import Engine
 from inspector.templates.lane_tokenizer import LaneTokenizer
-from inspector.tokenizer.probing import ProbeChange, probe
+from inspector.tokenizer.probing import Probing, probe
 from inspector.tokenizer.summary import Overview, flags_of, summarize
 
 # Shown under other headings, or different for any two copies of one tokenizer.
@@ -66,12 +66,7 @@ class TokenizerDiff:
     added_tokens: list[TokenChange]
     settings: list[SettingChange]
     templates: list[TemplateChange]
-    probes: list[ProbeChange]
-    probe_count: int
-    probes_alike_as_written: int
-    """Of those that differ, how many do so only because of what `AutoTokenizer` makes of the files."""
-    not_compared: list[str]
-    """The chats that only one side renders."""
+    probes: Probing
 
     @property
     def changes_automatic_tokens(self) -> bool:
@@ -84,7 +79,7 @@ class TokenizerDiff:
         A token whose flags alone changed has been probed, so its effect, if any, is among the probes.
         """
         moves_tokens = any(change.kind != "flags" for change in (*self.vocabulary, *self.added_tokens))
-        return bool(self.probes) or moves_tokens or self.changes_automatic_tokens
+        return bool(self.probes.changed) or moves_tokens or self.changes_automatic_tokens
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -100,9 +95,9 @@ class TokenizerDiff:
             ],
             "probes": [
                 {"name": name, **{side: {"text": texts[at], "input_ids": ids[at]} for at, side in _SIDES}}
-                for name, texts, ids in self.probes
+                for name, texts, ids in self.probes.changed
             ],
-            "not_compared": self.not_compared,
+            "not_compared": self.probes.not_compared,
         }
 
 
@@ -118,8 +113,7 @@ def diff(before: Lane, after: Lane, access: Access = LOCAL) -> TokenizerDiff:
     inner = old.engine.codec.settings(), new.engine.codec.settings()
     is_one_pipeline = inner[0] == inner[1] and old.engine.algorithm == new.engine.algorithm and not vocabulary
     found = probe(old, new, [change.text for change in added], sweeps=not is_one_pipeline)
-    changes = vocabulary, added, _settings(*sides, inner), _templates(*sides)
-    return TokenizerDiff(sides, *changes, found.changed, found.count, found.alike_as_written, found.not_compared)
+    return TokenizerDiff(sides, vocabulary, added, _settings(*sides, inner), _templates(*sides), found)
 
 
 def _entries(engine: Engine, texts: Iterable[str]) -> set[tuple[str, Numbered]]:

@@ -21,11 +21,6 @@ class ProbeChange(NamedTuple):
     texts: tuple[str, str]
     ids: tuple[list[int], list[int]]
 
-    @property
-    def first_difference(self) -> int:
-        pairs = enumerate(zip(*self.ids, strict=False))
-        return next((at for at, (before, after) in pairs if before != after), min(map(len, self.ids)))
-
 
 @dataclass(frozen=True)
 class Probing:

@@ -7,9 +7,7 @@ from plotly.graph_objects import Bar, Figure
 
 from inspector.engines import Engine
 from inspector.tokenizer.scripts import costs
-
-# Okabe and Ito's colours, which stay apart for colour-blind readers.
-_COLOURS = ["#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#f0e442", "#888888"]
+from inspector.views.plots import LANE_COLOURS
 
 
 def script_chart(engines: Mapping[str, Engine]) -> Figure:
@@ -29,7 +27,7 @@ def script_chart(engines: Mapping[str, Engine]) -> Figure:
         )
     figure.update_layout(
         template="none",
-        colorway=_COLOURS,
+        colorway=LANE_COLOURS,
         height=340,
         showlegend=True,
         legend={"orientation": "h", "y": 1.02, "yanchor": "bottom"},

@@ -76,7 +76,7 @@ def diff_html(diff: TokenizerDiff) -> str:
         title = "Template" if name == "default" else f"Template {escape(harmless(name))}"
         key = '<span class="ti-quiet"><del>removed</del> <ins>inserted</ins></span>'
         parts.append(f"<h3>{title} {key}</h3>{_scrolling(''.join(drawn))}")
-    if diff.probes:
+    if diff.probes.changed:
         table = words.probe_table(diff)
         parts.append(f"<h3>{table.title}</h3>{_table(table)}")
     return "".join(parts)

@@ -53,7 +53,7 @@ def print_diff(diff: TokenizerDiff, console: Console) -> None:
             opening, closing, style = _MARKS[kind]
             text.append(opening + visible(stretch) + closing, style)
         console.print(Padding(text, (0, 0, 0, 2), expand=False))
-    if diff.probes:
+    if diff.probes.changed:
         _print_table(console, words.probe_table(diff))
     console.print()
     print_versions(console, versions(side.engine for side in diff.sides))

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from inspector.core.finding import SEVERITIES
+from inspector.core.overlap import shared_prefix
 from inspector.core.printable import count, listing, quote
 from inspector.rules.document import spelt
 from inspector.tokenizer.check import Observation, TokenizerCheck
@@ -57,8 +58,8 @@ def diff_verdict(diff: TokenizerDiff) -> Verdict:
     sentences = [*_effects(diff)]
     if changed:
         sentences.append(f"{'In all' if diff.changes_ids else 'What else differs'}: {listing(changed)}.")
-    if diff.not_compared:
-        sentences.append(f"Not compared: {count(len(diff.not_compared), 'chat')} that only one side can render.")
+    if diff.probes.not_compared:
+        sentences.append(f"Not compared: {count(len(diff.probes.not_compared), 'chat')} that only one side can render.")
     sentence = " ".join(sentences)
     if diff.changes_ids:
         return Verdict("warning", "ids differ", sentence)
@@ -70,17 +71,17 @@ def diff_verdict(diff: TokenizerDiff) -> Verdict:
 def _effects(diff: TokenizerDiff) -> Iterator[str]:
     if diff.changes_automatic_tokens:
         yield "Every text gets other automatic tokens."
-    if diff.probes:
-        yield f"{len(diff.probes)} of {diff.probe_count} probes give{'s' * (len(diff.probes) == 1)} other ids."
+    if changed := len(diff.probes.changed):
+        yield f"{changed} of {diff.probes.count} probes give{'s' * (changed == 1)} other ids."
     elif diff.changes_automatic_tokens:
-        yield f"Apart from those, all {diff.probe_count} probes give the same ids."
+        yield f"Apart from those, all {diff.probes.count} probes give the same ids."
     elif diff.changes_ids:
-        yield f"Some ids stand for other tokens, though none of the {diff.probe_count} probes meets them."
+        yield f"Some ids stand for other tokens, though none of the {diff.probes.count} probes meets them."
     else:
         is_exact = not any(side.engine.approximations for side in diff.sides)
-        yield f"All {diff.probe_count} probes give the same ids{'' if is_exact else ', within the limits marked ≈'}."
-    if alike := diff.probes_alike_as_written:
-        which = f"{alike} of those" if alike < len(diff.probes) else "that"
+        yield f"All {diff.probes.count} probes give the same ids{'' if is_exact else ', within the limits marked ≈'}."
+    if alike := diff.probes.alike_as_written:
+        which = f"{alike} of those" if alike < changed else "that"
         yield f"AutoTokenizer causes {which}: with the loader `files`, the ids agree."
 
 
@@ -95,7 +96,7 @@ def diff_tables(diff: TokenizerDiff, limit: int) -> Iterator[Listing]:
 
 
 def probe_table(diff: TokenizerDiff) -> Listing:
-    rows = [_probe_row(diff, probe) for probe in diff.probes]
+    rows = [_probe_row(diff, probe) for probe in diff.probes.changed]
     return Listing("Probes whose ids differ, from the first difference", ("Probe", "Before", "After"), rows)
 
 
@@ -116,6 +117,6 @@ def _token_row(change: TokenChange) -> tuple[str, ...]:
 
 def _probe_row(diff: TokenizerDiff, probe: ProbeChange) -> tuple[str, ...]:
     sides = zip(diff.sides, probe.ids, strict=True)
-    readings = (spelt(side.engine, ids[probe.first_difference :][:4]) for side, ids in sides)
+    readings = (spelt(side.engine, ids[shared_prefix(*probe.ids) :][:4]) for side, ids in sides)
     totals = (f"; {count(len(ids), 'token')} in all" * bool(ids) for ids in probe.ids)
     return probe.name, *map(str.__add__, readings, totals)

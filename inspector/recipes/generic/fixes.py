@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from inspector.core.fix import Fix, Goal
 from inspector.core.sequence import TokenSequence
 from inspector.recipes.advice import IN_A_SCRIPT
+from inspector.recipes.common_fixes import option
 from inspector.recipes.generic.options import RECIPE_OF_OPTION
 from inspector.templates.lane_tokenizer import LaneTokenizer
 
@@ -45,27 +46,22 @@ ADVICE = {
 
 
 def fixes(goal: Goal, tokenizer: LaneTokenizer, sequence: TokenSequence | None) -> Iterator[Fix]:
-    def option(name: str, value: bool, summary: str, code: str) -> Fix:
-        return Fix(summary, code, {"options": {name: value}})
-
     if goal is Goal.NO_EXTRA_TOKEN:
         code = "tokenizer(answer, add_special_tokens=False)"
-        yield option("completion_add_special_tokens", False, "encode the answer without automatic tokens", code)
-        yield option("append_eos", False, "append no end token", "# Remove: input_ids.append(tokenizer.eos_token_id)")
+        yield option("encode the answer without automatic tokens", code, completion_add_special_tokens=False)
+        yield option("append no end token", "# Remove: input_ids.append(tokenizer.eos_token_id)", append_eos=False)
         code = "tokenizer(text, add_special_tokens=False)"
-        yield option("add_special_tokens", False, "encode without automatic tokens", code)
+        yield option("encode without automatic tokens", code, add_special_tokens=False)
     if goal is Goal.START_TOKEN:
-        yield option("add_special_tokens", True, "turn automatic tokens on", "tokenizer(text, add_special_tokens=True)")
+        yield option("turn automatic tokens on", "tokenizer(text, add_special_tokens=True)", add_special_tokens=True)
     if goal is Goal.END_TOKEN:
-        yield option("append_eos", True, "append the end token", _APPEND_CODE)
+        yield option("append the end token", _APPEND_CODE, append_eos=True)
     if goal is Goal.PADDING_BY_POSITION:
         code = "collator = DataCollatorForSeq2Seq(tokenizer)  # pads labels by position"
-        yield option("mask_pad_by_id", False, "mask padding by position, not by id", code)
+        yield option("mask padding by position, not by id", code, mask_pad_by_id=False)
     if goal is Goal.HIGHER_LIMIT and sequence and tokenizer.lane.options.get("max_target_length"):
         code = f"tokenizer(text_target=answer, truncation=True, max_length={len(sequence)})"
-        yield Fix(
-            f"raise the answer's limit to {len(sequence):,}", code, {"options": {"max_target_length": len(sequence)}}
-        )
+        yield option(f"raise the answer's limit to {len(sequence):,}", code, max_target_length=len(sequence))
     automatic = tokenizer.lane.options.get("add_special_tokens")
     is_chat = sequence is None or sequence.chat is not None
     automatic = not is_chat if automatic is None else automatic
