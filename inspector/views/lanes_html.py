@@ -15,7 +15,6 @@ WINDOW = 2000
 _SHORTEST_PARAGRAPH, _LONG_PARAGRAPH, _LONGEST_PARAGRAPH = 8, 80, 200
 _LONGEST_CHIP = 40
 _DRAWN_AT_ONCE = 40
-_escaped_role = lru_cache(maxsize=64)(escape)
 
 
 class Board:
@@ -24,7 +23,7 @@ class Board:
     def __init__(self, strips: list[Strip], window: int = WINDOW) -> None:
         self.strips = strips
         self.columns = _folded(align([strip.sequence for strip in strips]), strips)
-        self._roles = [[*map(_escaped_role, strip.sequence.roles())] for strip in strips]
+        self._roles = [[*map(escape, strip.sequence.roles())] for strip in strips]
         self.page_starts, held = [0], 0
         for index, column in enumerate(self.columns):
             if held >= window:
@@ -149,7 +148,6 @@ def _folded(columns: list[Column], strips: list[Strip]) -> list[Column]:
     return joined
 
 
-@lru_cache(maxsize=50_000)
 def token_html(text: str) -> str:
     """Escaped, with stand-ins set apart from characters that really look like them."""
     letters = shorten(text, _LONGEST_CHIP)

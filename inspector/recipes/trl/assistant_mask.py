@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from functools import lru_cache
 
 from inspector.core.example import Chat
 from inspector.core.fix import Fix
@@ -15,6 +14,7 @@ from inspector.recipes.trl.options import UPDATE
 from inspector.recipes.trl.rows import TrlRun
 from inspector.recipes.trl.swaps import name_in_1_16
 
+_GENERATION_TAG = re.compile(r"\{%[-+]?\s*generation\s*[-+]?%\}")
 # Around any template whose earlier turns stay as they were: each reply is what it adds to its generation prompt.
 _BEFORE = "{% macro chat(messages, add_generation_prompt) %}\n"
 _AFTER = """{% endmacro %}
@@ -42,7 +42,7 @@ def assistant_tokens(run: TrlRun, sequence: Draft, chat: Chat) -> list[range]:
                 "TRL renders with its own training version of this template. Around tool calls, and turns in an "
                 "unusual order, its markers and its mask may differ from the ones shown."
             )
-    elif _has_generation_blocks(template):
+    elif _GENERATION_TAG.search(template):
         stretches = [sequence.overlapping(*span) for span in run.tokenizer.locate(chat).generation_spans]
     elif not (run.is_old or run.is_newest) and (name := name_in_1_16(template)):
         sequence.remarks.append(
@@ -86,8 +86,3 @@ def _masks(run: TrlRun, chat: Chat) -> Iterator[Fix]:
     marked = _BEFORE + run.tokenizer.renderer(chat).source.removesuffix("\n") + _AFTER
     code = f'tokenizer.chat_template = {_BEFORE!r} + tokenizer.chat_template.removesuffix("\\n") + """{_AFTER}"""'
     yield Fix("mark the replies in the template", code, {"template": marked})
-
-
-@lru_cache(maxsize=32)
-def _has_generation_blocks(template: str) -> bool:
-    return bool(re.search(r"\{%[-+]?\s*generation\s*[-+]?%\}", template))
