@@ -1,11 +1,10 @@
 // Draws a Plotly figure. The library is large, so it is fetched on first use, and from this server.
-import { h } from "./dom.js";
 
 let loading;
 
 export async function loadPlotly() {
   loading ??= new Promise((onload, onerror) => {
-    document.head.append(h("script", { src: new URL("inspector-plotly/plotly.min.js", document.baseURI), onload, onerror }));
+    document.head.append(Object.assign(document.createElement("script"), { src: new URL("inspector-plotly/plotly.min.js", document.baseURI), onload, onerror }));
   });
   await loading.catch((error) => {
     loading = null;

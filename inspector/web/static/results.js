@@ -1,5 +1,4 @@
 // The report: paints what the server drew, and links its findings, chips and buttons.
-import { h } from "./dom.js";
 import { paragraphs } from "./paragraphs.js";
 
 // A finding that moves no further is the same one, and must not pull the view away from what is being typed.
@@ -13,7 +12,7 @@ function placeOf(chip) {
 }
 
 export function results({ onPage, onApply }) {
-  const element = h("div.ti-report.ti-ids", { id: "ti-report" });
+  const element = Object.assign(document.createElement("div"), { id: "ti-report", className: "ti-report ti-ids" });
   const text = paragraphs(element);
   let fixes = [];
   let lit = [];
