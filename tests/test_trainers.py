@@ -129,6 +129,11 @@ def test_a_format_guessed_from_the_users_own_template_may_differ_from_the_shippe
     assert "the format that the trainer guesses has" in found["message"]
 
 
+def test_two_settings_that_llama_factory_refuses_together_are_named_with_the_way_out():
+    with pytest.raises(InspectorError, match=r"train_on_prompt together with mask_history\. Turn one off\."):
+        shown(SHAREGPT, "llama-factory", template="chatml", train_on_prompt=True, mask_history=True)
+
+
 def test_an_unknown_format_suggests_near_ones():
     with pytest.raises(InspectorError, match="Did you mean qwen3"):
         shown(SHAREGPT, "llama-factory", template="qwen-3")

@@ -18,7 +18,7 @@ def chosen_format(tokenizer: LaneTokenizer, options: LlamaFactoryOptions) -> Nam
     chosen = _guessed(tokenizer) if options.template is None else named(options.template)
     if options.train_on_prompt and (options.mask_history or chosen.efficient_eos):
         other = "mask_history" if options.mask_history else f"the template {chosen.name}"
-        raise InspectorError(f"{TRAINER} refuses train_on_prompt together with {other}. Converted one off.")
+        raise InspectorError(f"{TRAINER} refuses train_on_prompt together with {other}. Turn one off.")
     if options.default_system is not None:
         chosen = replace(chosen, default_system=options.default_system)
     if chosen.kind == "reasoning" and chosen.preserve_thinking != options.preserve_thinking:
