@@ -7,6 +7,14 @@ from tests.support import shared_cases
 
 CASES = [*shared_cases("basics.jsonl"), *shared_cases("rules.jsonl")]
 CASES += shared_cases("trainers.jsonl")
+WITHOUT_A_FIX = {
+    "chatglm3-before": "registering the markers as tokens brings a phantom space, so that fix is withheld",
+    "eos-after-prompt": "add_eos_token=False would do, but no generic recipe proposes that override",
+    "loader-drops-digit-rule": "the two loaders differ, and no setting of the lane makes them agree",
+    "sentencepiece-leading-space": "the two loaders differ, and no setting of the lane makes them agree",
+    "row-output-is-object": "only the author knows which text the object stands for",
+    "row-empty-answer": "only the author can supply an answer",
+}
 
 
 def first_lane(case):
@@ -39,19 +47,27 @@ def test_the_expected_rules_fire_and_no_other(shared, hub, case):
         assert any(text in finding["message"] for finding in findings)
 
 
-def test_most_faulty_cases_get_a_fix_that_works_and_hides_nothing(shared, hub):
-    faulty = [p.values[0] for p in CASES if p.values[0]["expect"].get("rules")]
-    fixed = 0
-    for case in faulty:
-        before = first_lane(case)
-        cured = [f for f in before["findings"] if f["fix"] and f["rule"] in case["expect"]["rules"]]
-        fixed += bool(cured)
-        for finding in cured:
-            fix, after = finding["fix"]["case"], first_lane(finding["fix"]["case"])
-            faults = {f["rule"] for f in after["findings"] if f["severity"] != "note"}
-            assert finding["rule"] not in {f["rule"] for f in after["findings"]}
-            assert faults <= {f["rule"] for f in before["findings"]}
-            assert after["fate"] != "dropped"
-            assert fix["lanes"][0].get("recipe") != "plain"
-            assert fix["lanes"][0].get("model", {}).keys() >= case["lanes"][0].get("model", {}).keys()
-    assert fixed >= 0.7 * len(faulty)
+def faulty():
+    for param in CASES:
+        if param.id == "no-data" or param.values[0]["expect"].get("rules"):
+            reason = WITHOUT_A_FIX.get(param.id)
+            marks = [pytest.mark.xfail(reason=reason, raises=pytest.fail.Exception, strict=True)] if reason else []
+            yield pytest.param(*param.values, id=param.id, marks=marks)
+
+
+@pytest.mark.parametrize("case", [*faulty()])
+def test_each_expected_finding_gets_a_fix_that_works_and_hides_nothing(shared, hub, case):
+    before = first_lane(case)
+    expected = [f for f in before["findings"] if f["rule"] in case["expect"]["rules"]]
+    assert expected
+    for finding in expected:
+        assert finding["fix"] or finding["advice"] or finding["severity"] == "note"
+        if not finding["fix"]:
+            pytest.fail(f"{finding['rule']} has no fix")
+        fix, after = finding["fix"]["case"], first_lane(finding["fix"]["case"])
+        faults = {f["rule"] for f in after["findings"] if f["severity"] != "note"}
+        assert finding["rule"] not in {f["rule"] for f in after["findings"]}
+        assert faults <= {f["rule"] for f in before["findings"]}
+        assert after["fate"] != "dropped"
+        assert fix["lanes"][0].get("recipe") != "plain"
+        assert fix["lanes"][0].get("model", {}).keys() >= case["lanes"][0].get("model", {}).keys()
