@@ -22,6 +22,8 @@ def serve(flags: Namespace) -> int:
     user, _, password = (flags.auth or "").partition(":")
     if flags.auth is not None and not (user and password):
         raise InspectorError("--auth takes USER:PASSWORD, and neither may be empty.")
+    import webbrowser
+
     from inspector.web import launch
 
     launch(
@@ -29,7 +31,7 @@ def serve(flags: Namespace) -> int:
         port=flags.port,
         public=flags.public,
         auth=(user, password) if user else None,
-        open_browser=not flags.no_browser,
+        on_ready=None if flags.no_browser else webbrowser.open,
         trust_remote_code=flags.trust_remote_code,
     )
     return CLEAN

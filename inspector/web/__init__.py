@@ -5,6 +5,7 @@ import os
 import signal
 import socket
 import threading
+from collections.abc import Callable
 
 import gradio as gr
 from starlette.middleware import Middleware
@@ -18,6 +19,7 @@ from inspector.web import api, page, repairs
 from inspector.web.gate import Gate
 from inspector.web.hosting import Hosting, hosted
 from inspector.web.panel import STATIC, STATIC_ROUTE
+from inspector.web.secret import PARAMETER, SecretCheck
 
 TITLE = "Tokenization Inspector"
 _MOST_QUEUED = 100
@@ -41,10 +43,10 @@ def launch(
     port: int | None = None,
     public: bool = False,
     auth: tuple[str, str] | None = None,
-    open_browser: bool = False,
+    on_ready: Callable[[str], object] | None = None,
     trust_remote_code: bool = False,
 ) -> None:
-    """Serves the page until it is interrupted."""
+    """Serves the page until it is interrupted. `on_ready` gets its address."""
     # A Space names the address to listen on in this variable.
     host = host or (os.environ.get("GRADIO_SERVER_NAME") if "SPACE_ID" in os.environ else None) or "127.0.0.1"
     _check_address(host, port)
@@ -52,11 +54,14 @@ def launch(
         _prepare_process(hosting)
         blocks = build(hosting).queue(max_size=_MOST_QUEUED)
         styles = [stylesheet(), audit_stylesheet(), *(path.read_text("utf-8") for path in sorted(STATIC.glob("*.css")))]
+        checks = [Middleware(SecretCheck, hosting.secret)] if hosting.secret else []
         blocks.launch(
             server_name=host,
             server_port=port,
             auth=auth,
-            inbrowser=open_browser,
+            quiet=True,
+            inline=False,
+            prevent_thread_lock=True,
             share=False,
             ssr_mode=False,
             run_history=False,
@@ -65,8 +70,13 @@ def launch(
             footer_links=[],
             theme=gr.themes.Base(font=["system-ui", "sans-serif"], font_mono=["ui-monospace", "monospace"]),
             head=f"<style>{''.join(styles)}</style>",
-            app_kwargs={"routes": _routes(), "middleware": [Middleware(Gate, hosting)]},
+            app_kwargs={"routes": _routes(), "middleware": [*checks, Middleware(Gate, hosting)]},
         )
+        address = f"{blocks.local_url}?{PARAMETER}={hosting.secret}" if hosting.secret else str(blocks.local_url)
+        print(f"* Running on local URL:  {address}", flush=True)
+        if on_ready:
+            on_ready(address)
+        blocks.block_thread()
 
 
 def _prepare_process(hosting: Hosting) -> None:

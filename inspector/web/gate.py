@@ -37,7 +37,8 @@ class Gate:
     def __init__(self, app: ASGIApp, hosting: Hosting) -> None:
         self._app, self._hosting = app, hosting
         # A long example's markup is about 1 MB for each keystroke, and Gradio compresses only files.
-        self._compressing = app if hosting.is_on_this_machine else GZipMiddleware(app, compresslevel=1)
+        # With a secret, the browser is most likely on this machine.
+        self._compressing = app if hosting.secret else GZipMiddleware(app, compresslevel=1)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":

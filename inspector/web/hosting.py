@@ -1,13 +1,13 @@
 """Who the server is open to, what each visit may reach, and how long its files stay."""
 
 import hashlib
-import ipaddress
 import math
 import os
+import secrets
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -16,6 +16,7 @@ from inspector.core.access import PUBLIC, PUBLIC_LIMITS, Access, AccessPolicy, L
 from inspector.core.disk import trim
 from inspector.core.errors import InspectorError
 from inspector.web.held_reports import HeldReports
+from inspector.web.secret import is_loopback
 from inspector.web.visitors import Shares
 
 _SWEEP_SECONDS = 30
@@ -29,8 +30,8 @@ class Hosting:
     limits: Limits
     folder: Path
     """Holds all that visitors brought, and goes when the server stops."""
-    is_on_this_machine: bool = False
-    """The browser is, as far as we can tell: no proxy was announced by `--public` or `--auth`."""
+    secret: str | None = field(default=None, repr=False)
+    """Stands in for a password, where no proxy was announced by `--public` or `--auth`."""
 
     @property
     def uploads(self) -> Path:
@@ -77,12 +78,13 @@ class Hosting:
 @contextmanager
 def hosted(host: str, *, public: bool, has_auth: bool, trust_remote_code: bool) -> Iterator[Hosting]:
     """The one place that knows the mode. All other code asks the policy or the limits."""
-    public = public or "SPACE_ID" in os.environ or not (has_auth or _is_loopback(host))
+    public = public or "SPACE_ID" in os.environ or not (has_auth or is_loopback(host))
     if public and trust_remote_code:
         raise InspectorError("A public server never runs a repo's code. Drop --trust-remote-code, or serve privately.")
     policy, limits = (PUBLIC, configured(PUBLIC_LIMITS)) if public else (AccessPolicy(), configured(Limits()))
     with TemporaryDirectory(prefix="inspector-", ignore_cleanup_errors=True) as folder:
-        hosting = Hosting(policy, trust_remote_code, limits, Path(folder), not (public or has_auth))
+        secret = None if public or has_auth else secrets.token_hex(16)
+        hosting = Hosting(policy, trust_remote_code, limits, Path(folder), secret)
         has_stopped = threading.Event()
 
         def keep_sweeping() -> None:
@@ -94,10 +96,3 @@ def hosted(host: str, *, public: bool, has_auth: bool, trust_remote_code: bool) 
             yield hosting
         finally:
             has_stopped.set()
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host.strip("[]")).is_loopback
-    except ValueError:
-        return host.lower() == "localhost"

@@ -15,7 +15,7 @@ from pathlib import Path
 from playwright.sync_api import expect, sync_playwright
 
 ROOT = Path(__file__).parents[2]
-_ONLY_LOOPBACK = ["--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
+_ONLY_LOOPBACK = ["--no-proxy-server", "--host-resolver-rules=MAP *.test 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
 PATIENCE_SECONDS = int(os.environ.get("INSPECTOR_TEST_PATIENCE", 120))
 expect.set_options(timeout=PATIENCE_SECONDS * 1000 / 2)
 
