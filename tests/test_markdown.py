@@ -85,7 +85,7 @@ def test_a_lane_that_transformers_cannot_give_has_a_reason_and_no_code(hub, exam
 
 
 def test_the_case_at_the_end_gives_the_same_report():
-    report = inspector.inspect({**SEAM, "note": "```\n</details>"}, {"recipe": "joint"})
+    report = inspector.inspect({**SEAM, "completion": "```\n</details>"}, {"recipe": "joint"})
     case = json.loads(*blocks(markdown(report, LOCAL), "json"))
     assert read_pasted(markdown(report, LOCAL)) == case
     assert inspector.inspect(case["example"], *case["lanes"]).to_dict() == report.to_dict()

@@ -76,7 +76,7 @@ def test_a_first_version_link_still_opens_to_its_view():
 
 @pytest.mark.parametrize("text", [*AWKWARD_TEXTS, "half \ud83d"])
 def test_a_link_keeps_every_character_and_the_type_of_every_number(text):
-    example = {"text": text, "10": 1.0, "2": 2**70}
+    example = {"messages": [{"role": "user", "content": text, "10": 1.0, "2": 2**70}]}
     link = sharing.as_link(request(example, {"tokenizer": "builtin"}), LOCAL)["fragment"]
     assert repr(json.loads(sharing.open_case({"link": link}, LOCAL)["example"])) == repr(example)
 
@@ -284,3 +284,58 @@ def test_a_row_with_a_column_named_example_is_a_row(tmp_path, capsys, columns):
     assert report["case"]["example"] == {**SEAM, **columns}
     path.write_text(json.dumps(report))
     assert shown(capsys, path) == report
+
+
+PRIVATE = {"api_key": "sk-hunter2", "meta": {"email": "ann@hunter2.example"}, "id": 7}
+KNOT = [{"role": "user", "content": "Name a knot."}, {"role": "assistant", "content": "Bowline."}]
+OWN_NAMES = {"dataset_info": {"columns": {"prompt": "ask", "response": "say", "kto_tag": "good"}}, "stage": "kto"}
+
+
+def without_cases(report):
+    """A fix holds its row."""
+    return json.loads(json.dumps(report["lanes"]), object_hook=lambda fields: {**fields, "case": None})
+
+
+@pytest.mark.parametrize(
+    ("example", "lane"),
+    [
+        (SEAM, {}),
+        ({"messages": KNOT, "chat_template_kwargs": {"a": 1}, "tools": [{"name": "tie"}]}, {}),
+        ({"messages": KNOT, "system_prompt": "Be brief."}, {"recipe": "trl"}),
+        ({"body": "Bowline."}, {"recipe": "trl", "options": {"dataset_text_field": "body"}}),
+        ({"ask": "Name a knot.", "say": "Bowline.", "good": False}, {"recipe": "llama-factory", "options": OWN_NAMES}),
+        ({"input_ids": [5, 6, 7], "labels": [-100, 6, 7], "attention_mask": [1, 1, 0]}, {}),
+    ],
+)
+def test_an_export_holds_just_the_columns_in_use_and_opens_to_the_same_report(capsys, example, lane):
+    asked = request({**PRIVATE, **example}, lane)
+    link = sharing.as_link(asked, LOCAL)["fragment"]
+    reopened, whole = shown(capsys, link), inspector.inspect({**PRIVATE, **example}, lane).to_dict()
+    assert reopened["case"]["example"] == example
+    assert without_cases(reopened) == without_cases(whole)
+    picture, text = sharing.as_picture(asked, LOCAL), sharing.as_markdown(asked, LOCAL)["text"]
+    for export in (picture["html"], base64.b64decode(picture["chunk"]).decode("latin-1"), text):
+        assert "hunter2" not in export
+        assert "api_key" not in export
+    assert "hunter2" in sharing.as_case(asked, LOCAL)["text"]
+
+
+def test_a_column_that_a_finding_only_names_travels_without_its_value(capsys):
+    row, lane = {**PRIVATE, "text": "Bowline."}, {"recipe": "alpaca"}
+    reopened = shown(capsys, sharing.as_link(request(row, lane), LOCAL)["fragment"])
+    assert "api_key" in reopened["lanes"][0]["findings"][0]["message"]
+    assert "hunter2" not in json.dumps(reopened)
+    assert without_cases(reopened) == without_cases(inspector.inspect(row, lane).to_dict())
+
+
+def test_a_lane_whose_tokenizer_is_absent_keeps_the_columns_that_it_will_need():
+    lane = {"tokenizer": "local:mine", "recipe": "trl", "options": {"dataset_text_field": "body"}}
+    link = sharing.as_link(request({**PRIVATE, "body": "Bowline."}, lane), LOCAL)["fragment"]
+    assert json.loads(case_in_link(link, 10**6))["example"] == {"body": "Bowline."}
+
+
+def test_a_wide_row_is_shared_and_so_is_the_commands_picture(tmp_path):
+    row = {"messages": KNOT, "system_prompt": "Be brief."}
+    (tmp_path / "row.json").write_text(json.dumps({**row, **{f"key_{at}": "hunter2" for at in range(2000)}}))
+    drawn_by_command(tmp_path / "row.png", tmp_path / "row.json", "--recipe", "trl")
+    assert json.loads(case_in_png((tmp_path / "row.png").read_bytes()))["example"] == row

@@ -19,7 +19,7 @@ from inspector.core.writing import check_targets, spare
 from inspector.engines.formats import holds_saved_run
 from inspector.inputs.pasted import read_pasted
 from inspector.sharing import link, png
-from inspector.sharing.portable import case_text, portable, with_supplied
+from inspector.sharing.portable import case_text, shareable, with_supplied
 
 # A saved report lists every token, so it is far larger than its example.
 _REPORT_GROWTH = 20
@@ -55,7 +55,7 @@ def show(flags: Namespace) -> int:
     lanes = lanes_of(flags, [], supplied) if supplied else lanes_of(flags, flags.tokenizer, case.lanes)
     report = run(Case(case.example, lanes), access, ignored_rules(flags))
     if flags.output:
-        write_report(portable(report, access), flags.output)
+        write_report(shareable(report, access), flags.output)
     emit(report, flags)
     if any(lane.error for lane in report.lanes):
         return UNUSABLE

@@ -8,7 +8,7 @@ from inspector.core.access import Access
 from inspector.core.printable import CODE_SPAN, count, harmless, quote
 from inspector.pipeline.results import LaneResult
 from inspector.pipeline.served_lanes import with_served
-from inspector.sharing.portable import absent_name, case_text, portable
+from inspector.sharing.portable import absent_name, case_text, shareable
 from inspector.sharing.reproduction import NotReproducible, reproduction
 from inspector.views import wording
 from inspector.views.chips import Strip, strips_by_name
@@ -23,7 +23,7 @@ _ACTIVE = re.compile(
 
 
 def markdown(report: Report, access: Access) -> str:
-    shared = portable(report, access)
+    shared = shareable(report, access)
     lanes = with_served(shared.lanes)
     boards = {name: Board(strips) for name, strips in strips_by_name(lanes).items()}
     chosen = excerpts(boards, lanes, _ROWS)

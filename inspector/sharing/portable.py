@@ -19,8 +19,14 @@ from inspector.core.printable import count, listing
 from inspector.engines.sources import ABSENT_PREFIX, LPE_PREFIX, Greedy, last_part, portable_source, resolve
 from inspector.pipeline.results import CheckedFix, LaneResult
 from inspector.serving.modelfile import is_modelfile
+from inspector.sharing.used_columns import with_used_columns
 
 _ROOTED_PATH = re.compile(r"""(?im)^([ \t]*(?:FROM|ADAPTER|DRAFT)[ \t]+"?)((?:[/~\\]|[a-z]:[/\\])[^"\r\n]*)""")
+
+
+def shareable(report: Report, access: Access) -> Report:
+    """For a link, a picture or Markdown."""
+    return portable(with_used_columns(report, access), access)
 
 
 def portable(report: Report, access: Access) -> Report:

@@ -21,7 +21,8 @@ _REFUSAL = f"""<!doctype html><meta charset="utf-8"><meta name="viewport" conten
 <h1>This inspector needs its secret</h1>
 <p>It can read its user's files, and you came through a proxy or by another name than localhost.
 Paste what follows <code>?{PARAMETER}=</code> in the address that <code>inspector</code> printed when it started.</p>
-<p><label>Secret <input name="{PARAMETER}" size="32" autocomplete="off" required autofocus></label> <button>Open</button>
+<p><label>Secret <input name="{PARAMETER}" size="32" autocomplete="off" required autofocus></label>
+<button>Open</button>
 <p>To let others in, start it with <code>--public</code> or <code>--auth</code>.</p>
 </form>"""
 

@@ -20,7 +20,7 @@ from inspector.pipeline.lanes import admit
 from inspector.sharing.link import case_in_link, fragment
 from inspector.sharing.markdown import markdown
 from inspector.sharing.png import case_chunk
-from inspector.sharing.portable import absent_name, case_text, portable
+from inspector.sharing.portable import absent_name, case_text, portable, shareable
 from inspector.views.picture import SCALE, WIDTH, picture_html
 from inspector.views.wording import letter
 from inspector.web.hints import NOT_JUDGED, lacks_tokenizer
@@ -45,7 +45,7 @@ class _ShareRequest(Settings):
 
 def as_link(data: Mapping[str, Any], access: Access) -> dict[str, Any]:
     report, view = _report(data, access)
-    shared = portable(report, access)
+    shared = shareable(report, access)
     host = os.environ.get("SPACE_HOST", "").partition(",")[0]
     return {
         "address": f"https://{host}/" if host else None,
@@ -60,7 +60,7 @@ def as_markdown(data: Mapping[str, Any], access: Access) -> dict[str, Any]:
 
 def as_picture(data: Mapping[str, Any], access: Access) -> dict[str, Any]:
     report, view = _report(data, access)
-    shared = portable(_judged(report), access)
+    shared = shareable(_judged(report), access)
     chunk = case_chunk(case_text(shared, view.model_dump(exclude_defaults=True)))
     return {
         "html": picture_html(shared.lanes, lanes_apart=view.lanes_apart),

@@ -7,7 +7,7 @@ from PIL import Image, ImageChops, ImageStat
 from playwright.sync_api import expect
 
 import inspector
-from inspector.sharing.link import fragment
+from inspector.sharing.link import case_in_link, fragment
 from tests.browser.harness import (
     as_file,
     box,
@@ -26,10 +26,11 @@ from tests.browser.harness import (
     toast,
     upload,
 )
-from tests.test_sharing import GOLDEN_LINK, GOLDEN_PNG, SEAM, drawn_by_command, shown
+from tests.test_sharing import GOLDEN_LINK, GOLDEN_PNG, KNOT, SEAM, drawn_by_command, shown
 from tests.tokenizer_files import tiny_json
 
-SCRIPTS = '{"prompt": "早上好 👩‍👩‍👧 مرحبا שלום\\u001b\\uffff\\r is: ", "completion": "negative.", "weight": 1.0}'
+SCRIPTS = '{"prompt": "早上好 👩‍👩‍👧 مرحبا שלום\\u001b\\uffff\\r is: ", "completion": "negative."}'
+WEIGHED = json.dumps({"messages": [KNOT[0], {**KNOT[1], "content": "早上好", "weight": 1.0}], "api_key": "sk-hunter2"})
 
 
 def unfolded(page):
@@ -48,7 +49,7 @@ def example_text(page):
 
 
 def test_a_link_opens_to_the_same_view_and_says_when_only_this_machine_can_open_it(context, page):
-    paste_example(page, SCRIPTS)
+    paste_example(page, WEIGHED)
     page.get_by_label("Ids", exact=True).uncheck()
     choose(page, "Layout of the lanes", "Side by side")
     expect(page.locator(".ti-apart")).to_contain_text("早")
@@ -58,6 +59,7 @@ def test_a_link_opens_to_the_same_view_and_says_when_only_this_machine_can_open_
         expect(other.locator(".ti-apart")).to_have_text(page.locator(".ti-apart").text_content())
         expect(other.locator("#ti-report.ti-ids")).to_have_count(0)
         assert '"weight": 1.0' in example_text(other).input_value()
+        assert "api_key" not in example_text(other).input_value()
 
 
 def test_edits_of_an_opened_link_outlast_a_reload_and_never_enter_the_set_up(context, app_url):
@@ -144,7 +146,7 @@ def test_where_copying_is_not_allowed_the_link_is_shown(page):
 
 
 def test_a_saved_case_opens_again_in_any_encoding_and_leaving_it_brings_my_example_back(page):
-    paste_example(page, SCRIPTS)
+    paste_example(page, WEIGHED)
     case = downloaded(unfolded(page), "Save case").decode()
     paste_example(page, '{"text": "mine"}')
     for encoding in ("utf-8", "utf-8-sig", "utf-16"):
@@ -196,3 +198,11 @@ def test_the_endpoint_takes_a_case_and_returns_the_report(app_url):
     assert client.predict(json.dumps(case), api_name="/inspect") == expected
     with pytest.raises(AppError, match="Did you mean joint"):
         client.predict({"example": SEAM, "lanes": [{"recipe": "jiont"}]}, api_name="/inspect")
+
+
+def test_a_row_that_is_opened_from_an_audit_is_shared_without_its_other_columns(own):
+    drop(own, as_file("rows.jsonl", [{**SEAM, "api_key": "sk-hunter2"}] * 2))
+    own.locator('[data-rule=boundary-merge] [data-row="1"]').click()
+    expect(own.locator("#ti-report [data-rule=boundary-merge]")).to_be_visible()
+    link = copied(own, "Copy link")
+    assert json.loads(case_in_link(link, 10**6))["example"] == SEAM
