@@ -58,6 +58,7 @@ def test_a_link_opens_to_the_same_view_and_says_when_only_this_machine_can_open_
     with opened(context, link) as other:
         expect(other.locator(".ti-apart")).to_have_text(page.locator(".ti-apart").text_content())
         expect(other.locator("#ti-report.ti-ids")).to_have_count(0)
+        choose(other, "Shape of the example", "Paste or JSON")
         assert '"weight": 1.0' in example_text(other).input_value()
         assert "api_key" not in example_text(other).input_value()
 
