@@ -3,7 +3,9 @@ import gzip
 import io
 import json
 import tracemalloc
+from base64 import b64decode
 
+import pandas as pd
 import pyarrow as pa
 import pyarrow.feather
 import pyarrow.parquet as pq
@@ -132,9 +134,9 @@ def test_the_log_has_each_change_and_a_rejected_row_its_cause(tmp_path, capsys):
 
 
 def test_a_row_with_several_faults_gets_each_fix_also_in_a_worker(tmp_path):
-    messy = {"messages": [{"role": "human", "content": "Hi"}, {"role": "gpt", "content": "Yo<|im_end|>"}], "id": 7}
+    messy = {"messages": [{"role": "human", "content": "Hi"}, {"role": "gpt", "content": "Yo.<|im_end|>"}], "id": 7}
     inspector.audit(iter([messy] * (HEAD_ROWS + 3)), repair=tmp_path / "a.jsonl")
-    assert lines_of(tmp_path / "a.jsonl") == [chat("Hi", "Yo") | {"id": 7}] * (HEAD_ROWS + 3)
+    assert lines_of(tmp_path / "a.jsonl") == [chat("Hi", "Yo.") | {"id": 7}] * (HEAD_ROWS + 3)
 
 
 RENDERED = "<|im_start|>user\nHi<|im_end|>\n<|im_start|>assistant\nYo<|im_end|>\n"
@@ -146,7 +148,7 @@ FACTORY = {"recipe": "llama-factory", "options": {"template": "chatml"}}
     [
         (chat(RENDERED, "Yo"), {}, chat("Hi", "Yo")),
         (chat(RENDERED), {}, chat("Hi", "Yo")),
-        (chat("[INST] Hi [/INST]", "At the cafÃ©.<|eot_id|>"), TRL, chat("Hi", "At the café.")),
+        (chat("[INST] Hi [/INST]", "At the cafÃ©."), TRL, chat("Hi", "At the café.")),
         ({"prompt": "Six sevens:\n", "completion": 42}, TRL, {"prompt": "Six sevens:\n", "completion": "42"}),
         (
             {"messages": [{"role": "user", "content": "Hi"}, {"role": "Bot", "content": "Yo"}]},
@@ -167,8 +169,8 @@ def test_a_repaired_row_keeps_its_own_column_and_role_names(tmp_path):
         return {"talk": [{"who": "me", "content": "Hi"}, {"who": "bot", "content": answer}], "messages": 2}
 
     mapping = {"columns": {"messages": "talk", "role": "who"}, "roles": {"user": "me", "assistant": "bot"}}
-    inspector.audit([row("Yo<|im_end|>")], repair=tmp_path / "a.jsonl", **mapping)
-    assert lines_of(tmp_path / "a.jsonl") == [row("Yo")]
+    inspector.audit([row("Yo.<|im_end|>")], repair=tmp_path / "a.jsonl", **mapping)
+    assert lines_of(tmp_path / "a.jsonl") == [row("Yo.")]
 
 
 def test_a_fault_of_the_set_up_changes_and_rejects_no_row(tmp_path):
@@ -186,22 +188,73 @@ def test_what_is_ignored_or_accepted_is_left_as_it_is(tmp_path):
 
 def test_a_table_keeps_its_unnamed_columns_and_the_lists_in_its_cells(tmp_path):
     text = io.StringIO()
-    csv.writer(text).writerows([["", "Messages", "x", "x"], [0, chat("Hi", "Yo<|im_end|>")["messages"], "a", "b"]])
+    csv.writer(text).writerows([["", "Messages", "x", "x"], [0, chat("Hi", "Yo.<|im_end|>")["messages"], "a", "b"]])
     inspector.audit(saved(tmp_path, "a.csv", text.getvalue()), repair=tmp_path / "b.csv")
     header, (index, messages, *rest) = csv.reader(io.StringIO((tmp_path / "b.csv").read_text()))
     assert (header, index, rest) == (["", "Messages", "x", "x"], "0", ["a", "b"])
-    assert json.loads(messages) == chat("Hi", "Yo")["messages"]
+    assert messages == repr(chat("Hi", "Yo.")["messages"])
 
 
 def test_parquet_keeps_its_schema_and_its_messages_stored_as_json(tmp_path):
     import datasets
 
     features = datasets.Features(messages=datasets.List(datasets.Json()), blob=datasets.Value("binary"))
-    rows = [chat("Hi", answer) | {"blob": b"\xff"} for answer in ("Yo<|im_end|>", "Hey")]
+    rows = [chat("Hi", answer) | {"blob": b"\xff"} for answer in ("Yo.<|im_end|>", "Hey")]
     datasets.Dataset.from_list(rows, features).to_parquet(tmp_path / "a.parquet")
     inspector.audit(tmp_path / "a.parquet", repair=tmp_path / "b.parquet")
     fixed = datasets.Dataset.from_parquet(str(tmp_path / "b.parquet"), cache_dir=tmp_path)
-    assert (fixed.features, [*fixed]) == (features, [chat("Hi", "Yo") | {"blob": b"\xff"}, rows[1]])
+    assert (fixed.features, [*fixed]) == (features, [chat("Hi", "Yo.") | {"blob": b"\xff"}, rows[1]])
+
+
+def test_a_nan_beside_a_change_does_not_hold_it_up_and_bytes_stay_bytes(tmp_path):
+    other = {"score": float("nan"), "blob": b"\xff\x00'"}
+    pq.write_table(pa.Table.from_pylist([SPACED | other]), tmp_path / "a.parquet")
+    for name in ("b.parquet", "c.jsonl"):
+        inspector.audit(tmp_path / "a.parquet", repair=tmp_path / name)
+    assert repr(pq.read_table(tmp_path / "b.parquet").to_pylist()) == repr([MOVED | other])
+    (line,) = lines_of(tmp_path / "c.jsonl")
+    assert repr(line | {"blob": b64decode(line["blob"])}) == repr(MOVED | other)
+
+
+def test_an_object_that_json_cannot_hold_is_not_written_as_its_description(tmp_path):
+    with pytest.raises(inspector.InspectorError, match="Save the data as Parquet"):
+        inspector.audit([SPACED | {"picture": object()}], repair=tmp_path / "a.jsonl")
+    assert [*tmp_path.iterdir()] == []
+
+
+def test_json_lines_get_every_column_of_a_table_as_pandas_names_them(tmp_path):
+    source = saved(tmp_path, "a.csv", ",prompt,completion,x,x,x.1\n0,The mood is: ,sad.,a,b,c\n1,Sail:,,d,e,f\n")
+    inspector.audit(source, repair=tmp_path / "b.jsonl", drop_unrepaired=True)
+    first, second = pd.read_csv(source, dtype=str, keep_default_na=False).to_dict("records")
+    assert lines_of(tmp_path / "b.jsonl") == [first | {"prompt": "The mood is:", "completion": " sad."}]
+    assert lines_of(tmp_path / "b.rejected.jsonl")[0]["data"] == second
+
+
+def test_a_table_that_gets_commas_gets_them_in_every_line(tmp_path):
+    source = saved(tmp_path, "a.csv", 'prompt;completion\n"Fish;\n";Perch, pike\nBird:; Wren; owl\n')
+    inspector.audit(source, TRL, repair=tmp_path / "b.csv")
+    assert (tmp_path / "b.csv").read_text() == 'prompt,completion\n"Fish;\n","Perch, pike"\nBird:, Wren, owl\n'
+
+
+def test_a_cell_that_the_loader_misreads_costs_no_other_line_its_quotes(tmp_path):
+    source = saved(tmp_path, "a.csv", '"prompt","completion"\n"Rice:","None"\n\n"Bread:"," Gluten"\n')
+    assert "loader-misreads" in faults(source, TRL, repair=tmp_path / "b.csv")
+    assert (tmp_path / "b.csv").read_bytes() == source.read_bytes()
+
+
+@pytest.mark.parametrize("has_splits", [False, True])
+def test_a_saved_folder_is_written_back_as_one(tmp_path, has_splits):
+    import datasets
+
+    train, test = map(datasets.Dataset.from_list, (ROWS, [SPACED]))
+    (datasets.DatasetDict(train=train, test=test) if has_splits else train).save_to_disk(tmp_path / "a")
+    inspector.audit(tmp_path / "a", repair=tmp_path / "b", drop_unrepaired=True)
+    fixed = datasets.load_from_disk(tmp_path / "b")
+    assert [*(fixed["train"] if has_splits else fixed)] == [HEALTHY, MOVED, HEALTHY]
+    assert not has_splits or [*fixed["test"]] == [SPACED]
+    for target, message in [("b", "replaces no folder"), ("a/c", "part of the data's folder")]:
+        with pytest.raises(inspector.InspectorError, match=message):
+            inspector.audit(tmp_path / "a", repair=tmp_path / target)
 
 
 def test_a_repair_that_a_schema_cannot_hold_is_said_and_json_lines_hold_it(tmp_path):
@@ -260,7 +313,7 @@ def test_a_file_that_the_loader_misreads_is_repaired_to_one_that_it_reads_as_mea
         (["--repair", "set/a.jsonl"], "part of the data"),
         (["--repair", "link.jsonl"], "part of the data"),
         (["--repair", "set/b.jsonl"], "part of the data's folder"),
-        (["--repair", "b.csv"], "own format"),
+        (["--repair", "b.csv"], "Name a .json or .jsonl file"),
         (["--repair", "b.jsonl", "--rows", "b.jsonl"], "Two outputs"),
         (["--repair", "b.jsonl", "--sample", "1"], "every row"),
         (["--drop-unrepaired"], "needs --repair"),
@@ -274,6 +327,23 @@ def test_a_target_that_would_do_harm_is_refused_and_nothing_is_written(tmp_path,
     assert main(["audit", "set", *flags]) == 2
     assert message in capsys.readouterr().err
     assert (sorted(path.name for path in tmp_path.rglob("*")), read("set")) == (["a.jsonl", "link.jsonl", "set"], ROWS)
+
+
+@pytest.mark.parametrize("kind", ["changes", "rejected"])
+def test_a_side_file_replaces_no_file_of_the_users(tmp_path, kind):
+    theirs = saved(tmp_path, f"b.{kind}.jsonl", as_lines([HEALTHY]))
+    with pytest.raises(inspector.InspectorError, match="did not write"):
+        inspector.audit(ROWS, repair=tmp_path / "b.jsonl", drop_unrepaired=True)
+    assert ([*tmp_path.iterdir()], lines_of(theirs)) == ([theirs], [HEALTHY])
+
+
+def test_an_earlier_repairs_list_goes_and_a_users_file_of_that_name_stays(tmp_path):
+    for drops, listing in [(True, "rejected"), (False, "unrepaired"), (True, "rejected")]:
+        inspector.audit(ROWS, repair=tmp_path / "b.jsonl", drop_unrepaired=drops)
+        assert {path.name for path in tmp_path.iterdir()} == {"b.jsonl", "b.changes.jsonl", f"b.{listing}.jsonl"}
+    theirs = saved(tmp_path, "b.rejected.jsonl", as_lines([HEALTHY]))
+    inspector.audit(ROWS, repair=tmp_path / "b.jsonl")
+    assert lines_of(theirs) == [HEALTHY]
 
 
 def test_a_repair_that_is_stopped_or_whose_data_changed_leaves_the_old_file(tmp_path):

@@ -18,8 +18,8 @@ class Fix:
     """As `Lane.edited` takes it."""
     fields: Mapping[FieldPath, Any] = field(default_factory=dict)
     """New values in the row; the empty path replaces the row."""
-    repairs: bool = True
-    """False for an edit of the row that is a choice for its author, so that no dataset is rewritten with it."""
+    repairs: bool = False
+    """No sensible author could have meant the row as it is, and the edit loses nothing. Only then is data rewritten."""
 
 
 class Goal(Enum):

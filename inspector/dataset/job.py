@@ -48,9 +48,9 @@ class AuditJob:
             known = read_baseline(path, may_be_new=updates) if path else None
         request = replace(request, baseline=known, accepts_all=updates)
         self.run, self._outputs = DataAudit(data, request, access), outputs
-        check_targets(*outputs.paths)
         if outputs.targets:
             outputs.targets.check(self.run)
+        check_targets(*outputs.paths)
 
     def finish(self, on_progress: OnProgress = lambda progress: None) -> tuple[Outcome, Repair | None]:
         """Writes nothing once `run.stop` is set."""

@@ -57,25 +57,6 @@ class Renaming:
         usual = {**self.copies, **self.columns}
         return {name: _cell(usual.get(name, name), value, _renamed(row, usual)) for name, value in row.items()}
 
-    def edited(self, own: Row, before: Mapping[str, Any], after: Mapping[str, Any]) -> Row:
-        """The own row, with the change that took what the lanes see of it from `before` to `after`."""
-        names = {usual: name for name, usual in self.copies.items() if name in own and usual not in own}
-        names |= {usual: name for name, usual in self.columns.items() if name in own}
-        met = {str(item.get(key)) for item in _objects(own) for key in (*_ROLE_KEYS, *self.message_keys)}
-        roles = {usual: name for name, usual in self.roles.items() if name in met}
-        keys = {usual: name for name, usual in self.message_keys.items()}
-        edited = {
-            name: value
-            for name, value in own.items()
-            if name not in {names.get(n, n) for n in before.keys() - after.keys()}
-        }
-        for name, value in after.items():
-            if name not in before or value != before[name]:
-                is_chat = name != "tools"
-                restored = Renaming(message_keys=keys)._messages(Renaming(roles=roles)._messages(value))
-                edited[names.get(name, name)] = restored if is_chat else value
-        return edited
-
     def _messages(self, value: Any) -> Any:
         return [*map(self._message, value)] if isinstance(value, list) else self._message(value)
 

@@ -1,10 +1,17 @@
 """A row as a reader hands it over, and what readers need to know."""
 
 import json
+from base64 import b64encode
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from datetime import date, time, timedelta
+from decimal import Decimal
 from enum import Enum, auto
+from itertools import count
+from pathlib import PurePath
 from typing import Any, Literal, NamedTuple
+from uuid import UUID
 
 from inspector.core.access import Limits
 from inspector.core.errors import InspectorError
@@ -26,6 +33,15 @@ class Header(NamedTuple):
     def row(self, cells: Sequence[str]) -> dict[str, str | None]:
         row = dict.fromkeys(self.names) | dict(zip(self.names, cells, strict=False))
         return {name: cell for name, cell in row.items() if name}
+
+    def whole_row(self, cells: Sequence[str]) -> dict[str, str | None]:
+        """With unnamed and repeated columns too, under the names that pandas gives them."""
+        row: dict[str, str | None] = {}
+        for at, name in enumerate(self.names):
+            free = (f"{name or f'Unnamed: {at}'}{f'.{n}' * bool(n)}" for n in count())
+            key = next(key for key in free if key not in row and (key == name or key not in self.names))
+            row[key] = cells[at] if at < len(cells) else None
+        return row
 
     def is_repeated_by(self, cells: Sequence[str | None]) -> bool:
         """As in files that were joined. In a table of one column, the column's name is a value like any other."""
@@ -69,6 +85,8 @@ class Record(NamedTuple):
     flaw: Flaw | None = None
     number: int | None = None
     """From 0. Only where a trainer takes no more than a number of rows."""
+    lossless: str | None = None
+    """The row as JSON, where `text` leaves out a column or only prints a value. Empty if JSON cannot hold it."""
     checksum: str | None = None
     """Of the file's text, for a row with a `problem`."""
 
@@ -110,9 +128,22 @@ class Scan:
 
 def record_of(row: Any, line: int | None = None, *, has_cells: bool = False) -> Record:
     try:
-        return Record(as_json(row), line, has_cells=has_cells)
+        with suppress(TypeError):
+            return Record(json.dumps(row, ensure_ascii=False), line, has_cells=has_cells)
+        text, lossless = as_json(row), ""
+        with suppress(TypeError):
+            lossless = json.dumps(row, ensure_ascii=False, default=_plain)
     except (ValueError, RecursionError) as error:
         return Record(f"The row cannot be written as JSON: {error}.", line, "it is not plain data")
+    return Record(text, line, has_cells=has_cells, lossless=None if lossless == text else lossless)
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, bytes | bytearray):
+        return b64encode(value).decode()
+    if isinstance(value, date | time | timedelta | Decimal | UUID | PurePath):
+        return str(value)
+    return value.tolist() if hasattr(value, "tolist") else {**value}
 
 
 def not_json(error: Exception, line: int | None, place: str = "") -> Record:

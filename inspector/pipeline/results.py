@@ -21,7 +21,7 @@ class CheckedFix:
     """The example and the one lane, as they were run to prove the fix."""
     pinned_lane: Lane | None = None
     """That lane with its recipe's version and its Hub commit resolved, for a report that is saved."""
-    repairs: bool = True
+    repairs: bool = False
     """As on `Fix`."""
 
     @property

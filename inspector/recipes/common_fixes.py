@@ -32,7 +32,7 @@ def as_exchange(example: Example) -> Iterator[Fix]:
             question = {"role": "user", "content": first.text_of("prompt", "template")}
             answers = [{"role": "assistant", "content": s.text_of("answer")} for s in sides if isinstance(s, Pieces)]
         case "preference", [Chat() as chosen, Chat() as rejected]:
-            (*history, one), other = plain_messages(chosen), plain_messages(rejected)[-1]
+            (*history, one), other = plain_messages(example, chosen), plain_messages(example, rejected)[-1]
             yield from rewritten(example, {"messages": history, "chosen": one, "rejected": other})
             return
         case _:
@@ -47,4 +47,6 @@ def as_exchange(example: Example) -> Iterator[Fix]:
 def as_instruction(example: Example) -> Iterator[Fix]:
     match example.shape, example.variants:
         case "prompt", [Pieces() as text]:
-            yield from rewritten(example, {"instruction": text.text_of("prompt"), "output": text.text_of("answer")})
+            yield from rewritten(
+                example, {"instruction": text.text_of("prompt", "template"), "output": text.text_of("answer")}
+            )

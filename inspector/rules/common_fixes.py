@@ -10,8 +10,10 @@ from inspector.core.case import AddedToken
 from inspector.core.example import Chat, Example, Pieces
 from inspector.core.fields import FieldPath, value_at, with_values
 from inspector.core.fix import Fix
+from inspector.core.intent import is_rendered_twice, is_stray_closer
 from inspector.core.prerendered import goes_on_at, rendered_turns, trailing_closer, without_closers
 from inspector.core.printable import listing, quote
+from inspector.core.row_fixes import unrendering
 from inspector.rules.document import REPLY_ROLES
 
 
@@ -29,7 +31,7 @@ def move_space(example: Example) -> Iterator[Fix]:
         if edits:
             argument = repr(blanks) if blanks else ""
             code = f"kept = prompt.rstrip({argument})\nprompt, answer = kept, prompt[len(kept):] + answer"
-            yield Fix(f"move the {name} to the start of the answer", code, fields=edits)
+            yield Fix(f"move the {name} to the start of the answer", code, fields=edits, repairs=True)
 
 
 def shipped_template(tokenizer: Tokenizer) -> Iterator[Fix]:
@@ -100,7 +102,7 @@ def merge_system(example: Example) -> Iterator[Fix]:
 
 
 def join_parts(example: Example) -> Iterator[Fix]:
-    edits = {}
+    edits, is_certain = {}, True
     for message in (message for chat in example.chats for message in chat.messages):
         parts = message.fields.get("content")
         if isinstance(parts, list) and message.content_field:
@@ -108,11 +110,18 @@ def join_parts(example: Example) -> Iterator[Fix]:
             if not all(isinstance(text, str) for text in texts):
                 return
             edits[message.content_field] = "".join(map(str, texts))
+            # Nothing says what stands between two parts.
+            is_certain &= len(parts) == 1 and _is_only_text(parts[0], texts[0])
         elif parts is None and message.content_field:
             edits[message.content_field] = ""
+            is_certain &= bool(message.fields.get("tool_calls"))
     if edits:
-        code = 'message["content"] = "".join(part["text"] for part in message["content"] or [])'
-        yield Fix("give each message's content as plain text", code, fields=edits)
+        code = 'message["content"] = "".join(part["text"] for part in message.get("content") or [])'
+        yield Fix("give each message's content as plain text", code, fields=edits, repairs=is_certain)
+
+
+def _is_only_text(part: object, text: object) -> bool:
+    return not isinstance(part, dict) or all(value in (None, "text", text) for value in part.values())
 
 
 def tool_arguments(chat: Chat) -> Iterator[tuple[int, FieldPath | None, Any]]:
@@ -130,10 +139,10 @@ def retype_arguments(example: Example) -> Iterator[Fix]:
     calls = [(field, value) for chat in example.chats for _, field, value in tool_arguments(chat) if field]
     if parsed := {field: found for field, value in calls if (found := json_object(value)) is not None}:
         code = 'function["arguments"] = json.loads(function["arguments"])'
-        yield Fix("give tool arguments as objects", code, fields=parsed)
+        yield Fix("give tool arguments as objects", code, fields=parsed, repairs=True)
     if written := {field: json.dumps(value, ensure_ascii=False) for field, value in calls if isinstance(value, dict)}:
         code = 'function["arguments"] = json.dumps(function["arguments"], ensure_ascii=False)'
-        yield Fix("give tool arguments as JSON text", code, fields=written)
+        yield Fix("give tool arguments as JSON text", code, fields=written, repairs=True)
 
 
 def json_object(text: object) -> dict[str, Any] | None:
@@ -142,22 +151,6 @@ def json_object(text: object) -> dict[str, Any] | None:
     except (ValueError, RecursionError):
         return None
     return value if isinstance(value, dict) else None
-
-
-def numbers_as_text(example: Example) -> Iterator[Fix]:
-    messages = (message for chat in example.chats for message in chat.messages)
-    contents = {m.content_field: m.fields.get("content") for m in messages if m.content_field}
-    for column, items in example.row.items():  # A row with such a number is no well-formed chat.
-        for at, item in enumerate(items if isinstance(items, list) else ()):
-            contents |= {
-                (column, at, key): item[key] for key in ("content", "value") if isinstance(item, dict) and key in item
-            }
-    if edits := {
-        field: json.dumps(value)
-        for field, value in contents.items()
-        if isinstance(value, int | float) and value == value
-    }:
-        yield Fix("give the number as text", 'message["content"] = str(message["content"])', fields=edits)
 
 
 def unrendered(batch: Batch) -> Iterator[Fix]:
@@ -181,12 +174,22 @@ def unrendered(batch: Batch) -> Iterator[Fix]:
     edited = with_values(row, edits)
     for path, rendered in chats.items():
         edited = with_values(edited, {path: [*_spliced(value_at(edited, path), rendered)]})
+    is_certain = _is_templated_twice(batch.example) and len(edits) + sum(map(len, chats.values())) == 1
     if chats:
-        code = "# Store the messages themselves, and do not call apply_chat_template before the trainer does."
-        yield Fix("turn the rendered text back into messages", code, fields={(): edited})
+        yield unrendering({(): edited}, repairs=is_certain)
     elif edits:
         code = "# Remove the template's markers from each message, or store the text before it is rendered."
-        yield Fix("remove the template's text from the message", code, fields=edits)
+        is_stray = all(roles[field] in REPLY_ROLES for field in edits) and is_stray_closer(batch.example, edits)
+        yield Fix("remove the template's text from the message", code, fields=edits, repairs=is_certain or is_stray)
+
+
+def _is_templated_twice(example: Example) -> bool:
+    match example.chats:
+        case [Chat(messages=(first, *others))] if first.role == "user" and first.content_field:
+            is_bare = len(first.content_field) > 2 and len(value_at(example.row, first.content_field[:-1])) == 2
+            texts = [message.fields.get("content") or "" for message in others]
+            return is_bare and is_rendered_twice(example, first.content_field, texts)
+    return False
 
 
 def _spliced(messages: list[Any], rendered: dict[int, list[tuple[str, str]]]) -> Iterator[Any]:

@@ -130,9 +130,7 @@ def _prompt_fixes(document: Document, turn: ReplyRendering, prefilled: str) -> I
             field: text if text.startswith(prefilled) else opening + text
             for field, text in common_fixes.answers(document.batch)
         }
-        yield Fix(
-            "begin each reply with the pre-filled text", f"reply = {opening!r} + reply", fields=edits, repairs=False
-        )
+        yield Fix("begin each reply with the pre-filled text", f"reply = {opening!r} + reply", fields=edits)
     yield from common_fixes.shipped_template(document.tokenizer)
 
 

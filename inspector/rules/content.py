@@ -2,11 +2,14 @@
 
 import re
 from collections.abc import Iterator
+from functools import partial
+from typing import Any
 
 from inspector.core.example import Chat
 from inspector.core.fields import FieldPath, value_at
 from inspector.core.finding import Finding
 from inspector.core.fix import Fix
+from inspector.core.intent import is_plain_mojibake
 from inspector.core.layout import Segment
 from inspector.core.markers import MARKER_SHAPE, REASONING_TAGS, family
 from inspector.core.prerendered import CLOSER, CODE, goes_on_at, rendered_turns, trailing_closer
@@ -25,6 +28,7 @@ _ANSWER_HEADING = re.compile(
 )
 # Mojibake always has two such characters in a row. Most text has not, and is spared the library's longer test.
 _MAYBE_MISREAD = re.compile("[\x80-\u052f\u2010-\u25ff]{2}|[ÃÂ] ")
+_GUESSES = ("restore_byte_a0", "replace_lossy_sequences", "decode_inconsistent_utf8", "fix_c1_controls")
 _LOST = re.compile("(?<![\"'“‘(])[\ufffd\0]|[\ufffd\0](?![\"'”’)])")
 _TURN_HEADING = re.compile(r"(?im)^(?:#+ *)?(?:human|user|question|instruction|q):")
 _LONGER_THAN_AN_ECHO = 200
@@ -202,19 +206,26 @@ def _damage(document: Document, segment: Segment) -> tuple[int, str] | None:
     return None
 
 
-def _in_its_own_encoding(text: str) -> str:
-    from ftfy import fix_encoding
+def _in_its_own_encoding(text: str, *, may_guess: bool = True) -> str:
+    from ftfy import TextFixerConfig, fix_encoding
 
-    return fix_encoding(text)
+    guesses: dict[str, Any] = dict.fromkeys(_GUESSES, may_guess)
+    return fix_encoding(text, TextFixerConfig(explain=False, **guesses))
 
 
 def _mended(document: Document) -> Iterator[Fix]:
     row, sequences = document.example.row, document.batch.sequences
-    fields = {segment.field for sequence in sequences for segment in sequence.layout.segments if segment.field}
-    texts = {field: text for field in fields if isinstance(text := value_at(row, field), str)}
-    mended = {field: _in_its_own_encoding(text).replace("\0", "") for field, text in texts.items()}
+    roles = {s.field: s.role for sequence in sequences for s in sequence.layout.segments if s.field}
+    texts = {field: text for field in roles if isinstance(text := value_at(row, field), str)}
+    # The library's guesses would take the `Ã ` of `IRMÃ E` for an `à` that has lost a byte.
+    exact = partial(_in_its_own_encoding, may_guess=False)
+    mended = {field: " ".join(map(exact, exact(text).split(" "))).replace("\0", "") for field, text in texts.items()}
     if edits := {field: text for field, text in mended.items() if text != texts[field]}:
-        yield Fix("mend the text", 'text = ftfy.fix_encoding(text).replace("\\0", "")', fields=edits)
+        is_exact = all(text == exact(texts[field]) for field, text in edits.items())
+        prompts = {field for field, role in roles.items() if role not in (*REPLY_ROLES, "text")}
+        is_certain = is_exact and is_plain_mojibake(document.example, edits, prompts)
+        code = 'text = " ".join(map(ftfy.fix_encoding, text.split(" "))).replace("\\0", "")'
+        yield Fix("mend the text", code, fields=edits, repairs=is_certain)
 
 
 @document_rule(
@@ -278,13 +289,20 @@ def _repeated_text(document: Document) -> tuple[int, int] | None:
 def _without_repeat(document: Document) -> Iterator[Fix]:
     row = document.example.row
     edits: dict[FieldPath, object] = {}
+    is_copy = True
     for sequence in document.batch.sequences:
         if sequence.chat and (number := _repeats(sequence.chat)):
             origin = sequence.chat.messages[sequence.chat.first_target].origin
             edits |= {origin[:-1]: value_at(row, origin[:-1])[number:]} if origin else {}
+            turns, first = [message.fields for message in sequence.chat.messages], sequence.chat.first_target
+            is_copy &= all(turn in turns[:first] for turn in turns[first : first + number])
         for segment in sequence.layout.segments if sequence.chat is None else ():
             if segment.role == "answer" and segment.field and not segment.offset:
                 prompt = sequence.text[: segment.start].strip()
                 edits[segment.field] = value_at(row, segment.field).lstrip().removeprefix(prompt)
     if edits:
-        yield Fix("keep only the reply in the answer", "answer = answer[len(prompt):]", fields=edits)
+        # An answer in plain text may have been asked to repeat its prompt.
+        is_certain = is_copy and bool(document.example.chats)
+        yield Fix(
+            "keep only the reply in the answer", "answer = answer[len(prompt):]", fields=edits, repairs=is_certain
+        )

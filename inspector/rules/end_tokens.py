@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from inspector.core.finding import Finding
 from inspector.core.fix import Fix, Goal
+from inspector.core.intent import is_stray_closer
 from inspector.core.printable import quote
 from inspector.core.sequence import IGNORED
 from inspector.rules import common_fixes, label_fixes, samples
@@ -124,10 +125,10 @@ def _doubled(document: Document, first: int, second: int) -> Finding:
                 {"overrides": {"add_eos_token": None}},
             )
         text = document.engine.text(sequence.ids[first])
-        edits = {field: value.rstrip().removesuffix(text) for field, value in common_fixes.answers(document.batch)}
-        yield Fix(
-            "remove the end token from the data", f"answer = answer.rstrip().removesuffix({text!r})", fields=edits
-        )
+        answers = common_fixes.answers(document.batch)
+        edits = {field: value.rstrip().removesuffix(text) for field, value in answers if value.rstrip().endswith(text)}
+        code, is_stray = f"answer = answer.rstrip().removesuffix({text!r})", is_stray_closer(document.example, edits)
+        yield Fix("remove the end token from the data", code, fields=edits, repairs=is_stray)
 
     sources = f": one from {source(first)} and one from {source(second)}" if document.has_source_text else ""
     message = f"{document.token(first)} comes twice at the end{sources}. The model learns a second stop."

@@ -66,4 +66,9 @@ def relabelled(batch: Batch, summary: str, change: Callable[..., None], **consta
     ]
     call = "for row in range(len(labels)):\n    " * is_batch + f"{change.__name__}({', '.join(arguments)})"
     labels = tables["labels"] if is_batch else tables["labels"][0]
-    yield Fix(summary, f"{inspect.getsource(change)}\n{call}", fields={(keys["labels"],): labels})
+    yield Fix(
+        summary,
+        f"{inspect.getsource(change)}\n{call}",
+        fields={(keys["labels"],): labels},
+        repairs=change is mask_padding,
+    )

@@ -63,6 +63,7 @@ def _printed_column(document: Document) -> Finding | None:
                         f"leave {quote(column)} empty",
                         f'row[{column!r}] = row[{column!r}] or ""',
                         fields={(column,): ""},
+                        repairs=value is None and column == "input",
                     )
                 ]
                 tokens = sequence.overlapping(segment.start, segment.end)
@@ -123,7 +124,7 @@ def _printed_null(document: Document, chat: Chat) -> Finding | None:
 def _without_nulls(message: dict[str, Any], chat: Chat) -> dict[str, Any]:
     """A loader gives each message every key of the others, and each call every argument."""
     cleaned = {key: value for key, value in message.items() if value is not None} | {
-        "content": message.get("content") or ""
+        "content": "" if message.get("content") is None else message["content"]
     }
     if not isinstance(calls := message.get("tool_calls"), list):
         return cleaned
@@ -171,6 +172,7 @@ def _schema_without_nulls(schema: Any) -> Any:
 
 
 def _null_fixes(document: Document) -> Iterator[Fix]:
+    yield from common_fixes.join_parts(document.example)
     row = document.example.row
     edits: dict[FieldPath, Any] = {("tools",): _schema_without_nulls(row["tools"])} if "tools" in row else {}
     for chat in filter(None, (sequence.chat for sequence in document.batch.sequences)):
@@ -179,4 +181,6 @@ def _null_fixes(document: Document) -> Iterator[Fix]:
         'message["content"] = message["content"] or ""\n'
         "# Store `tools` and each call's `arguments` as JSON text, and parse them just before rendering."
     )
-    yield Fix("remove the nulls", code, fields={path: new for path, new in edits.items() if new != value_at(row, path)})
+    edits = {path: new for path, new in edits.items() if new != value_at(row, path)}
+    # Only a tool's declaration tells a null that was filled in from one that the call passes.
+    yield Fix("remove the nulls", code, fields=edits, repairs=bool(row.get("tools")))

@@ -114,6 +114,6 @@ def _fixes(document: Document, opening: str, closing: str) -> Iterator[Fix]:
         if t.lstrip().startswith(opening) and closing in t
     }:
         code = f"reply = reply.lstrip().removeprefix({opening!r})"
-        yield Fix("leave the opening tag to the template", code, fields=edits, repairs=False)
+        yield Fix("leave the opening tag to the template", code, fields=edits)
     if document.has_own_turns and document.sequence.chat:
         yield from common_fixes.reasoning_switches(document.tokenizer.template(document.sequence.chat) or "")

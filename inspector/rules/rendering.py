@@ -15,7 +15,7 @@ from inspector.core.fix import Fix, Goal
 from inspector.core.layout import Reply
 from inspector.core.printable import harmless, listing, quote
 from inspector.core.rendering import Chunk, RenderError, whole
-from inspector.core.row_fixes import standard_roles
+from inspector.core.row_fixes import numbers_as_text, standard_roles
 from inspector.rules import common_fixes, samples
 from inspector.rules.document import Document, others
 from inspector.rules.rule import Explanation, batch_rule, document_rule
@@ -79,7 +79,7 @@ def template_error(batch: Batch) -> Finding | None:
         elif getattr(batch.failure, "kind", None) in ("rejected", "crashed"):
             for chat in batch.example.chats[:1]:
                 yield from standard_roles(chat)
-            yield from common_fixes.numbers_as_text(batch.example)
+            yield from numbers_as_text(batch.example)
             yield from common_fixes.join_parts(batch.example)
             yield from common_fixes.retype_arguments(batch.example)
             yield from common_fixes.merge_system(batch.example)
@@ -106,7 +106,7 @@ def content_dropped(document: Document) -> Finding | None:
 
     def fixes() -> Iterator[Fix]:
         example = document.example
-        yield from common_fixes.numbers_as_text(example)
+        yield from numbers_as_text(example)
         yield from common_fixes.merge_system(example)
         yield from common_fixes.join_parts(example)
         yield from common_fixes.retype_arguments(example)
@@ -262,7 +262,7 @@ def _unescaped(example: Example) -> Iterator[Fix]:
     )
     if edits := {field: json.dumps(parsed, ensure_ascii=False) for field, parsed in calls if field and parsed}:
         code = 'function["arguments"] = json.dumps(json.loads(function["arguments"]), ensure_ascii=False)'
-        yield Fix("write the arguments with their own characters", code, fields=edits)
+        yield Fix("write the arguments with their own characters", code, fields=edits, repairs=True)
     yield from common_fixes.retype_arguments(example)
 
 

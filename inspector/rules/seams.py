@@ -1,6 +1,5 @@
 """What happens where a prompt meets its answer, or one encoded part meets the next."""
 
-import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from itertools import takewhile
@@ -9,6 +8,7 @@ from inspector.core.finding import Finding
 from inspector.core.fix import Fix, Goal
 from inspector.core.overlap import first_difference, shared_prefix
 from inspector.core.printable import count, quote
+from inspector.core.row_fixes import without_opening_blanks
 from inspector.core.sequence import ReplyTokens, last_added_before
 from inspector.rules import common_fixes, samples
 from inspector.rules.document import Document, one, others, spelt
@@ -17,7 +17,6 @@ from inspector.rules.rule import Explanation, document_rule
 
 _MANY_REPLIES, _NEARBY_TOKENS = 12, 16
 # Blank lines and a lone space. The first line's indentation is content.
-_OPENING_BLANKS = re.compile(r"^(\s*\n| (?=\S))")
 
 
 @document_rule(
@@ -150,18 +149,8 @@ def _merge_finding(document: Document, reply: ReplyTokens, first: int, alone: li
 
 
 def _fixes(document: Document) -> Iterator[Fix]:
-    example = document.example
-    yield from common_fixes.move_space(example)
-    trimmed = {
-        message.content_field: _OPENING_BLANKS.sub("", content)
-        for chat in example.chats
-        for message in chat.messages
-        if message.role == "assistant" and message.content_field
-        if isinstance(content := message.fields.get("content"), str) and _OPENING_BLANKS.match(content)
-    }
-    if trimmed:
-        code = f'reply["content"] = re.sub(r"{_OPENING_BLANKS.pattern}", "", reply["content"])'
-        yield Fix("remove the whitespace that opens the reply", code, fields=trimmed)
+    yield from common_fixes.move_space(document.example)
+    yield from without_opening_blanks(*document.example.chats)
 
 
 @document_rule(

@@ -5,6 +5,7 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
+from inspector.core.fields import field_name
 from inspector.core.finding import Finding
 from inspector.core.printable import count, harmless, shorten
 from inspector.dataset.comparison import CostComparison
@@ -99,15 +100,14 @@ def _print_comparison(console: Console, comparison: CostComparison) -> None:
 def _print_repair(console: Console, outcome: Outcome, repair: Repair) -> None:
     console.print(Text(f"\nRepair  {audit_repair.headline(repair)}", "bold"))
     width = len(f"{repair.read:,}")
-    for step, rows in repair.ranked_steps():
+    for step, rows in repair.ranked_fixes():
         _say(console, f"{rows:>{width},}  {step.summary} ({step.rule})", "green")
         for edit in repair.examples[step].edits[:1]:
             before, after = ("".join(side) or "∅" for side in audit_repair.sides(edit))
             place = words.place(outcome, repair.examples[step].place._replace(line=None))
-            shown = Text(harmless(f"{place}, {edit.field}: {before}  →  {after}"), "dim")
+            shown = Text(harmless(f"{place}, {field_name(edit.path)}: {before}  →  {after}"), "dim")
             console.print(Padding(shown, (0, 0, 0, width + 4), expand=False))
     for fault, rows in repair.left.most_common():
-        fate = "rejected" if repair.rejected_file else "not repaired"
-        _say(console, f"{rows:>{width},}  {fate}: {fault.cause} ({fault.rule})", "red")
+        _say(console, f"{rows:>{width},}  {audit_repair.left_over(fault)}", "red")
     for remark in audit_repair.remarks(repair, outcome):
         _say(console, remark, "dim")

@@ -19,7 +19,7 @@ from inspector.dataset.records import Flaw, Header, Record
 from inspector.pipeline.lanes import built
 
 _MOST_TRIED = 8
-Misreading = tuple[Flaw | Why, Misread]
+Misreading = tuple[Flaw | Change, Misread]
 
 
 def misreading(plan: Plan, planned: PlannedLane, record: Record, own: Batch | None) -> Misreading | None:
@@ -35,13 +35,18 @@ def misreading(plan: Plan, planned: PlannedLane, record: Record, own: Batch | No
     found = changes(row, types, keeps_mixed_types=loader.keeps_mixed_types)
 
     def report(change: Change, effect: Effect, *fixes: Fix) -> Misreading:
-        return change.why, Misread(change.why.name, *wording.of_change(change, effect, types, recipe.trainer), fixes)
+        return change, Misread(change.why.name, *wording.of_change(change, effect, types, recipe.trainer), fixes)
 
     for change in found:
         if change.why in STOPS:
             return report(change, Effect.STOPS)
         if change.loaded is None and len(change.path) == 1 and (name := change.path[0]) in loader.stops_on_null:
-            fix = Fix(f"give the row an empty `{name}`", f"row.setdefault({name!r}, {{}})", fields={change.path: {}})
+            fix = Fix(
+                f"give the row an empty `{name}`",
+                f"row.setdefault({name!r}, {{}})",
+                fields={change.path: {}},
+                repairs=True,
+            )
             return report(change, Effect.STOPS, *[fix] * (change.why is Why.ABSENT_KEY))
     read = KNOWN_COLUMNS | plan.renaming.columns.keys() | plan.renaming.copies.keys()
     found = [change for change in (*found, *_of_table(plan, record, row)) if change.path[0] in read]

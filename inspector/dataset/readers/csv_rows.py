@@ -99,7 +99,9 @@ def _record(cells: list[str], line: int, header: Header) -> Record:
         return Record(f"{sizes} {advice}", line, "it has extra cells")
     flaw = Flaw.REPEATED_HEADER if header.is_repeated_by(cells) else None
     flaw = header.flaw or (Flaw.EXTRA_SEPARATOR if len(cells) > len(header.names) else flaw)
-    return record_of(header.row(cells), line, has_cells=True)._replace(flaw=flaw)
+    row = header.row(cells)
+    lossless = record_of(header.whole_row(cells)).text if len(row) < len(header.names) else None
+    return record_of(row, line, has_cells=True)._replace(flaw=flaw, lossless=lossless)
 
 
 def _header(top: list[str], name: str, usual: str, reading: Scan) -> tuple[Header, int]:

@@ -2,16 +2,19 @@
 
 import json
 from collections.abc import Iterable, Iterator
+from itertools import chain, repeat
 from typing import IO, Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from inspector.core.errors import InspectorError
-from inspector.dataset.mapping import Row
 from inspector.dataset.readers import opened
 from inspector.dataset.readers.arrow_rows import batches, plain_rows
 from inspector.dataset.records import Record, Scan
+from inspector.dataset.repair.edits import edited, edits
+from inspector.dataset.repair.json_text import as_cell, respelt
+from inspector.dataset.repair.rows import Repaired
 from inspector.dataset.sources import Shard
 
 _GROUP_ROWS, _GROUP_BYTES = 4096, 32 << 20
@@ -36,17 +39,11 @@ class ArrowWriter:
     def keep(self, record: Record) -> None:
         self._add(self._take())
 
-    def change(self, record: Record, before: Row, after: Row) -> bool:
-        """False if the schema has no place for a value."""
-        row = self._current
-        for name in [name for name in before | after if after.get(name) != before.get(name)]:
-            at = row.schema.get_field_index(name)
-            if at < 0 or (column := _column(after.get(name), row.schema.field(at))) is None:
-                return False
-            row = row.set_column(at, row.schema.field(at), column)
-        self._take()
-        self._add(row)
-        return True
+    def holds(self, record: Record, row: Repaired) -> bool:
+        return _changed(self._current, row) is not None
+
+    def change(self, record: Record, row: Repaired) -> None:
+        self._add(_changed(self._take(), row))
 
     def remove(self, record: Record) -> Iterable[str]:
         self._take()
@@ -87,16 +84,24 @@ class ArrowWriter:
         self._waiting, self._waiting_bytes = [], 0
 
 
-def _column(value: Any, field: Any) -> Any:
-    """None unless the value reads back as it is. Arrow would drop a key that its type lacks, without a word."""
-    is_in_text = isinstance(value, list | dict) and field.type in (pa.string(), pa.large_string())
-    value = json.dumps(value, ensure_ascii=False) if is_in_text else value
-    try:
-        column = pa.array([_stored(value, field.type)], _storage(field.type)).cast(field.type)
-    except (pa.ArrowException, ValueError, TypeError, OverflowError):
-        return None
-    (back,) = plain_rows(pa.record_batch([column], [field.name]))
-    return column if _without_nulls(back[field.name]) == _without_nulls(value) else None
+def _changed(batch: Any, row: Repaired) -> Any:
+    """None unless each value reads back as it is. Arrow would drop a key that its type lacks, without a word."""
+    own = json.loads(row.text)
+    for name in {str(edit.path[0]) for edit in row.edits}:
+        if name not in own or (at := batch.schema.get_field_index(name)) < 0:
+            return None
+        field, (old,) = batch.schema.field(at), plain_rows(batch.select([at]))
+        is_in_text = isinstance(old[name], str) and not isinstance(field.type, pa.JsonType)
+        changes = (edit for edit in row.edits if edit.path[0] == name)
+        new = {name: as_cell(old[name], own[name])} if is_in_text else edited(old, changes)
+        try:
+            stored = _stored(new[name], field.type, batch[at][0].as_py())
+            batch = batch.set_column(at, field, pa.array([stored], _storage(field.type)).cast(field.type))
+        except (pa.ArrowException, ValueError, TypeError, OverflowError):
+            return None
+        if any(edits(plain_rows(batch.select([at])), [new])):
+            return None
+    return batch
 
 
 def _storage(kind: Any) -> Any:
@@ -107,17 +112,12 @@ def _storage(kind: Any) -> Any:
     return getattr(kind, "storage_type", kind)
 
 
-def _stored(value: Any, kind: Any) -> Any:
+def _stored(value: Any, kind: Any, old: Any) -> Any:
     if isinstance(kind, pa.JsonType):
-        return None if value is None else json.dumps(value, ensure_ascii=False)
+        return None if value is None else respelt(old or "null", value)
     if isinstance(value, dict) and pa.types.is_struct(kind):
-        return {field.name: _stored(value.get(field.name), field.type) for field in kind}
+        return {field.name: _stored(value.get(field.name), field.type, old and old[field.name]) for field in kind}
     if isinstance(value, list) and hasattr(kind, "value_type"):
-        return [_stored(item, kind.value_type) for item in value]
+        pairs = zip(value, chain(old or (), repeat(None)), strict=False)
+        return [_stored(item, kind.value_type, before) for item, before in pairs]
     return value
-
-
-def _without_nulls(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _without_nulls(inner) for key, inner in value.items() if inner is not None}
-    return [*map(_without_nulls, value)] if isinstance(value, list) else value

@@ -1,36 +1,43 @@
-"""Repairs rows, in a worker: applies one checked fix after another until no fault has one."""
+"""Repairs rows, in a worker: applies one certain fix after another, and finds a suggestion for what is left."""
 
 import json
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from inspector import recipes
-from inspector.core.case import Case
-from inspector.core.errors import InspectorError
-from inspector.core.fields import with_values
+from inspector.core.fields import FieldPath, with_values
 from inspector.core.finding import Drop, Finding
-from inspector.core.fix import Fix, Goal
-from inspector.dataset.columns import KNOWN_COLUMNS
+from inspector.core.fix import Fix
 from inspector.dataset.judging import left_out
 from inspector.dataset.loader.findings import misreading
-from inspector.dataset.loader.values import Why
+from inspector.dataset.loader.values import Change, Why
 from inspector.dataset.mapping import Row, Unreadable
 from inspector.dataset.plan import Plan
 from inspector.dataset.records import Flaw, Header, Record
+from inspector.dataset.repair.edits import Edit, edits
+from inspector.dataset.repair.own_rows import own_text, with_change
+from inspector.dataset.repair.shapes import reshaped
 from inspector.dataset.stepwise import dropped, run_row
-from inspector.pipeline.fixes import checked_fix
+from inspector.pipeline.fixes import candidates
+from inspector.pipeline.harm import does_harm
 from inspector.pipeline.results import LaneResult
 from inspector.rules.unused_input import misread_finding
 
 _MOST_FIXES = 12
-# The loader's other faults lie in a whole column or file, so dropping the rows that they hit would mend nothing.
-_OF_ONE_ROW = (Flaw.REPEATED_HEADER, Why.MISSING_CELL, Why.MIXED_TYPES, Why.PARSED_TEXT)
+_NO_LIMIT = 10**9
+_NOT_ALL = "its repair changes the row's shape, which other rows cannot follow: mend those, or leave them out"
 
 
-class Step(NamedTuple):
+class AppliedFix(NamedTuple):
     rule: str
     summary: str
+
+
+class Suggestion(NamedTuple):
+    summary: str
+    edits: list[Edit]
 
 
 class Fault(NamedTuple):
@@ -39,16 +46,17 @@ class Fault(NamedTuple):
     message: str
     is_rows_own: bool
     """Dropping the row is a fair way to be rid of it."""
+    suggestion: Suggestion | None = None
 
 
 class Repaired(NamedTuple):
-    faults: tuple[Fault, ...]
-    """Of the row as it is written."""
-    steps: tuple[Step, ...] = ()
-    before: Row | None = None
-    after: Row | None = None
-    left: tuple[Fault, ...] = ()
-    """After the steps."""
+    faults: Sequence[Fault] = ()
+    """Of the row before its fixes."""
+    left: Sequence[Fault] = ()
+    fixes: tuple[AppliedFix, ...] = ()
+    edits: Sequence[Edit] = ()
+    text: str = ""
+    """The edited row, as JSON."""
 
 
 @dataclass(frozen=True)
@@ -58,90 +66,127 @@ class Scope:
     of_set_up: frozenset[str]
     """Rules that say nothing against a row, even if a change of the row can remove their finding."""
     keeps_table: bool
+    fixed_fields: frozenset[FieldPath] = frozenset()
+    """Those whose shape cannot change in all rows, and so changes in none."""
 
 
 def repair_chunk(scope: Scope, plan: Plan, records: Sequence[Record]) -> list[Repaired]:
-    return [_Repair(scope, plan, record).run() for record in records]
+    return [_RowRepair(scope, plan, record).run() for record in records]
 
 
-class _State(NamedTuple):
-    own: Row
+class _Version(NamedTuple):
+    text: str
     result: LaneResult
-    steps: tuple[Step, ...] = ()
+    uncut: LaneResult
+    """With no length limit, which hides faults and has nothing to say against a fix."""
+    fixes: tuple[AppliedFix, ...] = ()
 
 
-class _Repair:
+class _RowRepair:
     def __init__(self, scope: Scope, plan: Plan, record: Record) -> None:
         self._scope, self._plan, self._record = scope, plan, record
         self._planned = plan.planned_lanes[0]
 
     def run(self) -> Repaired:
         try:
-            result = run_row(self._plan, self._planned, self._plan.example(self._record))
+            first = last = self._judged(own_text(self._record, self._plan.renaming))
         except Unreadable as problem:
-            return Repaired(self._faults(dropped(self._planned, Drop(problem.cause), str(problem))))
-        start = _State(self._plan.renaming.own_row(self._record), result)
-        end = self._mended(start, frozenset(), may_chain=True)
-        misread = misreading(self._plan, self._planned, self._record, result.batch)
-        of_loader: tuple[Fault, ...] = ()
+            result = dropped(self._planned, Drop(problem.cause), str(problem))
+            return Repaired(left=[*map(self._fault, self._counted(result))])
+        while len(last.fixes) < _MOST_FIXES and (following := self._mended(last)):
+            last = following
+        left = [self._with_suggestion(last, finding) for finding in self._counted(last.result)]
+        faults = [*map(self._fault, self._counted(first.result))] if last.fixes else [*left]
+        misread = misreading(self._plan, self._planned, self._record, first.result.batch)
         if misread and not left_out(self._plan, finding := misread_finding(misread[1]), self._record):
-            is_gone = misread[0] is Why.MISSING_CELL and isinstance(self._record.form, Header)
-            if misread[0] in _OF_ONE_ROW and not (is_gone and not self._scope.keeps_table):
-                of_loader = (Fault(finding.rule, finding.headline, finding.message, True),)
-            for fix in [fix for fix in finding.fixes() if isinstance(fix, Fix)]:
-                steps = (*end.steps, Step(finding.rule, fix.summary))
-                end = _State(with_values(end.own, fix.fields), end.result, steps)
-        faults, left = ((*of_loader, *self._faults(state.result)) for state in (start, end))
-        return Repaired(faults, end.steps, start.own, end.own, left) if end.own != start.own else Repaired(faults)
+            for fix in misread[1].fixes:
+                if (fixed := self._applied(last, finding, fix)) and not self._is_held(last, fixed):
+                    last = fixed
+            if self._is_rows_own(misread[0]):
+                faults.insert(0, self._fault(finding))
+                path = misread[0].path if isinstance(misread[0], Change) else ()
+                if not path or not any(edit.path == path[: len(edit.path)] for edit in _edits(first, last)):
+                    left.insert(0, faults[0])
+        if not last.fixes or self._is_held(first, last):
+            return Repaired(left=faults)
+        return Repaired(faults, left, last.fixes, _edits(first, last), last.text)
+
+    def _judged(self, text: str, fixes: tuple[AppliedFix, ...] = ()) -> _Version:
+        """As it will be read from the repaired file."""
+        example = self._plan.example(Record(text, has_cells=self._record.has_cells))
+        result = uncut = run_row(self._plan, self._planned, example)
+        if result.fate == "truncated" or result.refused:
+            uncut = run_row(self._plan, self._planned.edited({"max_length": _NO_LIMIT}), example)
+        return _Version(text, result, uncut, fixes)
 
     def _counted(self, result: LaneResult) -> list[Finding]:
         return [finding for finding in result.faults if not left_out(self._plan, finding, self._record)]
 
-    def _faults(self, result: LaneResult) -> tuple[Fault, ...]:
-        return tuple(
-            Fault(f.rule, f.drop.cause if f.drop else f.headline, f.message, f.rule not in self._scope.of_set_up)
-            for f in self._counted(result)
-        )
+    def _mended(self, version: _Version) -> _Version | None:
+        cures = (cure for found in self._counted(version.uncut) for cure in self._cures(version, found, certain=True))
+        return next((cure for cure in cures if not self._is_held(version, cure)), None)
 
-    def _mended(self, state: _State, spared: frozenset[str], *, may_chain: bool) -> _State:
-        for _ in range(_MOST_FIXES):
-            faults = [f for f in self._counted(state.result) if f.rule not in spared | self._scope.untried]
-            following = (self._fixed(state, fault, may_chain=may_chain) for fault in faults)
-            if (found := next(filter(None, following), None)) is None:
-                break
-            state = found
-        return state
+    def _cures(self, version: _Version, finding: Finding, *, certain: bool) -> Iterator[_Version]:
+        """A template may stop on two things in one row, so a fix that is not enough gets a second."""
+        halfway = []
+        for fixed in self._attempts(version, finding, certain=certain):
+            yield from [fixed] * _is_cured(version, fixed, finding)
+            halfway += [(fixed, found) for found in fixed.uncut.faults if found.rule == finding.rule and certain]
+        for fixed, found in halfway:
+            yield from (two for two in self._attempts(fixed, found, certain=True) if _is_cured(version, two, finding))
 
-    def _fixed(self, state: _State, finding: Finding, *, may_chain: bool) -> _State | None:
-        """The pipeline checks each fix, on the row as it would be read from the repaired file."""
-        if (batch := state.result.batch) is None:
-            return None
-        seen, tried = batch.example.row, list[_State]()
-
-        def rerun(case: Case) -> LaneResult:
-            if case.lanes[0].to_dict() != self._planned.lane.to_dict():
-                raise InspectorError("A repair changes no setting.")
-            # A fix that writes the row in another shape knows nothing of its other columns.
-            others = {name: value for name, value in seen.items() if name.strip().lower() not in KNOWN_COLUMNS}
-            own = self._plan.renaming.edited(state.own, seen, others | dict(case.example))
-            try:
-                example = self._plan.example(Record(json.dumps(own), has_cells=self._record.has_cells))
-            except Unreadable as problem:
-                raise InspectorError(str(problem)) from None
-            after = _State(own, run_row(self._plan, self._planned, example))
-            # A row that was dropped may show its other faults only once it is kept.
-            known = frozenset(fault.rule for fault in state.result.faults)
-            tried.append(self._mended(after, known, may_chain=False) if may_chain else after)
-            # The set-up's faults are no doing of a fix that lets the row in.
-            unrelated = self._plan.ignored | (frozenset() if state.result.sequences else self._scope.untried)
-            result = tried[-1].result
-            return replace(result, findings=tuple(found for found in result.findings if found.rule not in unrelated))
-
-        def repairing() -> Iterator[Fix | Goal]:
-            return (fix for fix in finding.fixes() if not isinstance(fix, Fix) or (fix.repairs and not fix.lane))
-
+    def _attempts(self, version: _Version, finding: Finding, *, certain: bool) -> Iterator[_Version]:
+        if (batch := version.uncut.batch) is None or finding.rule in self._scope.untried:
+            return
         recipe = recipes.choose(self._planned.lane, batch.example, batch.engine)[0]
-        fix = checked_fix(state.result, recipe, rerun, replace(finding, fixes=repairing))
-        if fix is None or not fix.repairs:
-            return None
-        return tried[-1]._replace(steps=(*state.steps, Step(finding.rule, fix.summary), *tried[-1].steps))
+        for fix in candidates(batch, recipe, finding):
+            if fix.repairs == certain and not fix.lane and (fixed := self._applied(version, finding, fix)):
+                yield fixed
+
+    def _applied(self, version: _Version, finding: Finding, fix: Fix) -> _Version | None:
+        assert version.uncut.batch
+        seen: Row = {**version.uncut.batch.example.row}
+        text = with_change(version.text, self._plan.renaming, seen, with_values(seen, fix.fields))
+        with suppress(Unreadable):
+            if text and text != version.text:
+                return self._judged(text, (*version.fixes, AppliedFix(finding.rule, fix.summary)))
+        return None
+
+    def _is_held(self, version: _Version, fixed: _Version) -> bool:
+        return not self._scope.fixed_fields.isdisjoint(reshaped(_edits(version, fixed)))
+
+    def _fault(self, finding: Finding) -> Fault:
+        cause = finding.drop.cause if finding.drop else finding.headline
+        return Fault(finding.rule, cause, finding.message, finding.rule not in self._scope.of_set_up)
+
+    def _with_suggestion(self, version: _Version, finding: Finding) -> Fault:
+        fault = self._fault(finding)
+        for found in (found for found in version.uncut.faults if found.rule == finding.rule):
+            held = next(self._cures(version, found, certain=True), None) if self._scope.fixed_fields else None
+            if cure := held or next(self._cures(version, found, certain=False), None):
+                suggestion = Suggestion(cure.fixes[-1].summary, _edits(version, cure))
+                return fault._replace(cause=_NOT_ALL if held else fault.cause, suggestion=suggestion)
+        return fault
+
+    def _is_rows_own(self, why: Flaw | Change) -> bool:
+        """The loader's other faults lie in a whole column or file, so dropping the rows would mend nothing."""
+        if isinstance(why, Flaw):
+            return why is Flaw.REPEATED_HEADER
+        if why.why is Why.MISSING_CELL:
+            return self._scope.keeps_table or not isinstance(self._record.form, Header)
+        return why.why is Why.MIXED_TYPES and not isinstance(why.written, str)
+
+
+def _edits(before: _Version, after: _Version) -> list[Edit]:
+    return [*edits(json.loads(before.text), json.loads(after.text))]
+
+
+def _is_cured(version: _Version, fixed: _Version, finding: Finding) -> bool:
+    before, after = version.uncut, fixed.uncut
+    stays = any((found.rule, found.kind) == (finding.rule, finding.kind) for found in after.findings)
+    if stays or finding.rule in after.not_checked or not after.sequences or does_harm(before, after):
+        return False
+    # Letting a row in, or giving it another shape, only brings its other faults to light.
+    if not before.sequences or reshaped(_edits(version, fixed)):
+        return True
+    return {fault.rule for fault in after.faults} <= {fault.rule for fault in before.faults}

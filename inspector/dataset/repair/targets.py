@@ -1,22 +1,25 @@
 """The files that a repair writes, and the writer that suits the data and the file's name."""
 
 import gzip
+import re
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Protocol, cast
 
 from inspector.core.errors import InspectorError
-from inspector.core.writing import check_targets
-from inspector.dataset.mapping import Row
-from inspector.dataset.readers import data_suffix
+from inspector.core.writing import check_targets, whole_or_absent
+from inspector.dataset.readers import SUFFIXES, data_suffix
 from inspector.dataset.records import Form, Header, Record
+from inspector.dataset.repair import saved_folders
+from inspector.dataset.repair.rows import Repaired
 from inspector.dataset.repair.text_writers import ArrayWriter, LinesWriter, TableWriter
 from inspector.dataset.run import DataAudit
 from inspector.dataset.sources import Shard
 
 _LINES, _TABLES, _COLUMNAR = (".jsonl", ".ndjson"), (".csv", ".tsv"), (".parquet", ".arrow", ".feather")
+_ENTRY = re.compile(rb'\{"row": \d+, "line": \w+, "file": (null|".*?"), "(fixes|cause)": ')
 
 
 class Writer(Protocol):
@@ -26,8 +29,10 @@ class Writer(Protocol):
 
     def keep(self, record: Record) -> None: ...
 
-    def change(self, record: Record, before: Row, after: Row) -> bool:
-        """False, with nothing done, if the format has no place for the change."""
+    def holds(self, record: Record, row: Repaired) -> bool:
+        """Whether the format has a place for the change."""
+
+    def change(self, record: Record, row: Repaired) -> None: ...
 
     def remove(self, record: Record) -> Iterable[str]: ...
 
@@ -46,29 +51,40 @@ class Targets:
         return self._beside("changes")
 
     @property
-    def rejected(self) -> Path | None:
-        return self._beside("rejected") if self.drops_unrepaired else None
+    def listing(self) -> Path:
+        return self._beside("rejected" if self.drops_unrepaired else "unrepaired")
 
     @property
     def paths(self) -> list[Path]:
-        return [*filter(None, [self.data, self.log, self.rejected])]
+        return [self.data, self.log, self.listing]
 
     def check(self, run: DataAudit) -> None:
         """For use before the audit, which may be long."""
         if run.request.sample or run.request.accepts_all:
             raise InspectorError("A repair needs every row and its findings. Leave out --sample and --update-baseline.")
+        if self._is_folder(run):
+            saved_folders.check(self.data, run.data)
         check_targets(*self.paths)
+        check_targets(self.log, self.listing, is_ours=_is_side_file)
         folders = {shard.path.parent.resolve() for shard in run.data.shards if run.data.is_folder}
         if self.data.parent.resolve() in folders:
             raise InspectorError(f"{self.data.name} would become a part of the data's folder. Write it elsewhere.")
-        own, suffix = _suffixes(next(run.records()).form), data_suffix(self.data)
+        own, suffix = _suffixes(next(run.records()).form), self._suffix(run)
         if suffix not in (*own, *_LINES) and (suffix in (".json", *_TABLES, *_COLUMNAR) or own == _COLUMNAR):
-            raise InspectorError(
-                f"--repair writes the data's own format, {own[0]}, or .jsonl, and not {suffix or 'this'}."
-            )
+            raise InspectorError(f"Cannot write {self.data.name} from this data. Name a {own[0]} or .jsonl file.")
 
-    def keeps_table(self, run: DataAudit) -> bool:
-        return isinstance(next(run.records()).form, Header) and data_suffix(self.data) not in _LINES
+    def remove_stale(self) -> None:
+        """An earlier repair's list of rows would pass for this one's. One that was just read stays."""
+        stale = self._beside("unrepaired" if self.drops_unrepaired else "rejected")
+        with suppress(InspectorError, OSError):
+            check_targets(stale, is_ours=_is_side_file)
+            stale.unlink()
+
+    def is_lines(self, run: DataAudit) -> bool:
+        return self._suffix(run) in _LINES or next(run.records()).form in (None, "lines", "objects")
+
+    def draft(self, run: DataAudit) -> AbstractContextManager[Path]:
+        return saved_folders.draft(self.data, run.data) if self._is_folder(run) else whole_or_absent(self.data)
 
     @contextmanager
     def writer(self, draft: Path, run: DataAudit, *, is_tidy: bool) -> Iterator[Writer]:
@@ -82,10 +98,9 @@ class Targets:
                     writer.finish()
 
     def _writer(self, file: IO[bytes], run: DataAudit, is_tidy: bool) -> Writer:
-        form, suffix, reading = next(run.records()).form, data_suffix(self.data), run.reading.anew()
-        if suffix in _LINES or form in (None, "lines", "objects"):
-            own_row = run.plan.renaming.own_row
-            return LinesWriter(file, reading, own_row, is_tidy=is_tidy, copies_objects=suffix not in _LINES)
+        form, suffix, reading = next(run.records()).form, self._suffix(run), run.reading.anew()
+        if self.is_lines(run):
+            return LinesWriter(file, reading, run.plan.renaming, is_tidy=is_tidy, copies_objects=suffix not in _LINES)
         if isinstance(form, Header):
             is_usual = is_tidy or (suffix == ".csv" and data_suffix(run.data.shards[0].path) == ".tsv")
             separator = "\t" if suffix == ".tsv" else "," if is_usual else form.separator
@@ -96,9 +111,20 @@ class Targets:
 
         return ArrowWriter(file, reading, suffix)
 
+    def _is_folder(self, run: DataAudit) -> bool:
+        return data_suffix(self.data) not in SUFFIXES and saved_folders.is_saved(run.data)
+
+    def _suffix(self, run: DataAudit) -> str:
+        return ".arrow" if self._is_folder(run) else data_suffix(self.data)
+
     def _beside(self, kind: str) -> Path:
         name = self.data.name[:-3] if self.data.suffix.lower() == ".gz" else self.data.name
         return self.data.parent / f"{Path(name).stem}.{kind}.jsonl"
+
+
+def _is_side_file(path: Path) -> bool:
+    with path.open("rb") as file:
+        return bool(_ENTRY.match(file.readline(8192)))
 
 
 def _suffixes(form: Form | None) -> tuple[str, ...]:

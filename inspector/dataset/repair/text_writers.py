@@ -1,27 +1,30 @@
 """Writers of JSON and CSV. Each reads its source again beside the rows, and copies what does not change."""
 
-import csv
 import io
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections import deque
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from typing import IO
 
 from inspector.core.errors import InspectorError
-from inspector.dataset.mapping import Row, Unreadable
+from inspector.dataset.columns import KNOWN_COLUMNS
+from inspector.dataset.mapping import Renaming, Unreadable
 from inspector.dataset.readers import encoding_of, opened
 from inspector.dataset.records import Header, Record, Scan
+from inspector.dataset.repair.edits import ABSENT
+from inspector.dataset.repair.json_text import as_cell, on_one_line
+from inspector.dataset.repair.own_rows import own_text
+from inspector.dataset.repair.rows import Repaired
 from inspector.dataset.sources import Shard
 
 _PIECE, _GAP = 1 << 20, 256
 _LINE_ENDS = ("\n", "\r")
-_AROUND_A_LINE = " \t\r\n\ufeff\x1a"
-_SPREAD = re.compile(r"\{[ \t]*(\r?\n)([ \t]*).*\n([ \t]*)\}", re.DOTALL)
-_COMPACT = re.compile(r'\{"[^"]*":\S')
+_NOT_ASCII = re.compile(r"[^\0-\x7f]")
 
 
-class Source:
+class _SourceText:
     """A file's text, from front to back."""
 
     def __init__(self, shard: Shard, reading: Scan) -> None:
@@ -51,11 +54,11 @@ class TextWriter:
         """`is_tidy` gives up the source's encoding, separator and title for what a trainer's loader reads."""
         self._file, self._reading, self._is_tidy = file, reading, is_tidy
         self._out: io.TextIOWrapper | None = None
-        self._source: Source | None = None
+        self._source: _SourceText | None = None
         self._last = ""
 
     def begin(self, shard: Shard | None, first: Record) -> None:
-        self._source = Source(shard, self._reading) if shard and first.span else None
+        self._source = _SourceText(shard, self._reading) if shard and first.span else None
         if self._out is None:
             encoding = self._source.encoding if self._source and not self._is_tidy else "utf-8"
             self._out = io.TextIOWrapper(self._file, encoding, "surrogateescape", newline="")
@@ -67,6 +70,9 @@ class TextWriter:
     def finish(self) -> None:
         if self._out:
             self._out.detach()
+
+    def holds(self, record: Record, row: Repaired) -> bool:
+        return True
 
     def remove(self, record: Record) -> Iterable[str]:
         """Gives the row as it was written."""
@@ -93,34 +99,19 @@ class TextWriter:
         encoding = self._out.encoding if self._out else "utf-8"
         return text.encode(encoding, "ignore").decode(encoding) == text
 
-    def _as_json(self, row: Row, like: str) -> str:
-        """With the spacing and the escapes that the old text has."""
-        spread, is_compact = _SPREAD.fullmatch(like), bool(_COMPACT.match(like))
-
-        def dumped(*, escaped: bool) -> str:
-            if spread:
-                text = json.dumps(row, ensure_ascii=escaped, indent=spread[2].removeprefix(spread[3]))
-                return text.replace("\n", spread[1] + spread[3])
-            return json.dumps(row, ensure_ascii=escaped, separators=(",", ":") if is_compact else None)
-
-        text = dumped(escaped=like.isascii() and "\\u" in like)
-        return text if self._can_write(text) else dumped(escaped=True)
+    def _escaped(self, text: str) -> str:
+        """JSON, for the file's encoding."""
+        return _NOT_ASCII.sub(lambda found: found[0] if self._can_write(found[0]) else json.dumps(found[0])[1:-1], text)
 
 
 class LinesWriter(TextWriter):
     """JSON Lines, from any source. With `copies_objects`, objects that are spread over lines stay so."""
 
     def __init__(
-        self,
-        file: IO[bytes],
-        reading: Scan,
-        own_row: Callable[[Record], Row],
-        *,
-        is_tidy: bool,
-        copies_objects: bool,
+        self, file: IO[bytes], reading: Scan, renaming: Renaming, *, is_tidy: bool, copies_objects: bool
     ) -> None:
         super().__init__(file, reading, is_tidy=is_tidy)
-        self._own_row, self._copied = own_row, ("lines", "objects") if copies_objects else ("lines",)
+        self._renaming, self._copied = renaming, ("lines", "objects") if copies_objects else ("lines",)
         self._copies = False
 
     def begin(self, shard: Shard | None, first: Record) -> None:
@@ -140,17 +131,18 @@ class LinesWriter(TextWriter):
             self._write(self._unmarked(self._until(record, 1)))
             return
         try:
-            self._write([self._as_json(self._own_row(record), ""), "\n"])
+            self._write([self._escaped(on_one_line(own_text(record, self._renaming))), "\n"])
         except Unreadable:
             self._write(as_json_text(self._until(record, 1) if self._source else [record.text]))
             self._write(["\n"])
 
-    def change(self, record: Record, before: Row, after: Row) -> bool:
+    def change(self, record: Record, row: Repaired) -> None:
         self._before(record)
-        line = "".join(self._unmarked(self._until(record, 1))) if self._copies else "{}\n"
-        opening, old, closing = line.partition(line.strip(_AROUND_A_LINE))
-        self._write([opening, self._as_json(after, old), closing])
-        return True
+        if self._copies:
+            opening, _, closing = "".join(self._unmarked(self._until(record, 1))).partition(record.text)
+            self._write([opening, self._escaped(row.text), closing])
+        else:
+            self._write([self._escaped(on_one_line(row.text)), "\n"])
 
     def _before(self, record: Record) -> None:
         is_kept = self._copies and (not self._is_tidy or record.form == "objects")
@@ -176,8 +168,8 @@ class ArrayWriter(TextWriter):
         super().begin(shard, first)
         self._before(first)
         if is_first:
-            self._indent = self._gap.rpartition("[")[2]
-            self._write(["["])
+            opening, _, self._indent = self._gap.rpartition("[")
+            self._write([opening * opening.isspace(), "["])
 
     def end(self) -> None:
         rest = self._source.skip(None) if self._source else ""
@@ -190,16 +182,12 @@ class ArrayWriter(TextWriter):
 
     def keep(self, record: Record) -> None:
         self._separate(record)
-        self._write(self._row_text(record))
+        self._write(self._until(record, 1))
 
-    def change(self, record: Record, before: Row, after: Row) -> bool:
+    def change(self, record: Record, row: Repaired) -> None:
         self._separate(record)
-        self._write([self._as_json(after, "".join(self._row_text(record)))])
-        return True
-
-    def remove(self, record: Record) -> Iterable[str]:
-        self._before(record)
-        return self._row_text(record)
+        self._write([self._escaped(row.text)])
+        deque(self._until(record, 1), 0)
 
     def _before(self, record: Record) -> None:
         self._gap = self._source.skip(record.span[0]) if self._source and record.span else ""
@@ -209,14 +197,6 @@ class ArrayWriter(TextWriter):
         comma = self._gap if self._gap.strip() == "," else f",{self._indent or ' '}"
         self._write([comma if self._has_rows else self._indent])
         self._has_rows = True
-
-    def _row_text(self, record: Record) -> Iterator[str]:
-        """A row that could not be parsed reaches to the next one, past its comma or the array's bracket."""
-        held = ""
-        for piece in self._until(record, 1):
-            yield (held + piece)[:-_GAP]
-            held = (held + piece)[-_GAP:]
-        yield re.sub(r"\s*[,\]]\s*\Z", "", held) if record.problem else held
 
 
 class TableWriter(TextWriter):
@@ -238,8 +218,11 @@ class TableWriter(TextWriter):
         if is_first and not self._is_tidy:
             self._write(self._source.until(header.span[1]))
             return
-        ending = self._source.skip(header.span[1])
-        self._write([self._line(header.names, ending)] * is_first)
+        self._source.skip(header.span[0])
+        cells, end = self._cells("".join(self._source.until(header.span[1])).removeprefix("\ufeff"))
+        names = zip(header.names, header.written, cells, strict=False)
+        usual = [name if name != written and name in KNOWN_COLUMNS else cell for name, written, cell in names]
+        self._write([self._separator.join(usual), end] * is_first)
 
     def end(self) -> None:
         if self._source and not self._is_tidy:
@@ -247,41 +230,49 @@ class TableWriter(TextWriter):
         super().end()
 
     def keep(self, record: Record) -> None:
-        self._before(record)
-        if record.problem or not self._is_tidy:
-            self._write(self._until(record, 1))
+        if self._is_tidy:
+            self._rewrite(record, {})
         else:
-            text = "".join(self._until(record, 1))
-            self._write([self._line(self._cells(text), text)])
+            self._before(record)
+            self._write(self._until(record, 1))
 
-    def change(self, record: Record, before: Row, after: Row) -> bool:
-        """False if the table has no column for a value, or its encoding no character."""
-        changed = {name: after.get(name) for name in before | after if after.get(name) != before.get(name)}
-        written = {name: _cell(value) for name, value in changed.items()}
-        if not (written.keys() <= {*self._header.names} and all(map(self._can_write, written.values()))):
-            return False
+    def holds(self, record: Record, row: Repaired) -> bool:
+        """A table has its columns, and its encoding may lack a character."""
+        keeps_columns = not any(len(path) == 1 and ABSENT in values for path, *values in row.edits)
+        return keeps_columns and all(map(self._can_write, _changed_cells(record, row).values()))
+
+    def change(self, record: Record, row: Repaired) -> None:
+        self._rewrite(record, _changed_cells(record, row))
+
+    def _rewrite(self, record: Record, changed: dict[str, str]) -> None:
         self._before(record)
-        text = "".join(self._until(record, 1))
-        cells = [written.get(name, cell) for name, cell in zip(self._header.names, self._cells(text), strict=True)]
-        self._write([self._line(cells, text)])
-        return True
+        (cells, end), names = self._cells("".join(self._until(record, 1))), self._header.names
+        for name, text in changed.items():
+            at = names.index(name)
+            cells += [""] * (at + 1 - len(cells))
+            cells[at] = self._quoted(text, always=cells[at].startswith('"'))
+        self._write([self._separator.join(cells[: len(names)] if self._is_tidy and not record.problem else cells), end])
 
     def _before(self, record: Record) -> None:
         for piece in self._until(record, 0):
             self._write([piece] * (not self._is_tidy))
 
-    def _cells(self, text: str) -> list[str]:
-        cells, width = next(csv.reader([text], delimiter=self._header.separator)), len(self._header.names)
-        return [*cells, *[""] * width][:width]
+    def _cells(self, text: str) -> tuple[list[str], str]:
+        """Each with its quotes, which the csv module does not tell; and the line's end."""
+        line, separator = text.removesuffix("\n").removesuffix("\r"), re.escape(self._header.separator)
+        found = re.findall(rf'("(?:[^"]++|"")*+"|[^{separator}]*){separator}', line + self._header.separator)
+        is_moved = self._separator != self._header.separator
+        cells = [self._quoted(cell) if is_moved and not cell.startswith('"') else cell for cell in found]
+        return cells, text[len(line) :]
 
-    def _line(self, cells: Iterable[str], like: str) -> str:
-        # The module quotes a cell for a line break only if the line's own end holds it.
-        csv.writer(line := io.StringIO(), delimiter=self._separator, lineterminator="\r\n").writerow(cells)
-        return line.getvalue()[:-2] + ("\r\n" if like.endswith("\r\n") else "\n")
+    def _quoted(self, text: str, *, always: bool = False) -> str:
+        is_needed = any(character in text for character in f'"{self._separator}\r\n')
+        return '"' + text.replace('"', '""') + '"' if always or is_needed else text
 
 
-def _cell(value: object) -> str:
-    return "" if value is None else value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+def _changed_cells(record: Record, row: Repaired) -> dict[str, str]:
+    old, new = json.loads(record.text), json.loads(row.text)
+    return {str(edit.path[0]): as_cell(old[edit.path[0]], new[edit.path[0]]) for edit in row.edits}
 
 
 def as_json_text(pieces: Iterable[str]) -> Iterator[str]:

@@ -2,26 +2,32 @@
 
 import json
 import time
+from collections import deque
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 from itertools import compress, groupby
+from tempfile import TemporaryFile
 from typing import IO, Any
 
 from inspector.core.errors import InspectorError
+from inspector.core.fields import FieldPath
 from inspector.core.writing import whole_or_absent
+from inspector.dataset.columns import KNOWN_COLUMNS
 from inspector.dataset.mapping import Unreadable
-from inspector.dataset.records import Record
-from inspector.dataset.repair.results import Change, Repair, Unrepaired, edits
-from inspector.dataset.repair.rows import Fault, Repaired, Scope, repair_chunk
+from inspector.dataset.records import Flaw, Header, Record
+from inspector.dataset.repair.json_text import on_one_line
+from inspector.dataset.repair.own_rows import own_text
+from inspector.dataset.repair.results import ChangedRow, Repair
+from inspector.dataset.repair.rows import Fault, Repaired, Scope, Suggestion, repair_chunk
+from inspector.dataset.repair.shapes import left_uneven, reshaped
 from inspector.dataset.repair.targets import Targets, Writer
 from inspector.dataset.repair.text_writers import as_json_text
 from inspector.dataset.request import OnProgress, Progress
 from inspector.dataset.results import LaneAudit, Outcome, Place
 from inspector.dataset.run import DataAudit
 from inspector.dataset.workers import mapped
-from inspector.pipeline.tally import Cause
 from inspector.rules import RULES
 from inspector.rules.datasets import dataset_empty
 from inspector.rules.unused_input import loader_misreads
@@ -35,6 +41,11 @@ class Stopped(InspectorError):
     pass
 
 
+class _Uneven(Exception):
+    def __init__(self, fields: frozenset[FieldPath]) -> None:
+        self.fields = fields
+
+
 def repair(
     run: DataAudit, outcome: Outcome, targets: Targets, on_progress: OnProgress = lambda progress: None
 ) -> Repair:
@@ -43,52 +54,76 @@ def repair(
     if outcome.coverage.partial:
         raise InspectorError(f"A repair needs an audit of every row. {outcome.coverage.partial}")
     lane = outcome.lanes[0]
-    scope, rules = _scope(lane, targets.keeps_table(run)), {finding.rule for finding in lane.findings}
-    is_tidy = loader_misreads.name in rules
-    result = Repair(targets.data, targets.log, targets.rejected, is_tidy)
-    result.of_set_up = sorted({f.rule for f in lane.findings if f.severity != "note"} & scope.untried)
+    scope = _scope(lane, keeps_table=not targets.is_lines(run))
+    is_misread = any(finding.rule == loader_misreads.name for finding in lane.findings)
+    is_tidy = is_misread and any(map(_is_untidy, run.records()))
+    while True:
+        result = Repair(targets.data, targets.log, targets.listing, targets.drops_unrepaired, is_tidy)
+        result.of_set_up = sorted({f.rule for f in lane.findings if f.severity != "note"} & scope.untried)
+        try:
+            _write(run, outcome, targets, scope, result, on_progress)
+        except _Uneven as uneven:
+            scope = replace(scope, fixed_fields=scope.fixed_fields | uneven.fields)
+        else:
+            targets.remove_stale()
+            return result
 
-    @cache
-    def is_faulty(causes: tuple[Cause, ...]) -> bool:
-        counted = [cause for cause in causes if not cause.left_out and cause.rule not in scope.untried]
-        return any(lane.tally.groups[cause].severity != "note" for cause in counted)
 
+def _write(
+    run: DataAudit, outcome: Outcome, targets: Targets, scope: Scope, result: Repair, on_progress: OnProgress
+) -> None:
+    tally = outcome.lanes[0].tally
+    faults = {
+        cause
+        for cause, group in tally.groups.items()
+        if group.severity != "note" and not cause.left_out and cause.rule not in scope.untried
+    }
+    is_lines = targets.is_lines(run)
+    is_faulty = [not faults.isdisjoint(causes) for causes in tally.causes]
     plan = replace(run.plan.bare(), planned_lanes=run.plan.planned_lanes[:1])
-    faulty = compress(run.records(), map(is_faulty, lane.tally.causes))
+    work = mapped(
+        plan, partial(repair_chunk, scope), compress(run.records(), is_faulty), run.request.jobs, run.request.ray
+    )
     with ExitStack() as stack:
         # The data is the last to take its place, so that it is never there without its log.
-        data, *others = [stack.enter_context(whole_or_absent(path)) for path in targets.paths]
-        log, *rejected = [stack.enter_context(path.open("w", encoding="utf-8", newline="")) for path in others]
-        writer = stack.enter_context(targets.writer(data, run, is_tidy=is_tidy))
-        parts = stack.enter_context(
-            closing(mapped(plan, partial(repair_chunk, scope), faulty, run.request.jobs, run.request.ray))
-        )
-        repaired = (row for part in parts for row in _unless_stopped(run, part or ()))
-        output, started = _Output(run, writer, result, log, next(iter(rejected), None)), time.monotonic()
-        shards = {shard.name: shard for shard in run.data.shards}
+        data = stack.enter_context(targets.draft(run))
+        drafts = [stack.enter_context(whole_or_absent(path)) for path in (targets.log, targets.listing)]
+        log, listing = (stack.enter_context(path.open("w", encoding="utf-8", newline="")) for path in drafts)
+        writer = stack.enter_context(targets.writer(data, run, is_tidy=result.is_tidied))
+        output = stack.enter_context(closing(_Output(run, writer, result, log, listing)))
+        repaired = (row for part in stack.enter_context(closing(work)) for row in _unless_stopped(run, part or ()))
+        shards, started = {shard.name: shard for shard in run.data.shards}, time.monotonic()
         for name, records in groupby(run.records(), lambda record: record.file):
             for at, record in enumerate(_unless_stopped(run, records)):
                 if result.read == len(outcome.summary) or (record.line or 0) != outcome.summary.lines[result.read]:
                     raise InspectorError(_CHANGED)
                 if not at:
                     writer.begin(shards.get(name or ""), record)
-                output.add(record, next(repaired) if is_faulty(lane.tally.causes[result.read]) else Repaired(()))
+                output.add(record, next(repaired) if is_faulty[result.read] else Repaired())
+                result.has_base64 |= is_lines and bool(record.lossless) and not isinstance(record.form, Header)
                 if not result.read % 256:
                     on_progress(Progress(result.read, record.done, time.monotonic() - started, "Repairing"))
             writer.end()
         if result.read != len(outcome.summary):
             raise InspectorError(_CHANGED)
-    return result
+        if fields := output.uneven_fields():
+            raise _Uneven(fields)
 
 
-def _scope(lane: LaneAudit, keeps_table: bool) -> Scope:
+def _scope(lane: LaneAudit, *, keeps_table: bool) -> Scope:
     faults = [finding for finding in lane.findings if finding.severity != "note"]
+    by_row = {f.rule for f in faults if f.fix and not f.changes_only_lane}
     # What every row has is no fault of any one of them.
     everywhere = {f.rule for f in faults if not f.drop and f.rows == lane.rows["kept"] >= _MANY_ROWS}
-    by_row = {f.rule for f in faults if f.fix and f.fix.repairs and not f.changes_only_lane}
-    of_set_up = frozenset(name for name, rule in RULES.items() if rule.of_set_up)
+    of_set_up = {name for name, rule in RULES.items() if rule.of_set_up}
     untried = (of_set_up | everywhere) - by_row - {loader_misreads.name} | {dataset_empty.name}
-    return Scope(frozenset(untried), of_set_up | untried, keeps_table)
+    return Scope(frozenset(untried), frozenset(of_set_up | untried), keeps_table)
+
+
+def _is_untidy(record: Record) -> bool:
+    names = zip(record.form.names, record.form.written, strict=True) if isinstance(record.form, Header) else ()
+    is_respelt = any(name != written and name in KNOWN_COLUMNS for name, written in names)
+    return is_respelt or record.flaw not in (None, Flaw.REPEATED_HEADER)
 
 
 def _unless_stopped(run: DataAudit, items: Iterable[Any]) -> Iterator[Any]:
@@ -99,50 +134,82 @@ def _unless_stopped(run: DataAudit, items: Iterable[Any]) -> Iterator[Any]:
 
 
 class _Output:
-    def __init__(self, run: DataAudit, writer: Writer, result: Repair, log: IO[str], rejected: IO[str] | None) -> None:
-        self._run, self._writer, self._result, self._log, self._rejected = run, writer, result, log, rejected
+    def __init__(self, run: DataAudit, writer: Writer, result: Repair, log: IO[str], listing: IO[str]) -> None:
+        self._run, self._writer, self._result, self._log, self._listing = run, writer, result, log, listing
+        self._reshaped: frozenset[FieldPath] = frozenset()
+        self._fates = TemporaryFile("w+", encoding="ascii")  # noqa: SIM115
+        """A line of JSON for each row: its new text, or else whether it was written."""
+
+    def close(self) -> None:
+        self._fates.close()
 
     def add(self, record: Record, row: Repaired) -> None:
         place = Place(self._result.read, record.line, record.file)
         self._result.read += 1
-        left = [fault for fault in (row.left if row.steps else row.faults) if fault.is_rows_own]
-        if row.before is not None and row.after is not None and not (left and self._rejected):
-            if self._writer.change(record, row.before, row.after):
-                self._count(left)
-                self._record_change(Change(place, [*edits(row.before, row.after)]), row)
-                return
-            left = [fault._replace(cause=_NO_PLACE) for fault in row.faults if fault.is_rows_own]
-            left = left or [Fault(row.steps[0].rule, _NO_PLACE, "", is_rows_own=False)]
-        self._count(left)
-        if self._rejected and any(fault.is_rows_own for fault in left):
-            self._reject(self._rejected, record, place, left)
+        if row.fixes and not self._rejects(row.left) and not self._writer.holds(record, row):
+            suggestion = Suggestion(row.fixes[0].summary, [*row.edits])
+            own = [fault for fault in row.faults if fault.is_rows_own]
+            fault = Fault(row.fixes[0].rule, _NO_PLACE, own[0].message if own else "", bool(own), suggestion)
+            row = Repaired(left=(fault, *row.left))
+        left = sorted((f for f in row.left if f.is_rows_own or f.suggestion), key=lambda fault: not fault.is_rows_own)
+        if is_rejected := self._rejects(left):
+            self._list(record, place, left, self._writer.remove(record))
+        elif row.fixes:
+            self._writer.change(record, row)
+            self._log_change(place, row)
+            self._result.repaired += not left
         else:
             self._writer.keep(record)
+        if left:
+            self._result.add_fault(left[0], is_rejected=is_rejected)
+        if left and not self._result.drops_unrepaired:
+            self._list(record, place, left, None)
+        self._fates.write(json.dumps(not is_rejected and (row.text or True)) + "\n")
 
-    def _count(self, left: list[Fault]) -> None:
-        self._result.unrepaired += bool(left)
-        self._result.left.update(Unrepaired(fault.rule, fault.cause) for fault in left[:1])
+    def uneven_fields(self) -> frozenset[FieldPath]:
+        return self._reshaped and left_uneven(self._reshaped, self._versions())
 
-    def _record_change(self, change: Change, row: Repaired) -> None:
-        self._result.add(row.steps, change)
-        fixes, changed = [step._asdict() for step in row.steps], [edit._asdict() for edit in change.edits]
-        self._log.write(_line({**change.place._asdict(), "fixes": fixes, "changes": changed}) + "\n")
+    def _versions(self) -> Iterator[tuple[Any, Any]]:
+        self._fates.seek(0)
+        for record, fate in zip(self._run.records(), map(json.loads, self._fates), strict=False):
+            before = {}
+            with suppress(Unreadable):
+                before = self._run.plan.renaming.own_row(record)
+            yield before, json.loads(fate) if isinstance(fate, str) else before if fate else None
 
-    def _reject(self, file: IO[str], record: Record, place: Place, left: list[Fault]) -> None:
-        self._result.rejected += 1
-        findings = [{"rule": fault.rule, "cause": fault.cause, "message": fault.message} for fault in left]
-        entry, text = {**place._asdict(), "cause": left[0].cause, "findings": findings}, self._writer.remove(record)
-        try:
-            entry["data"] = self._run.plan.renaming.own_row(record)
-        except Unreadable:
-            file.writelines([_line(entry).removesuffix("}"), ', "text": '])
-            file.writelines(as_json_text(text))
-            file.write("}\n")
-        else:
-            file.write(_line(entry) + "\n")
-            for _ in text:  # The writer moves on as the text is read.
-                pass
+    def _rejects(self, left: Iterable[Fault]) -> bool:
+        return self._result.drops_unrepaired and any(fault.is_rows_own for fault in left)
+
+    def _log_change(self, place: Place, row: Repaired) -> None:
+        self._reshaped |= reshaped(row.edits)
+        self._result.add_change(row.fixes, ChangedRow(place, [*row.edits]))
+        fixes, changes = [fix._asdict() for fix in row.fixes], [edit.to_dict() for edit in row.edits]
+        self._log.write(_encodable(_json({**place._asdict(), "fixes": fixes, "changes": changes})) + "\n")
+
+    def _list(self, record: Record, place: Place, left: list[Fault], removed: Iterable[str] | None) -> None:
+        """A row that is removed is kept here, whole."""
+        entry = _json({**place._asdict(), "cause": left[0].cause, "findings": [*map(_as_finding, left)]})
+        self._listing.write(_encodable(entry.removesuffix("}")))
+        if removed is not None:
+            try:
+                self._listing.write(f', "data": {_encodable(on_one_line(own_text(record, self._run.plan.renaming)))}')
+            except Unreadable:
+                self._listing.write(', "text": ')
+                self._listing.writelines(as_json_text(removed))
+            deque(removed, 0)  # The writer moves on as the text is read.
+        self._listing.write("}\n")
 
 
-def _line(entry: dict[str, Any]) -> str:
-    return json.dumps(entry, ensure_ascii=False).encode(errors="backslashreplace").decode()
+def _as_finding(fault: Fault) -> dict[str, Any]:
+    summary, changes = fault.suggestion or (None, [])
+    suggestion = summary and {"summary": summary, "changes": [edit.to_dict() for edit in changes]}
+    return {"rule": fault.rule, "cause": fault.cause, "message": fault.message, "suggestion": suggestion}
+
+
+def _json(entry: dict[str, Any]) -> str:
+    return json.dumps(entry, ensure_ascii=False)
+
+
+def _encodable(text: str) -> str:
+    """Half a surrogate pair becomes JSON's escape for it."""
+    return text.encode(errors="backslashreplace").decode()

@@ -77,7 +77,10 @@ def in_chats(example: Example, options: AxolotlOptions) -> Iterator[Remark]:
             )
             renamed = {usual if key == column else key: value for key, value in row.items() if key != usual}
             fix = Fix(
-                f"call the column `{usual}`", f"data = data.rename_column({column!r}, {usual!r})", fields={(): renamed}
+                f"call the column `{usual}`",
+                f"data = data.rename_column({column!r}, {usual!r})",
+                fields={(): renamed},
+                repairs=not row.get(usual),
             )
             yield IgnoredSetting(name, message, f"Call the column `{usual}`.", fixes=(fix,))
     texts = [text for _, text in strings(row.get(options.field_messages))]

@@ -75,14 +75,14 @@ def _masks(run: TrlRun, chat: Chat) -> Iterator[Fix]:
     if "prompt" in run.row:
         yield Fix("let TRL mask `prompt`, without assistant_only_loss", "SFTConfig(assistant_only_loss=False)", unset)
     elif [message.role for message in chat.messages].count("assistant") == 1:
-        *prompt, reply = plain_messages(chat)
+        *prompt, reply = plain_messages(run.example, chat)
         others = {key: value for key, value in run.row.items() if key not in ("messages", "conversations")}
         code = (
             'data = data.map(lambda row: {"prompt": row["messages"][:-1], "completion": row["messages"][-1:]},\n'
             '                remove_columns="messages")\nSFTConfig(assistant_only_loss=False)  # TRL masks `prompt`'
         )
         row = {"prompt": prompt, "completion": [reply], **others}
-        yield Fix("write the row as `prompt` and `completion`, which TRL masks", code, unset, {(): row}, repairs=False)
+        yield Fix("write the row as `prompt` and `completion`, which TRL masks", code, unset, {(): row})
     marked = _BEFORE + run.tokenizer.renderer(chat).source.removesuffix("\n") + _AFTER
     code = f'tokenizer.chat_template = {_BEFORE!r} + tokenizer.chat_template.removesuffix("\\n") + """{_AFTER}"""'
     yield Fix("mark the replies in the template", code, {"template": marked})

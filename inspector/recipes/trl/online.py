@@ -58,11 +58,16 @@ def _continued(run: TrlRun, chat: Chat) -> Draft:
 
 def _as_prompt(run: TrlRun) -> Iterator[Fix]:
     for chat in run.example.chats[:1]:
-        messages = plain_messages(chat)
+        messages = plain_messages(run.example, chat)
         is_answered = bool(messages) and chat.messages[-1].role == "assistant"
         yield from rewritten(run.example, {"prompt": messages[: len(messages) - is_answered]})
     for column in ("question", "problem", "instruction"):
         if isinstance(run.row.get(column), str) and not run.row.get("input"):
             row = {**run.row, "prompt": [{"role": "user", "content": run.row[column]}]}
             code = f'data = data.map(lambda row: {{"prompt": [{{"role": "user", "content": row["{column}"]}}]}})'
-            yield Fix(f"give `{column}` as a user message in `prompt`", code, fields={(): row})
+            yield Fix(
+                f"give `{column}` as a user message in `prompt`",
+                code,
+                fields={(): row},
+                repairs=run.row.get("prompt") is None,
+            )

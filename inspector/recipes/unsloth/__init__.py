@@ -9,6 +9,7 @@ from inspector.core.example import Example
 from inspector.core.fix import Goal
 from inspector.core.layout import Reply
 from inspector.core.printable import count, quote
+from inspector.core.row_fixes import without_opening_blanks
 from inspector.core.sequence import IGNORED, Masking
 from inspector.recipes import parts
 from inspector.recipes.common_fixes import as_exchange, higher_limit
@@ -17,7 +18,7 @@ from inspector.recipes.recipe import FileLoader, Prepared, Recipe, RowDropped
 from inspector.recipes.trainer_rows import crash, text_column
 from inspector.recipes.unmodelled import Trainer
 from inspector.recipes.unsloth.detection import template_markers
-from inspector.recipes.unsloth.fixes import ADVICE, column_advice, fixes, other_markers, without_leading_space
+from inspector.recipes.unsloth.fixes import ADVICE, column_advice, fixes, other_markers
 from inspector.recipes.unsloth.markers import Matcher, matcher
 from inspector.recipes.unsloth.options import DEFAULT_MAX_LENGTH, TRAINER, UnslothOptions
 from inspector.recipes.unsloth.rows import encoded
@@ -54,7 +55,7 @@ def _build(example: Example, tokenizer: LaneTokenizer, options: UnslothOptions) 
         advice = ADVICE[Goal.HIGHER_LIMIT]
     else:
         cause, evidence = _why_no_label(sequence, found, response)
-        fixes = [*other_markers(tokenizer, response), *without_leading_space(sequence)]
+        fixes = [*other_markers(tokenizer, response), *without_opening_blanks(*example.chats)]
         fixes += as_exchange(example) if sequence.chat is None else []
         advice = ADVICE[Goal.EXACT_MASK]
     message = f"{evidence} Unsloth removes a row with no label, and stops with an error if none is left."

@@ -4,11 +4,10 @@ from collections.abc import Iterator
 
 from inspector.core.example import Example
 from inspector.core.fix import Fix, Goal
-from inspector.core.row_fixes import in_standard_shape
+from inspector.core.row_fixes import in_standard_shape, without_opening_blanks
 from inspector.core.sequence import TokenSequence
 from inspector.recipes.advice import IN_A_SCRIPT
 from inspector.recipes.common_fixes import option
-from inspector.recipes.draft import Draft
 from inspector.recipes.unsloth.detection import template_markers
 from inspector.templates.lane_tokenizer import LaneTokenizer
 
@@ -53,19 +52,11 @@ def other_markers(tokenizer: LaneTokenizer, response: str | None) -> Iterator[Fi
         yield using("end the response marker before its whitespace", instruction, response.rstrip())
 
 
-def without_leading_space(sequence: Draft | TokenSequence) -> Iterator[Fix]:
-    replies = [message for message in (sequence.chat.messages if sequence.chat else ()) if message.role == "assistant"]
-    texts = {m.content_field: m.fields["content"] for m in replies if isinstance(m.fields.get("content"), str)}
-    if edits := {field: text.lstrip() for field, text in texts.items() if field and text != text.lstrip()}:
-        code = 'message["content"] = message["content"].lstrip()'
-        yield Fix("remove the whitespace that opens a reply", code, fields=edits)
-
-
 def fixes(goal: Goal, tokenizer: LaneTokenizer, sequence: TokenSequence | None) -> Iterator[Fix]:
     if goal in (Goal.EXACT_MASK, Goal.TRAINED_END_TOKEN, Goal.CLEAN_SEAM):
         yield from other_markers(tokenizer, str(tokenizer.lane.options.get("response_part") or ""))
-    if sequence and goal in (Goal.EXACT_MASK, Goal.CLEAN_SEAM):
-        yield from without_leading_space(sequence)
+    if sequence and sequence.chat and goal in (Goal.EXACT_MASK, Goal.CLEAN_SEAM):
+        yield from without_opening_blanks(sequence.chat)
     if sequence and goal is Goal.END_TOKEN:
         ended = sequence.text + tokenizer.engine.special.get("eos_token", "")
         if edits := {s.field: ended for s in sequence.layout.segments if s.field and s.role == "text"}:
