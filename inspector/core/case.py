@@ -122,6 +122,11 @@ class Lane(Settings):
         """The server that the user named in this very call, if any. It is never written out or read in."""
         return self._live_server
 
+    @property
+    def names_tokenizer(self) -> bool:
+        """False where the built-in one only stands in."""
+        return "tokenizer" in self.model_fields_set
+
     def asking(self, server: Any) -> Self:
         lane = self.model_copy()
         lane._live_server = server
@@ -132,7 +137,7 @@ class Lane(Settings):
 
     def edited(self, changes: Mapping[str, Any]) -> Self:
         """A copy with `changes`. A group such as `options` is merged key by key, and None removes a key."""
-        fields = self.to_dict()
+        fields = self.to_dict() if self.names_tokenizer else self.model_dump(exclude_defaults=True)
         for key, value in changes.items():
             fields[key] = _without_none({**fields.get(key, {}), **value}) if isinstance(value, Mapping) else value
         lane = validate(type(self), _without_none(fields), "lane field")

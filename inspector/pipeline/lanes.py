@@ -20,6 +20,7 @@ from inspector.inputs.rows import read_example
 from inspector.pipeline.costs import within_budget
 from inspector.pipeline.figures import figures_of
 from inspector.pipeline.fixes import advice_for, checked_fix
+from inspector.pipeline.foreign_ids import unless_foreign
 from inspector.pipeline.given_ids import given_batch
 from inspector.pipeline.results import LaneResult
 from inspector.pipeline.serving import with_serving
@@ -58,7 +59,7 @@ def run_lane(example: Example, lane: Lane, access: Access, ignored: Collection[s
     except InspectorError as error:
         return LaneResult(lane, lane.name or lane.tokenizer, error=str(error))
     try:
-        return run_on(tokenizer, example, ignored)
+        return unless_foreign(run_on(tokenizer, example, ignored), lane)
     except LoadError as error:
         return LaneResult(lane, lane.name or lane.tokenizer, error=str(error))
 

@@ -45,6 +45,7 @@ class LaneResult:
     batch: Batch | None = None
     """None until the tokenizer has loaded."""
     error: str | None = None
+    """Why there is no judgement. With a batch, its tokens can still be shown."""
     findings: tuple[Finding, ...] = ()
     not_checked: Mapping[str, str] = field(default_factory=dict)
     ignored: tuple[Finding, ...] = ()

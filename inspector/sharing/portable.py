@@ -26,6 +26,9 @@ _ROOTED_PATH = re.compile(r"""(?im)^([ \t]*(?:FROM|ADAPTER|DRAFT)[ \t]+"?)((?:[/
 
 def shareable(report: Report, access: Access) -> Report:
     """For a link, a picture or Markdown."""
+    # The case would name the tokenizer that only stood in, and so open with its false alarms.
+    if all(lane.batch and lane.error for lane in report.lanes):
+        raise InspectorError(f"{report.lanes[0].error} Then share the report.")
     return portable(with_used_columns(report, access), access)
 
 

@@ -31,7 +31,6 @@ class View:
     lanes_apart: bool = False
     pages: Mapping[str, int] = field(default_factory=dict)
     """By sequence name. Without an entry, the page that has the gravest finding. Under "": the page of a long batch."""
-    verdict: wording.Verdict | None = None
     """In place of the lanes' own."""
 
 
@@ -46,7 +45,7 @@ def report_html(lanes: Sequence[LaneResult], view: View) -> str:
 
 def cards(lanes: Sequence[LaneResult], boards: Mapping[str, Board], drawn: str, view: View) -> str:
     """The verdict, legend, sources and findings around the `drawn` tokens."""
-    tone, badge, sentence = view.verdict or wording.verdict(lanes)
+    tone, badge, sentence = wording.verdict(lanes)
     findings = "".join(_finding(lanes, number, finding, boards, view) for number, finding in wording.ranked(lanes))
     jump = _TO_FINDINGS if view.is_live and findings and len(boards) > _BOARDS_IN_SIGHT else ""
     return (

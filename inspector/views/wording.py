@@ -63,6 +63,8 @@ def _verdict(lanes: Sequence[LaneResult]) -> Verdict:
         badge = count(sum(finding.severity == gravest.severity for _, finding in faults), gravest.severity)
         sentence = f"In {_lanes(alike)} {gravest.headline}." if len(lanes) > 1 else f"{_capital(gravest.headline)}."
         return Verdict(gravest.severity, badge, sentence)
+    if failed and not shown and all(lanes[number].batch for number in failed):
+        return Verdict("warning", "not judged", lanes[failed[0]].error or "")
     if failed:
         rest = " No fault found in the rest." * bool(shown)
         return Verdict("error", "not shown", f"{_capital(_lanes(failed))} could not be shown.{rest}")

@@ -3,7 +3,6 @@
 import json
 import re
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 from pydantic import Field
@@ -16,13 +15,13 @@ from inspector.core.example import Example
 from inspector.engines import load, other_reading
 from inspector.engines.sources import UPLOAD_PREFIX
 from inspector.inputs.pasted import read_pasted
+from inspector.pipeline.foreign_ids import foreign_ids_hint
 from inspector.pipeline.lanes import admit, for_each_lane, run_lane
 from inspector.pipeline.results import LaneResult
 from inspector.runs.saved import is_saved_run
 from inspector.serving.connection import ServerLoading
 from inspector.views import wording
 from inspector.views.report_html import View, fix_html, report_html
-from inspector.web.hints import NOT_JUDGED, foreign_ids, lacks_tokenizer
 from inspector.web.kinds import holds_case, kind_of_text
 from inspector.web.lane_changes import split_changes
 from inspector.web.serving import page_lane
@@ -75,19 +74,12 @@ def show(data: Mapping[str, Any], access: Access) -> dict[str, Any]:
     except InspectorError as error:
         kind = kind_of_text(page.example, access)
         return {"error": str(error), "belongs": None if kind == "example" else kind}
-    verdict, hint = wording.verdict(lanes), None
-    if (given := example.given) and lanes:
-        # What a model wrote itself need not be cut as its tokenizer would cut it.
-        is_rollout = given.measured and any(row.generated_from is not None for row in given.measured.rows)
-        hint = None if is_rollout and lanes[0].lane.tokenizer != BUILTIN else foreign_ids(lanes[0])
-        if all(map(lacks_tokenizer, lanes)):
-            verdict, lanes = NOT_JUDGED, [replace(lane, findings=()) for lane in lanes]
     return {
-        "html": report_html(lanes, View(is_live=True, lanes_apart=page.lanes_apart, pages=page.pages, verdict=verdict)),
-        "verdict": verdict.sentence,
+        "html": report_html(lanes, View(is_live=True, lanes_apart=page.lanes_apart, pages=page.pages)),
+        "verdict": wording.verdict(lanes).sentence,
         "shape": example.shape,
         "lanes": [_summary(lane) for lane in lanes],
-        "hint": hint,
+        "hint": foreign_ids_hint(lanes[0]) if lanes else None,
         "has_findings": any(lane.findings for lane in lanes),
     }
 

@@ -12,7 +12,6 @@ from pydantic import Field
 from inspector.api.report import Report, run
 from inspector.core.access import Access
 from inspector.core.case import Case, Settings, parse_case, validate, validate_known
-from inspector.core.errors import InspectorError
 from inspector.core.files import check_depth, decode_text
 from inspector.engines.sources import UPLOAD_PREFIX
 from inspector.inputs.pasted import read_pasted
@@ -23,7 +22,6 @@ from inspector.sharing.png import case_chunk
 from inspector.sharing.portable import absent_name, case_text, portable, shareable
 from inspector.views.picture import SCALE, WIDTH, picture_html
 from inspector.views.wording import letter
-from inspector.web.hints import NOT_JUDGED, lacks_tokenizer
 from inspector.web.inspect_tab import example_text
 from inspector.web.kinds import is_link
 from inspector.web.serving import page_lane
@@ -55,12 +53,12 @@ def as_link(data: Mapping[str, Any], access: Access) -> dict[str, Any]:
 
 
 def as_markdown(data: Mapping[str, Any], access: Access) -> dict[str, Any]:
-    return {"text": markdown(_judged(_report(data, access)[0]), access)}
+    return {"text": markdown(_report(data, access)[0], access)}
 
 
 def as_picture(data: Mapping[str, Any], access: Access) -> dict[str, Any]:
     report, view = _report(data, access)
-    shared = shareable(_judged(report), access)
+    shared = shareable(report, access)
     chunk = case_chunk(case_text(shared, view.model_dump(exclude_defaults=True)))
     return {
         "html": picture_html(shared.lanes, lanes_apart=view.lanes_apart),
@@ -113,13 +111,6 @@ def _report(data: Mapping[str, Any], access: Access) -> tuple[Report, SharedView
     return run(
         Case(read_pasted(request.example), tuple(page_lane(fields, access) for fields in request.lanes)), access
     ), request.view
-
-
-def _judged(report: Report) -> Report:
-    """No export may show findings that the page withholds."""
-    if report.example.given and all(map(lacks_tokenizer, report.lanes)):
-        raise InspectorError(f"{NOT_JUDGED.sentence} Give the tokenizer that did, and then share the report.")
-    return report
 
 
 def _absent(case: Case) -> list[str]:
