@@ -86,7 +86,7 @@ def test_a_row_that_is_left_has_its_suggestion(repaired, tmp_path):
         (chat("Where?", "At the cafÃ©."), chat("Where?", "At the café.")),
         (chat("Iâ€™m hungry.", "Eat a pear."), chat("I’m hungry.", "Eat a pear.")),
         (chat("Où ça ?", "Au cafÃ©."), chat("Où ça ?", "Au café.")),
-        (chat("Hi", "Hello!<|im_end|>\n"), chat("Hi", "Hello!")),
+        (chat("Hi", "Hello!<|im_end|><|im_end|>\n"), chat("Hi", "Hello!")),
         (chat("Hi", 'Say "hi."<|eot_id|>'), chat("Hi", 'Say "hi."')),
         (chat("你好", "早上好。<|im_end|>"), chat("你好", "早上好。")),
         (chat("Hi", "Yo.<|im_end|>", "Where?", "CafÃ©.<|im_end|>"), chat("Hi", "Yo.", "Where?", "Café.")),
@@ -162,8 +162,13 @@ def test_a_reshape_is_made_once_the_rows_in_its_way_are_rejected(repaired):
 
 @pytest.mark.parametrize("own", [{"output": " Rope." * 99}, {"instruction": "Rope. " * 99 + "?"}, {"output": ""}])
 def test_a_rows_length_or_other_faults_do_not_stop_a_reshape(repaired, own):
-    written, _ = repaired([ALPACA, ALPACA | own], {"max_length": 32, **TRL})
+    written, _ = repaired([ALPACA | own, ALPACA], {"max_length": 32, **TRL})
     assert [[*row] for row in written] == [["prompt", "completion"]] * 2
+
+
+def test_a_first_row_with_a_fault_of_its_own_does_not_stop_a_reshape(repaired, hub):
+    written, _ = repaired([turns("Hi", ""), turns("Hi", "Yo.")], {"tokenizer": SMOL, **TRL})
+    assert written == [chat("Hi", ""), chat("Hi", "Yo.")]
 
 
 def test_a_field_does_not_get_a_second_type(repaired):

@@ -15,10 +15,12 @@ _ABOUT_MARKERS = re.compile(
 )
 _ABOUT_PROMPTS = re.compile(r"\b(?:prompts?|format\w*|transcripts?|(?:un)?safe|llama|mistral|gemma|qwen)\b", re.I)
 _ABOUT_ENCODINGS = re.compile(
-    r"\b(?:(?:en|de)cod\w+|utf-?\d*|unicode|latin-?1|\w*1252|8859|charsets?|mojibake|garbl\w+|ftfy)\b", re.I
+    r"\b(?:(?:en|d[eé])cod\w+|codifi\w+|kodier\w+|utf-?\d*|unicode|ascii|latin-?1|\w*1252|8859|charsets?|mojibake|ftfy"
+    r"|garbl\w+|mangl\w+|misread|(?:broken|damaged|corrupt\w*) (?:text|characters?))\b|кодировк|编码|乱码|文字化け",
+    re.I,
 )
 _ASKS_ABOUT_TEXT = re.compile(
-    r"\b(?:fix|repair|correct|clean|mend|restore|proofread|repeat|copy|broken|corrupt|damage|mangle|wrong|strange|weird"
+    r"\b(?:fix|repair|correct|clean|mend|restore|proofread|repeat|copy|broken|corrupt|damage|accent|wrong|strange|weird"
     r"|odd|character|symbol|spell|typo|mean|display|print|appear|show|instead|why)(?:s|e?d|ing)?\b",
     re.I,
 )
@@ -70,9 +72,13 @@ def _last_closer(text: str) -> int:
     return max((closer.start() for closer in CLOSER.finditer(text)), default=0)
 
 
-def is_plain_mojibake(example: Example, mended: Mapping[FieldPath, str], prompts: set[FieldPath]) -> bool:
+def is_plain_mojibake(example: Example, mended: Mapping[FieldPath, str]) -> bool:
     """The damage is not set off as a specimen, spelt rightly elsewhere in the row, spoken of or asked about."""
     texts = _texts(example)
+    prompts = {m.content_field for chat in example.chats for m in chat.messages if m.role not in ("assistant", "gpt")}
+    prompts |= {
+        p.field for one in example.variants if isinstance(one, Pieces) for p in one.pieces if p.role == "prompt"
+    }
     intact = {character for field, text in texts.items() if field not in mended for character in text}
     restored = {character for text in mended.values() for character in text if not character.isascii()}
     specimens = [found for field in mended for found in CODE.findall(texts[field]) + _QUOTED_WORD.findall(texts[field])]
@@ -80,7 +86,7 @@ def is_plain_mojibake(example: Example, mended: Mapping[FieldPath, str], prompts
         intact.isdisjoint(restored)
         and all(map(str.isascii, specimens))
         and not _mentions(texts, _ABOUT_ENCODINGS)
-        and not (prompts & mended.keys() and _mentions(texts, _ASKS_ABOUT_TEXT))
+        and not ((None in prompts or prompts & mended.keys()) and _mentions(texts, _ASKS_ABOUT_TEXT))
     )
 
 

@@ -113,7 +113,10 @@ def in_standard_shape(example: Example) -> Iterator[Fix]:
 
 def rewritten(example: Example, columns: Mapping[str, Any]) -> Iterator[Fix]:
     """`columns` take the place of those that hold the row's text. The others stay."""
-    if (row := _other_columns(example) | {**columns}) != example.row:
+    row = _other_columns(example) | {**columns}
+    # A trainer that could read it would learn the bad answer as a good one.
+    is_bad = any(value is False for name, value in row.items() if name.lower() in ("label", "kto_tag"))
+    if row != example.row and not is_bad:
         roles = " with the roles user and assistant" * isinstance(next(iter(columns.values())), list)
         summary = f"write the row as {listing([f'`{key}`' for key, value in columns.items() if value is not None])}"
         code = f"# Map each row to these columns, in place of those that they are made from: {', '.join(columns)}"
@@ -150,7 +153,6 @@ def _carries_all(example: Example, columns: Mapping[str, Any]) -> bool:
         and all(json.dumps(pair) in kept_keys for turn in old for pair in _extras(turn).items() if pair[1] is not None)
         and all(isinstance(value, str) and value in texts for value in stranded)
         and not (example.shape == "chat" and "messages" in columns and "assistant" in context)
-        and not any(value is False for name, value in others.items() if name.lower() in ("label", "kto_tag"))
     )
 
 

@@ -215,15 +215,14 @@ def _in_its_own_encoding(text: str, *, may_guess: bool = True) -> str:
 
 def _mended(document: Document) -> Iterator[Fix]:
     row, sequences = document.example.row, document.batch.sequences
-    roles = {s.field: s.role for sequence in sequences for s in sequence.layout.segments if s.field}
-    texts = {field: text for field in roles if isinstance(text := value_at(row, field), str)}
+    fields = {segment.field for sequence in sequences for segment in sequence.layout.segments if segment.field}
+    texts = {field: text for field in fields if isinstance(text := value_at(row, field), str)}
     # The library's guesses would take the `Ã ` of `IRMÃ E` for an `à` that has lost a byte.
     exact = partial(_in_its_own_encoding, may_guess=False)
     mended = {field: " ".join(map(exact, exact(text).split(" "))).replace("\0", "") for field, text in texts.items()}
     if edits := {field: text for field, text in mended.items() if text != texts[field]}:
         is_exact = all(text == exact(texts[field]) for field, text in edits.items())
-        prompts = {field for field, role in roles.items() if role not in (*REPLY_ROLES, "text")}
-        is_certain = is_exact and is_plain_mojibake(document.example, edits, prompts)
+        is_certain = is_exact and is_plain_mojibake(document.example, edits)
         code = 'text = " ".join(map(ftfy.fix_encoding, text.split(" "))).replace("\\0", "")'
         yield Fix("mend the text", code, fields=edits, repairs=is_certain)
 

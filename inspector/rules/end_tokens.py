@@ -1,5 +1,6 @@
 """Whether the model learns to stop, once, with a token that stops the server."""
 
+import re
 from collections.abc import Iterator
 
 from inspector.core.finding import Finding
@@ -125,9 +126,10 @@ def _doubled(document: Document, first: int, second: int) -> Finding:
                 {"overrides": {"add_eos_token": None}},
             )
         text = document.engine.text(sequence.ids[first])
+        ending = f"({re.escape(text)}\\s*)+$"
         answers = common_fixes.answers(document.batch)
-        edits = {field: value.rstrip().removesuffix(text) for field, value in answers if value.rstrip().endswith(text)}
-        code, is_stray = f"answer = answer.rstrip().removesuffix({text!r})", is_stray_closer(document.example, edits)
+        edits = {field: re.sub(ending, "", value) for field, value in answers if value.rstrip().endswith(text)}
+        code, is_stray = f'answer = re.sub({ending!r}, "", answer)', is_stray_closer(document.example, edits)
         yield Fix("remove the end token from the data", code, fields=edits, repairs=is_stray)
 
     sources = f": one from {source(first)} and one from {source(second)}" if document.has_source_text else ""

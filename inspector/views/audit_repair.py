@@ -26,8 +26,8 @@ def headline(repair: Repair) -> str:
 
 
 def left_over(fault: Unrepaired) -> str:
-    suggestion = f" If the row is not meant so, {fault.suggestion}." if fault.suggestion else ""
-    return f"{'rejected' if fault.is_rejected else 'not repaired'}: {fault.cause} ({fault.rule}).{suggestion}"
+    suggestion = f" Suggestion: {fault.suggestion}." if fault.suggestion else ""
+    return f"{'Rejected' if fault.is_rejected else 'Not repaired'}: {fault.cause} ({fault.rule}).{suggestion}"
 
 
 def remarks(repair: Repair, outcome: Outcome) -> list[str]:

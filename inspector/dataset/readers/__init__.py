@@ -18,7 +18,7 @@ from inspector.dataset.records import Flaw, Record, Scan
 SUFFIXES = (".json", ".jsonl", ".ndjson", ".csv", ".tsv", ".parquet", ".arrow", ".feather")
 _COLUMNAR = (b"PAR1", b"ARROW1", b"\xff\xff\xff\xff")
 _OTHER_ARCHIVES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x28\xb5\x2f\xfd", b"\xfd7zXZ", b"BZh9")
-_GLANCE = 4096
+_GLANCE, _PIECE = 4096, 1 << 16
 
 
 def data_suffix(path: Path) -> str:
@@ -34,7 +34,7 @@ def read_file(path: Path, reading: Scan) -> Iterator[Record]:
 
             yield from read_columnar(plain, path, reading, is_packed=plain is not raw)
             return
-        encoding = encoding_of(plain, reading)
+        encoding = _encoding_of(plain, reading)
         is_utf8 = codecs.lookup(encoding).name in ("utf-8", "utf-8-sig")
         for record in _read_text(io.BufferedReader(_Metered(plain, reading)), encoding, path, reading):
             is_foreign = not is_utf8 and record.text.encode(encoding, "ignore") != record.text.encode(errors="ignore")
@@ -55,7 +55,24 @@ def opened(path: Path, reading: Scan) -> Iterator[tuple[io.BufferedReader, io.Bu
         raise InspectorError(f"Cannot read {path.name}: {getattr(error, 'strerror', None) or error}.") from error
 
 
-def encoding_of(data: io.BufferedReader, reading: Scan) -> str:
+class FileText:
+    """A text file once more, for the spans of its records. It moves only forward."""
+
+    def __init__(self, content: io.BufferedReader, reading: Scan) -> None:
+        self.encoding, self._at = _encoding_of(content, reading), 0
+        self._text = io.TextIOWrapper(content, self.encoding, "surrogateescape", newline="")
+
+    def between(self, start: int, end: int) -> Iterator[str]:
+        while self._at < end:
+            is_wanted = self._at >= start
+            if not (piece := self._text.read(min(_PIECE, (end if is_wanted else start) - self._at))):
+                return
+            self._at += len(piece)
+            if is_wanted:
+                yield piece
+
+
+def _encoding_of(data: io.BufferedReader, reading: Scan) -> str:
     return reading.encoding or json.detect_encoding(data.peek(_GLANCE)[:_GLANCE])
 
 

@@ -36,14 +36,14 @@ class ArrowWriter:
         self._rows = self._rows_of(shard)
         self._current = next(self._rows)
 
-    def keep(self, record: Record) -> None:
-        self._add(self._take())
-
     def holds(self, record: Record, row: Repaired) -> bool:
         return _changed(self._current, row) is not None
 
-    def change(self, record: Record, row: Repaired) -> None:
-        self._add(_changed(self._take(), row))
+    def write(self, record: Record, row: Repaired) -> None:
+        self._waiting.append(_changed(self._take(), row) if row.text else self._take())
+        self._waiting_bytes += self._waiting[-1].nbytes
+        if len(self._waiting) >= _GROUP_ROWS or self._waiting_bytes >= _GROUP_BYTES:
+            self._flush()
 
     def remove(self, record: Record) -> Iterable[str]:
         self._take()
@@ -71,12 +71,6 @@ class ArrowWriter:
     def _take(self) -> Any:
         row, self._current = self._current, next(self._rows, None)
         return row
-
-    def _add(self, row: Any) -> None:
-        self._waiting.append(row)
-        self._waiting_bytes += row.nbytes
-        if len(self._waiting) >= _GROUP_ROWS or self._waiting_bytes >= _GROUP_BYTES:
-            self._flush()
 
     def _flush(self) -> None:
         if self._waiting:

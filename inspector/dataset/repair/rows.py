@@ -10,6 +10,7 @@ from inspector import recipes
 from inspector.core.fields import FieldPath, with_values
 from inspector.core.finding import Drop, Finding
 from inspector.core.fix import Fix
+from inspector.core.row_fixes import in_standard_shape
 from inspector.dataset.judging import left_out
 from inspector.dataset.loader.findings import misreading
 from inspector.dataset.loader.values import Change, Why
@@ -59,13 +60,20 @@ class Repaired(NamedTuple):
     """The edited row, as JSON."""
 
 
+class Reshape(NamedTuple):
+    rule: str
+    fields: frozenset[FieldPath]
+
+
 @dataclass(frozen=True)
 class Scope:
     untried: frozenset[str]
-    """Rules whose findings call for a change of the set-up."""
+    """Rules whose findings a change of the set-up is known to remove."""
     of_set_up: frozenset[str]
     """Rules that say nothing against a row, even if a change of the row can remove their finding."""
     keeps_table: bool
+    followed: Reshape | None = None
+    """One that other rows have had, so that a row with no finding for it has to follow."""
     fixed_fields: frozenset[FieldPath] = frozenset()
     """Those whose shape cannot change in all rows, and so changes in none."""
 
@@ -95,12 +103,13 @@ class _RowRepair:
             return Repaired(left=[*map(self._fault, self._counted(result))])
         while len(last.fixes) < _MOST_FIXES and (following := self._mended(last)):
             last = following
+        last = self._following(last)
         left = [self._with_suggestion(last, finding) for finding in self._counted(last.result)]
         faults = [*map(self._fault, self._counted(first.result))] if last.fixes else [*left]
         misread = misreading(self._plan, self._planned, self._record, first.result.batch)
         if misread and not left_out(self._plan, finding := misread_finding(misread[1]), self._record):
             for fix in misread[1].fixes:
-                if (fixed := self._applied(last, finding, fix)) and not self._is_held(last, fixed):
+                if (fixed := self._applied(last, finding.rule, fix)) and not self._is_held(last, fixed):
                     last = fixed
             if self._is_rows_own(misread[0]):
                 faults.insert(0, self._fault(finding))
@@ -126,6 +135,14 @@ class _RowRepair:
         cures = (cure for found in self._counted(version.uncut) for cure in self._cures(version, found, certain=True))
         return next((cure for cure in cures if not self._is_held(version, cure)), None)
 
+    def _following(self, version: _Version) -> _Version:
+        if (followed := self._scope.followed) and version.uncut.batch:
+            for fix in in_standard_shape(version.uncut.batch.example):
+                fixed = fix.repairs and self._applied(version, followed.rule, fix)
+                if fixed and (fields := reshaped(_edits(version, fixed))) and fields <= followed.fields:
+                    return fixed
+        return version
+
     def _cures(self, version: _Version, finding: Finding, *, certain: bool) -> Iterator[_Version]:
         """A template may stop on two things in one row, so a fix that is not enough gets a second."""
         halfway = []
@@ -140,16 +157,16 @@ class _RowRepair:
             return
         recipe = recipes.choose(self._planned.lane, batch.example, batch.engine)[0]
         for fix in candidates(batch, recipe, finding):
-            if fix.repairs == certain and not fix.lane and (fixed := self._applied(version, finding, fix)):
+            if fix.repairs == certain and not fix.lane and (fixed := self._applied(version, finding.rule, fix)):
                 yield fixed
 
-    def _applied(self, version: _Version, finding: Finding, fix: Fix) -> _Version | None:
+    def _applied(self, version: _Version, rule: str, fix: Fix) -> _Version | None:
         assert version.uncut.batch
         seen: Row = {**version.uncut.batch.example.row}
         text = with_change(version.text, self._plan.renaming, seen, with_values(seen, fix.fields))
         with suppress(Unreadable):
             if text and text != version.text:
-                return self._judged(text, (*version.fixes, AppliedFix(finding.rule, fix.summary)))
+                return self._judged(text, (*version.fixes, AppliedFix(rule, fix.summary)))
         return None
 
     def _is_held(self, version: _Version, fixed: _Version) -> bool:

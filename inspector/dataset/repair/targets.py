@@ -23,16 +23,14 @@ _ENTRY = re.compile(rb'\{"row": \d+, "line": \w+, "file": (null|".*?"), "(fixes|
 
 
 class Writer(Protocol):
-    """Gets each row of each shard once, in order, as one of `keep`, `change` and `remove`."""
+    """Gets each row of each shard once, in order, to `write` or to `remove`."""
 
     def begin(self, shard: Shard | None, first: Record) -> None: ...
-
-    def keep(self, record: Record) -> None: ...
 
     def holds(self, record: Record, row: Repaired) -> bool:
         """Whether the format has a place for the change."""
 
-    def change(self, record: Record, row: Repaired) -> None: ...
+    def write(self, record: Record, row: Repaired) -> None: ...
 
     def remove(self, record: Record) -> Iterable[str]: ...
 
@@ -100,7 +98,8 @@ class Targets:
     def _writer(self, file: IO[bytes], run: DataAudit, is_tidy: bool) -> Writer:
         form, suffix, reading = next(run.records()).form, self._suffix(run), run.reading.anew()
         if self.is_lines(run):
-            return LinesWriter(file, reading, run.plan.renaming, is_tidy=is_tidy, copies_objects=suffix not in _LINES)
+            copied: set[Form] = {"lines"} if suffix in _LINES else {"lines", "objects"}
+            return LinesWriter(file, reading, run.plan.renaming, copied, is_tidy=is_tidy)
         if isinstance(form, Header):
             is_usual = is_tidy or (suffix == ".csv" and data_suffix(run.data.shards[0].path) == ".tsv")
             separator = "\t" if suffix == ".tsv" else "," if is_usual else form.separator

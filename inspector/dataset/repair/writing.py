@@ -2,7 +2,6 @@
 
 import json
 import time
-from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
@@ -20,7 +19,7 @@ from inspector.dataset.records import Flaw, Header, Record
 from inspector.dataset.repair.json_text import on_one_line
 from inspector.dataset.repair.own_rows import own_text
 from inspector.dataset.repair.results import ChangedRow, Repair
-from inspector.dataset.repair.rows import Fault, Repaired, Scope, Suggestion, repair_chunk
+from inspector.dataset.repair.rows import Fault, Repaired, Reshape, Scope, Suggestion, repair_chunk
 from inspector.dataset.repair.shapes import left_uneven, reshaped
 from inspector.dataset.repair.targets import Targets, Writer
 from inspector.dataset.repair.text_writers import as_json_text
@@ -42,8 +41,8 @@ class Stopped(InspectorError):
 
 
 class _Uneven(Exception):
-    def __init__(self, fields: frozenset[FieldPath]) -> None:
-        self.fields = fields
+    def __init__(self, reshape: Reshape, fields: frozenset[FieldPath]) -> None:
+        self.reshape, self.fields = reshape, fields
 
 
 def repair(
@@ -59,13 +58,17 @@ def repair(
     is_tidy = is_misread and any(map(_is_untidy, run.records()))
     while True:
         result = Repair(targets.data, targets.log, targets.listing, targets.drops_unrepaired, is_tidy)
-        result.of_set_up = sorted({f.rule for f in lane.findings if f.severity != "note"} & scope.untried)
         try:
             _write(run, outcome, targets, scope, result, on_progress)
         except _Uneven as uneven:
-            scope = replace(scope, fixed_fields=scope.fixed_fields | uneven.fields)
+            if scope.followed or scope.fixed_fields:
+                scope = replace(scope, followed=None, fixed_fields=scope.fixed_fields | uneven.fields)
+            else:
+                scope = replace(scope, followed=uneven.reshape)
         else:
             targets.remove_stale()
+            untouched = scope.of_set_up - {rule for rule, *_ in (*result.fixes, *result.left)} - {dataset_empty.name}
+            result.of_set_up = sorted({f.rule for f in lane.findings if f.severity != "note"} & untouched)
             return result
 
 
@@ -79,7 +82,7 @@ def _write(
         if group.severity != "note" and not cause.left_out and cause.rule not in scope.untried
     }
     is_lines = targets.is_lines(run)
-    is_faulty = [not faults.isdisjoint(causes) for causes in tally.causes]
+    is_faulty = [bool(scope.followed) or not faults.isdisjoint(causes) for causes in tally.causes]
     plan = replace(run.plan.bare(), planned_lanes=run.plan.planned_lanes[:1])
     work = mapped(
         plan, partial(repair_chunk, scope), compress(run.records(), is_faulty), run.request.jobs, run.request.ray
@@ -106,18 +109,17 @@ def _write(
             writer.end()
         if result.read != len(outcome.summary):
             raise InspectorError(_CHANGED)
-        if fields := output.uneven_fields():
-            raise _Uneven(fields)
+        output.check_even()
 
 
 def _scope(lane: LaneAudit, *, keeps_table: bool) -> Scope:
     faults = [finding for finding in lane.findings if finding.severity != "note"]
-    by_row = {f.rule for f in faults if f.fix and not f.changes_only_lane}
+    by_row = {f.rule for f in faults if f.fix and not f.changes_only_lane} | {loader_misreads.name}
     # What every row has is no fault of any one of them.
     everywhere = {f.rule for f in faults if not f.drop and f.rows == lane.rows["kept"] >= _MANY_ROWS}
-    of_set_up = {name for name, rule in RULES.items() if rule.of_set_up}
-    untried = (of_set_up | everywhere) - by_row - {loader_misreads.name} | {dataset_empty.name}
-    return Scope(frozenset(untried), frozenset(of_set_up | untried), keeps_table)
+    of_set_up = {name for name, rule in RULES.items() if rule.of_set_up} | (everywhere - by_row)
+    untried = {f.rule for f in faults if f.changes_only_lane} & (of_set_up - by_row)
+    return Scope(frozenset(untried), frozenset(of_set_up | {dataset_empty.name}), keeps_table)
 
 
 def _is_untidy(record: Record) -> bool:
@@ -136,7 +138,7 @@ def _unless_stopped(run: DataAudit, items: Iterable[Any]) -> Iterator[Any]:
 class _Output:
     def __init__(self, run: DataAudit, writer: Writer, result: Repair, log: IO[str], listing: IO[str]) -> None:
         self._run, self._writer, self._result, self._log, self._listing = run, writer, result, log, listing
-        self._reshaped: frozenset[FieldPath] = frozenset()
+        self._reshape: Reshape | None = None
         self._fates = TemporaryFile("w+", encoding="ascii")  # noqa: SIM115
         """A line of JSON for each row: its new text, or else whether it was written."""
 
@@ -154,20 +156,20 @@ class _Output:
         left = sorted((f for f in row.left if f.is_rows_own or f.suggestion), key=lambda fault: not fault.is_rows_own)
         if is_rejected := self._rejects(left):
             self._list(record, place, left, self._writer.remove(record))
-        elif row.fixes:
-            self._writer.change(record, row)
+        else:
+            self._writer.write(record, row)
+        if row.fixes and not is_rejected:
             self._log_change(place, row)
             self._result.repaired += not left
-        else:
-            self._writer.keep(record)
         if left:
             self._result.add_fault(left[0], is_rejected=is_rejected)
         if left and not self._result.drops_unrepaired:
             self._list(record, place, left, None)
         self._fates.write(json.dumps(not is_rejected and (row.text or True)) + "\n")
 
-    def uneven_fields(self) -> frozenset[FieldPath]:
-        return self._reshaped and left_uneven(self._reshaped, self._versions())
+    def check_even(self) -> None:
+        if self._reshape and (fields := left_uneven(self._reshape.fields, self._versions())):
+            raise _Uneven(self._reshape, fields)
 
     def _versions(self) -> Iterator[tuple[Any, Any]]:
         self._fates.seek(0)
@@ -181,7 +183,9 @@ class _Output:
         return self._result.drops_unrepaired and any(fault.is_rows_own for fault in left)
 
     def _log_change(self, place: Place, row: Repaired) -> None:
-        self._reshaped |= reshaped(row.edits)
+        if fields := reshaped(row.edits):
+            rule, earlier = self._reshape or (row.fixes[0].rule, frozenset())
+            self._reshape = Reshape(rule, earlier | fields)
         self._result.add_change(row.fixes, ChangedRow(place, [*row.edits]))
         fixes, changes = [fix._asdict() for fix in row.fixes], [edit.to_dict() for edit in row.edits]
         self._log.write(_encodable(_json({**place._asdict(), "fixes": fixes, "changes": changes})) + "\n")
@@ -196,7 +200,6 @@ class _Output:
             except Unreadable:
                 self._listing.write(', "text": ')
                 self._listing.writelines(as_json_text(removed))
-            deque(removed, 0)  # The writer moves on as the text is read.
         self._listing.write("}\n")
 
 
