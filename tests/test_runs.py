@@ -253,11 +253,10 @@ def test_the_environments_own_sitecustomize_still_runs(tmp_path, monkeypatch, ca
 FAMILY = """
 import os, signal, subprocess, sys, time
 for number in (signal.SIGINT, signal.SIGTERM):
-    signal.signal(number, lambda *_: open("checkpoint", "w"))
+    signal.signal(number, lambda *_: print("checkpoint"))
 worker = subprocess.Popen(["sleep", "600"], start_new_session=True, env={"PATH": os.environ["PATH"]})
 daemon = subprocess.check_output("sleep 600 >/dev/null & echo $!", shell=True, start_new_session=True)
-open("draft", "w").write(f"{os.getpid()} {int(daemon)} {worker.pid}")
-os.rename("draft", "pids")
+print(os.getpid(), int(daemon), worker.pid)
 time.sleep(600) if sys.argv[1] == "stays" else worker.kill()
 """
 
@@ -282,13 +281,15 @@ def test_every_process_of_the_command_ends(number, tmp_path):
     command = ["run", "--", sys.executable, "-c", FAMILY, "stays" if number else "leaves"]
     (tmp_path / "temporary").mkdir()
     variables = {**os.environ, "TMPDIR": str(tmp_path / "temporary")}
-    with subprocess.Popen([sys.executable, "-m", "inspector", *command], cwd=tmp_path, env=variables) as process:
-        wait_for((tmp_path / "pids").exists)
+    words = [sys.executable, "-m", "inspector", *command]
+    with subprocess.Popen(words, cwd=tmp_path, env=variables, stderr=subprocess.PIPE) as process:
+        pids = process.stderr.readline().split()
         if number:
             process.send_signal(number)
+        assert b"checkpoint" not in process.stderr.read()
     assert process.returncode == (130 if number else 2)
-    wait_for(lambda: all(is_gone(int(pid)) for pid in (tmp_path / "pids").read_text().split()))
-    assert sorted(path.name for path in tmp_path.rglob("*")) == ["pids", "temporary"]
+    wait_for(lambda: all(is_gone(int(pid)) for pid in pids))
+    assert sorted(path.name for path in tmp_path.rglob("*")) == ["temporary"]
 
 
 # It stands in for a training process, and hands over the saved run as the probe does.

@@ -8,6 +8,7 @@ import os
 import sys
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
+from types import ModuleType
 from typing import Any
 
 DEBUG_VARIABLE = "INSPECTOR_DEBUG"
@@ -26,6 +27,7 @@ class Patches:
         self.is_active = True
         self.on_missed_guard: Callable[[str], object] = lambda target: None
         self._waiting: dict[str, list[Callable[[Any], object]]] = {}
+        self._wrappers: dict[int, Any] = {}
         sys.meta_path.insert(0, self)
         self.undo.callback(sys.meta_path.remove, self)
         self.undo.callback(setattr, self, "is_active", False)
@@ -52,21 +54,41 @@ class Patches:
                 _log_patch("missed", target)
                 if_missed()
                 return
-            original = before.__func__ if isinstance(before, classmethod) else before
+            is_bound = isinstance(before, (classmethod, staticmethod))
+            original = before.__func__ if is_bound else before
 
-            @functools.wraps(original)
-            def wrapper(*args: Any, **kwargs: Any) -> Any:
+            def call(*args: Any, **kwargs: Any) -> Any:
                 # Code that imported the wrapper by name keeps it after the patches are undone.
                 return around(original, *args, **kwargs) if self.is_active else original(*args, **kwargs)
 
-            if name in vars(owner):
-                self.undo.callback(setattr, owner, name, before)
-            else:
-                self.undo.callback(delattr, owner, name)
-            setattr(owner, name, classmethod(wrapper) if isinstance(before, classmethod) else wrapper)
+            is_native = inspect.ismodule(owner) and not inspect.isfunction(original)
+            wrapper = _NativeWrapper(original, call) if is_native else functools.wraps(original)(call)
+            self.replace(owner, name, type(before)(wrapper) if is_bound else wrapper)
+            if inspect.ismodule(owner):
+                self._wrappers[id(original)] = wrapper
             _log_patch("applied", target)
 
         self.after_import(module, patch)
+
+    def replace(self, owner: Any, name: str, value: Any) -> None:
+        if name in vars(owner):
+            self.undo.callback(setattr, owner, name, vars(owner)[name])
+        else:
+            self.undo.callback(delattr, owner, name)
+        setattr(owner, name, value)
+
+    def spread(self) -> None:
+        """Puts the wrappers wherever a module already holds their functions, as after `from os import remove`."""
+        modules = [module for module in [*sys.modules.values()] if issubclass(type(module), ModuleType)]
+        # Some releases of pathlib and glob keep such functions in classes.
+        holders = [vars(sys.modules.get(name, sys)).values() for name in ("pathlib", "glob")]
+        for owner in (*modules, *(it for values in holders for it in values if isinstance(it, type))):
+            for name, value in [*vars(owner).items()]:
+                is_static = type(value) is staticmethod
+                wrapper = self._wrappers.get(id(value.__func__ if is_static else value))
+                # Native code asks a class's own module for the class itself.
+                if wrapper is not None and not isinstance(value, type):
+                    self.replace(owner, name, staticmethod(wrapper) if is_static else wrapper)
 
     def skip(self, *targets: str) -> None:
         for target in targets:
@@ -94,6 +116,38 @@ class Patches:
     def _patch(self, name: str) -> None:
         for patch in self._waiting.pop(name, []) if self.is_active else []:
             patch(sys.modules[name])
+
+
+class _NativeWrapper:
+    """Stands for a built-in function or a class. Unlike a function, it does not become a method inside a class."""
+
+    def __init__(self, original: Any, call: Callable[..., Any]) -> None:
+        self.__wrapped__, self._call = original, call
+        self.__module__, self.__doc__ = original.__module__, original.__doc__
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self._call(*args, **kwargs)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.__wrapped__, name)
+
+    def __reduce__(self) -> str:
+        """By name, as the original: `datasets` keys its cache on the pickle of what a function refers to."""
+        return str(self.__name__)
+
+    def __instancecheck__(self, thing: Any) -> bool:
+        return isinstance(thing, self.__wrapped__)
+
+    def __subclasscheck__(self, kind: Any) -> bool:
+        return issubclass(kind, self.__wrapped__)
+
+    def __mro_entries__(self, _: Any) -> tuple[Any]:
+        return (self.__wrapped__,)
+
+    def __or__(self, other: Any) -> Any:
+        return self.__wrapped__ | other
+
+    __ror__ = __or__
 
 
 class _PatchingLoader:

@@ -1,6 +1,7 @@
 """Starts a command, passes its output on, and ends every process that it led to."""
 
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -19,18 +20,26 @@ _ENDING_SIGNALS = [
 
 class Command:
     def __init__(self, words: Sequence[str], variables: Mapping[str, str], mark: str) -> None:
-        """`mark` names the one of `variables` by whose value the command's processes are known."""
+        """`mark` names the one of `variables` that holds the scratch folder, by which its processes are known."""
         self._mark = mark, variables[mark]
         self._output = ""
-        # In a session of its own it gets no Ctrl-C, to which trainers answer by saving a checkpoint.
-        self._process = subprocess.Popen(
-            words,
-            env={**os.environ, **variables},
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            start_new_session=True,
-        )
-        self._first = psutil.Process(self._process.pid)
+        keeper = [sys.executable, "-P", __file__, *self._mark]
+        self._keeper = subprocess.Popen(keeper, stdin=subprocess.PIPE, start_new_session=True)
+        self._started = psutil.Process(self._keeper.pid).create_time()
+        try:
+            # In a session of its own it gets no Ctrl-C, to which trainers answer by saving a checkpoint.
+            self._process = subprocess.Popen(
+                words,
+                env={**os.environ, **variables},
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                start_new_session=True,
+            )
+        except OSError:
+            self._keeper.communicate()
+            raise
+        assert self._keeper.stdin is not None
+        os.write(self._keeper.stdin.fileno(), b"%d" % self._process.pid)
         self._reader = threading.Thread(target=self._pass_on, daemon=True)
         self._reader.start()
 
@@ -45,38 +54,14 @@ class Command:
         return [line for line in lines if line][-count:]
 
     def end(self) -> None:
-        """All are halted before any is killed, so that no launcher restarts a worker and no shell goes on."""
-        halted: set[psutil.Process] = set()
-        while running := self._processes() - halted:
-            for process in running:
-                with suppress(psutil.Error):
-                    process.suspend()
-            halted |= running
-        for process in halted:
-            with suppress(psutil.Error):
-                process.kill()
+        _end_processes(self._process.pid, self._started, self._mark)
         self._process.wait()
+        self._keeper.kill()
+        self._keeper.communicate()
         # The pipe closes when its last writer is gone.
         self._reader.join(5)
         if self._output[-1:] not in ("", "\n"):
             print(file=sys.stderr)
-
-    def _processes(self) -> set[psutil.Process]:
-        """A launcher gives each worker a session, and a daemon leaves its parent. Both keep their variables."""
-        found, started = {self._first}, self._first.create_time()
-        with suppress(psutil.Error):
-            found.update(self._first.children(recursive=True))
-        name, value = self._mark
-        for process in psutil.process_iter():
-            with suppress(psutil.Error, OSError):
-                if process.create_time() >= started and (
-                    self._is_in_session(process) or process.environ().get(name) == value
-                ):
-                    found.add(process)
-        return found
-
-    def _is_in_session(self, process: psutil.Process) -> bool:
-        return hasattr(os, "getsid") and os.getsid(process.pid) == self._first.pid
 
     def _pass_on(self) -> None:
         assert self._process.stdout is not None
@@ -87,6 +72,38 @@ class Command:
                 self._output = (self._output + text)[-_KEPT_CHARACTERS:]
                 with suppress(OSError):  # With no reader left, the command must still be able to write.
                     print(text, end="", file=sys.stderr, flush=True)
+
+
+def _end_processes(first: int, started: float, mark: tuple[str, str]) -> None:
+    """All are halted before any is killed, so that no launcher restarts a worker and no shell goes on."""
+    halted: set[psutil.Process] = set()
+    while running := _processes(first, started, mark) - halted:
+        for process in running:
+            with suppress(psutil.Error):
+                process.suspend()
+        halted |= running
+    for process in halted:
+        with suppress(psutil.Error):
+            process.kill()
+
+
+def _processes(first: int, started: float, mark: tuple[str, str]) -> set[psutil.Process]:
+    """A launcher gives each worker a session, and a daemon leaves its parent. Both keep their variables."""
+    found = set()
+    name, value = mark
+    for process in psutil.process_iter():
+        with suppress(psutil.Error, OSError):
+            is_own = process.pid == first or (hasattr(os, "getsid") and os.getsid(process.pid) == first)
+            if process.create_time() >= started and (is_own or process.environ().get(name) == value):
+                found.update([process, *process.children(recursive=True)])
+    return found
+
+
+def _clean_up_after_inspector(name: str, folder: str) -> None:
+    """Its input ends when the inspector does, even by a signal that no handler sees."""
+    started = psutil.Process().create_time()
+    _end_processes(int(sys.stdin.read() or -1), started, (name, folder))
+    shutil.rmtree(folder, ignore_errors=True)
 
 
 @contextmanager
@@ -106,3 +123,7 @@ def signals_noted() -> Iterator[threading.Event]:
             signal.signal(number, handler)
         if noted.is_set():
             raise KeyboardInterrupt
+
+
+if __name__ == "__main__":
+    _clean_up_after_inspector(*sys.argv[1:])
