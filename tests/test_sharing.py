@@ -19,8 +19,11 @@ from inspector.cli import main
 from inspector.core.access import LOCAL, PUBLIC, PUBLIC_LIMITS, Access
 from inspector.core.errors import InspectorError
 from inspector.core.files import decode_text
+from inspector.rules import RULES
 from inspector.sharing.link import case_in_link, fragment
 from inspector.sharing.png import SIGNATURE, case_in_png, with_case
+from inspector.sharing.portable import case_text, shareable
+from inspector.views.explanations import example_case
 from inspector.views.picture import picture_html
 from inspector.web import sharing
 from tests.support import AWKWARD_TEXTS, SMOL
@@ -300,6 +303,7 @@ def without_cases(report):
     ("example", "lane"),
     [
         (SEAM, {}),
+        ({"prompt": "Count.", "completion": 3}, {}),
         ({"messages": KNOT, "chat_template_kwargs": {"a": 1}, "tools": [{"name": "tie"}]}, {}),
         ({"messages": KNOT, "system_prompt": "Be brief."}, {"recipe": "trl"}),
         ({"body": "Bowline."}, {"recipe": "trl", "options": {"dataset_text_field": "body"}}),
@@ -339,3 +343,13 @@ def test_a_wide_row_is_shared_and_so_is_the_commands_picture(tmp_path):
     (tmp_path / "row.json").write_text(json.dumps({**row, **{f"key_{at}": "hunter2" for at in range(2000)}}))
     drawn_by_command(tmp_path / "row.png", tmp_path / "row.json", "--recipe", "trl")
     assert json.loads(case_in_png((tmp_path / "row.png").read_bytes()))["example"] == row
+
+
+def test_each_rules_example_is_shared_without_a_private_column_and_keeps_its_findings():
+    for name, rule in RULES.items():
+        case = example_case(rule)
+        if case["lanes"][0]["tokenizer"] == "builtin" and not rule.explanation.needs_dataset:
+            whole = inspector.inspect({**PRIVATE, **case["example"]}, *case["lanes"])
+            text = case_text(shareable(whole, LOCAL))
+            assert "hunter2" not in text, name
+            assert inspector.inspect(json.loads(text)["example"], *case["lanes"]).findings == whole.findings, name

@@ -119,15 +119,8 @@ def _case(flags: Namespace, access: Access) -> Case:
 
 
 def _parsed(data: bytes, what: str, access: Access) -> Case:
-    text = decode_text(png.case_in_png(data) if data.startswith(png.SIGNATURE) else data, what)
-    try:
-        pasted = read_pasted(text)
-    except InspectorError:
-        # A row may quote a link, so a link counts only where there is no row: in a note, or a browser's shortcut.
-        if link.MARK not in text or text.lstrip().startswith("{"):
-            raise
-        return _linked(text, access)
-    return parse_case(pasted)
+    text = png.text_in(data, what)
+    return _linked(text, access) if link.is_link(text) else parse_case(read_pasted(text))
 
 
 def _linked(address: str, access: Access) -> Case:

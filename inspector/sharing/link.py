@@ -6,9 +6,11 @@ Version 1 is the case's JSON, compressed by zlib, in URL-safe base64 without pad
 import base64
 import re
 import zlib
+from contextlib import suppress
 from urllib.parse import unquote
 
 from inspector.core.errors import InspectorError
+from inspector.inputs.pasted import read_pasted
 
 MARK = "#case="
 _VERSION = "1"
@@ -18,6 +20,16 @@ _DAMAGED = "This link is damaged; most likely it was cut short. Ask for the whol
 def fragment(case_text: str) -> str:
     payload = base64.urlsafe_b64encode(zlib.compress(case_text.encode(), 9)).rstrip(b"=")
     return f"{MARK}{_VERSION}.{payload.decode()}"
+
+
+def is_link(text: str) -> bool:
+    """A row may quote a link, so one counts only where there is no row: alone, in a note or in a shortcut."""
+    if MARK not in text or text.lstrip().startswith("{"):
+        return False
+    with suppress(InspectorError):
+        read_pasted(text)
+        return False
+    return True
 
 
 def case_in_link(address: str, limit: int) -> bytes:

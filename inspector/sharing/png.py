@@ -4,6 +4,7 @@ import struct
 import zlib
 
 from inspector.core.errors import InspectorError
+from inspector.core.files import decode_text
 
 SIGNATURE = b"\x89PNG\r\n\x1a\n"
 _OPENING = b"tEXttokenization-inspector\0"
@@ -19,6 +20,11 @@ def case_chunk(case_text: str) -> bytes:
 def with_case(image: bytes, case_text: str) -> bytes:
     """The chunk comes before the pixels, so that a reader needs only the file's start."""
     return image[:_HEADER_END] + case_chunk(case_text) + image[_HEADER_END:]
+
+
+def text_in(data: bytes, what: str) -> str:
+    """Of a file that may be such a picture."""
+    return decode_text(case_in_png(data) if data.startswith(SIGNATURE) else data, what)
 
 
 def case_in_png(image: bytes) -> bytes:

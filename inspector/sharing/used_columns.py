@@ -14,6 +14,7 @@ from inspector.core.access import Access
 from inspector.core.budget import new_budget
 from inspector.core.case import Case, Lane
 from inspector.core.errors import InspectorError
+from inspector.dataset.columns import KNOWN_COLUMNS
 from inspector.pipeline.lanes import admit
 from inspector.pipeline.report_json import lane_json
 from inspector.pipeline.results import LaneResult
@@ -25,9 +26,11 @@ _MOST_TRIALS = 64
 
 def with_used_columns(report: Report, access: Access) -> Report:
     lanes = tuple(map(_to_try_in, report.lanes))
-    whole = least = _Trial(Case(report.example.row, lanes), access)
+    whole = least = _TrialRow(Case(report.example.row, lanes), access)
     segments = (part for lane in report.lanes for sequence in lane.sequences for part in sequence.layout.segments)
     shown = {segment.field[0] for segment in segments if segment.field}
+    # A malformed row shows nothing, and whoever opens it needs the rest of the example to mend it.
+    shown |= KNOWN_COLUMNS if report.example.problem else set()
     groups = [[name for name, value in report.example.row.items() if name not in shown and value != ""]]
     for _ in range(_MOST_TRIALS):
         if not any(groups):
@@ -52,7 +55,7 @@ def _without(row: Mapping[str, Any], names: list[str]) -> dict[str, Any]:
     return {name: value for name, value in row.items() if name not in gone}
 
 
-class _Trial:
+class _TrialRow:
     """Each part is made only if those before it were the same, since each costs more."""
 
     def __init__(self, case: Case, access: Access) -> None:
@@ -60,9 +63,9 @@ class _Trial:
         self.example = example = admit(case, access)[0]
         self._read = example.shape, repr(example.variants), example.problem and example.problem.cause
 
-    def same_with(self, row: Mapping[str, Any]) -> "_Trial | None":
+    def same_with(self, row: Mapping[str, Any]) -> "_TrialRow | None":
         try:
-            other = _Trial(replace(self.case, example=row), self._access)
+            other = _TrialRow(replace(self.case, example=row), self._access)
         except InspectorError:
             return None
         is_same = other._read == self._read and other._shown == self._shown and other._fixes == self._fixes

@@ -32,6 +32,7 @@ class Hosting:
     """Holds all that visitors brought, and goes when the server stops."""
     secret: str | None = field(default=None, repr=False)
     """Stands in for a password, where no proxy was announced by `--public` or `--auth`."""
+    reports: HeldReports = field(default_factory=HeldReports)
 
     @property
     def uploads(self) -> Path:
@@ -51,10 +52,6 @@ class Hosting:
     @cached_property
     def shares(self) -> Shares:
         return Shares(self.limits)
-
-    @cached_property
-    def reports(self) -> HeldReports:
-        return HeldReports()
 
     def access(
         self, visit: str, hub_token: str | None = None, *, visitor: str = "", withholds_code: bool = False

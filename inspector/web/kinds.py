@@ -9,7 +9,7 @@ from typing import Literal
 from inspector.core.access import Access
 from inspector.core.case import parse_case
 from inspector.core.errors import InspectorError
-from inspector.core.files import decode_text, read_bytes
+from inspector.core.files import read_bytes
 from inspector.dataset.columns import KNOWN_COLUMNS
 from inspector.dataset.readers import SUFFIXES, data_suffix
 from inspector.engines.archives import is_zip
@@ -75,7 +75,7 @@ def kind_of_file(path: Path, access: Access, *, is_alone: bool) -> Kind | None:
 
 
 def kind_of_text(text: str, access: Access) -> Kind | None:
-    if is_link(text):
+    if link.is_link(text):
         return "case"
     if _LINES_OF_OBJECTS.match(text):
         return "dataset"
@@ -103,16 +103,6 @@ def kind_of_text(text: str, access: Access) -> Kind | None:
     return "modelfile" if is_modelfile(text) else "config" if is_command(text) else None
 
 
-def is_link(text: str) -> bool:
-    """A row may quote a link, so one counts only where there is no row: alone, in a note or in a shortcut."""
-    if link.MARK not in text or text.lstrip().startswith("{"):
-        return False
-    with suppress(InspectorError):
-        read_pasted(text)
-        return False
-    return True
-
-
 def holds_case(document: object) -> bool:
     """Also one that is broken: opening it says how."""
     try:
@@ -122,8 +112,7 @@ def holds_case(document: object) -> bool:
 
 
 def text_of(path: Path, access: Access) -> str:
-    data = read_bytes(path, access.limits.case_bytes)
-    return decode_text(png.case_in_png(data) if data.startswith(png.SIGNATURE) else data, path.name)
+    return png.text_in(read_bytes(path, access.limits.case_bytes), path.name)
 
 
 def _is_meant_as_example(text: str) -> bool:

@@ -16,14 +16,13 @@ from inspector.core.files import check_depth, decode_text
 from inspector.engines.sources import UPLOAD_PREFIX
 from inspector.inputs.pasted import read_pasted
 from inspector.pipeline.lanes import admit
-from inspector.sharing.link import case_in_link, fragment
+from inspector.sharing.link import case_in_link, fragment, is_link
 from inspector.sharing.markdown import markdown
 from inspector.sharing.png import case_chunk
 from inspector.sharing.portable import absent_name, case_text, portable, shareable
 from inspector.views.picture import SCALE, WIDTH, picture_html
 from inspector.views.wording import letter
 from inspector.web.inspect_tab import example_text
-from inspector.web.kinds import is_link
 from inspector.web.serving import page_lane
 
 
