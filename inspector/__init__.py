@@ -4,6 +4,7 @@ from inspector.api.auditing import Audit, audit
 from inspector.api.lanes import lane
 from inspector.api.report import Report, inspect
 from inspector.api.results import Finding
+from inspector.api.running import RunReport, run
 from inspector.api.tokenizers import Check, Diff, check, diff
 from inspector.core.errors import InspectorError
 from inspector.engines.lpe import Lpe
@@ -16,9 +17,11 @@ __all__ = [
     "InspectorError",
     "Lpe",
     "Report",
+    "RunReport",
     "audit",
     "check",
     "diff",
     "inspect",
     "lane",
+    "run",
 ]

@@ -14,7 +14,7 @@ from inspector.api.report import run
 from inspector.cli import main
 from inspector.core.access import LOCAL
 from inspector.runs.bundle import PROBE_NAME, probe_source
-from inspector.runs.case import open_run
+from inspector.runs.opening import open_run
 from tests import environments
 from tests.command_cases import run_case
 from tests.support import shared_cases

@@ -68,6 +68,10 @@ LOOK_ALIKES = {
     ),
     "id-out-of-range": (CLEAN_SEAM, {"model": {"embedding_rows": samples.BUILTIN_SIZE + 31}}),
     "labels-shifted": ({"input_ids": IDS, "labels": [*LABELS[1:], -100]}, {"options": {"loss_shifts_labels": False}}),
+    "cache-stale": (
+        {"input_ids": [samples.IDS], "labels": [samples.LABELS], "measured": {"rows": [{"name": "main"}]}},
+        {},
+    ),
     "loss-ignores-labels": (
         {
             "input_ids": [samples.IDS],
@@ -125,6 +129,7 @@ ROW_RULES = sorted(name for name, rule in RULES.items() if not rule.explanation.
 # Their examples can be mended only by a choice that is the user's, or by a measurement. They get advice.
 WITHOUT_FIX = {
     "answer-empty",
+    "cache-stale",
     "saved-truncation",
     "document-split",
     "documents-attend",

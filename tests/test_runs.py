@@ -23,10 +23,11 @@ from inspector.core.errors import InspectorError
 from inspector.core.measurement import RUN_FORMAT, RUN_VERSION
 from inspector.probe import records
 from inspector.runs.bundle import probe_source
-from inspector.runs.case import open_run, run_case
 from inspector.runs.labels import read_pass
+from inspector.runs.opening import open_run, run_case
 from inspector.runs.saved import Pass
 from inspector.sharing import link
+from tests.recorded_runs import HANDS_OVER
 
 GOLDEN = Path(__file__).with_name("golden") / "run-1.json"
 FIRST_CHAT = "<|im_start|>user\nName a river.<|im_end|>\n<|im_start|>assistant\nThe Danube.<|im_end|>"
@@ -91,7 +92,7 @@ def with_file(name, content):
 @pytest.mark.parametrize(
     ("damage", "said"),
     [
-        (lambda run: run.update(version=2), "Update the inspector"),
+        (lambda run: run.update(version=3), "Update the inspector"),
         (lambda run: run.pop("passes"), "passes"),
         (lambda run: run["passes"][0]["targets"][0].pop(), "differ in shape"),
         (lambda run: run["passes"][0]["document_starts"][0].append(999), "document"),
@@ -290,16 +291,6 @@ def test_every_process_of_the_command_ends(number, tmp_path):
     assert process.returncode == (130 if number else 2)
     wait_for(lambda: all(is_gone(int(pid)) for pid in pids))
     assert sorted(path.name for path in tmp_path.rglob("*")) == ["temporary"]
-
-
-# It stands in for a training process, and hands over the saved run as the probe does.
-HANDS_OVER = """
-import json, os, sys, time
-result = {"rank": 0, "ranks": 1, "run": json.load(open(sys.argv[1])), "data_files": []}
-json.dump(result, open("draft", "w"))
-os.rename("draft", os.environ["INSPECTOR_PROBE"] + "/0.result")
-time.sleep(600)
-"""
 
 
 def test_open_serves_the_page_and_sends_a_browser_to_the_run(tmp_path):

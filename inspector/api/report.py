@@ -12,7 +12,7 @@ from inspector.core.example import Example
 from inspector.core.finding import SEVERITIES
 from inspector.inputs.pasted import as_row
 from inspector.pipeline.lanes import admit, for_each_lane, run_lane
-from inspector.pipeline.report_json import lane_json, versions
+from inspector.pipeline.report_json import lane_json, made_with
 from inspector.pipeline.results import LaneResult
 from inspector.pipeline.served_lanes import with_served
 from inspector.serving.sources import served_with
@@ -34,7 +34,7 @@ class Report(Judged):
 
     @property
     def versions(self) -> dict[str, str]:
-        return versions(result.engine for result in self.lanes)
+        return made_with(self.lanes)
 
     @property
     def findings(self) -> list[Finding]:

@@ -4,13 +4,14 @@ import signal
 import sys
 import threading
 from argparse import Namespace
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from inspector.cli.flags import access_of, add_shared_flags, add_tokenizer_flag, ignored_rules, key_values, lanes_of
 from inspector.cli.output import INTERRUPTED, exit_status, print_json, say_written, terminal, write_file
+from inspector.cli.progress import progress_shown
 from inspector.core.errors import InspectorError
 from inspector.core.printable import listing
 from inspector.core.writing import check_targets, whole_or_absent
@@ -18,11 +19,9 @@ from inspector.recipes import reader_of_dataset_info
 
 if TYPE_CHECKING:
     from inspector.dataset.repair.results import Repair
-    from inspector.dataset.request import Progress
     from inspector.dataset.results import Outcome
 
 _ROWS_SUFFIXES, _REPORT_SUFFIXES = (".csv", ".jsonl", ".parquet"), (".html", ".htm")
-_SECONDS_BETWEEN_LOG_LINES = 15
 
 
 def add_parser(commands: Any) -> None:
@@ -78,8 +77,8 @@ def audit(flags: Namespace) -> int:
     job = AuditJob(data, request, outputs, access)
     check_targets(*outputs.paths, flags.rows, flags.output)
     # Ray announces a lost worker on standard output, which belongs to the result.
-    with redirect_stdout(sys.stderr), _progress_shown() as show, _stopped_by_signals(job.run.stop):
-        outcome, repair = job.finish(show)
+    with redirect_stdout(sys.stderr), progress_shown() as show, _stopped_by_signals(job.run.stop):
+        outcome, repair = job.finish(lambda progress: show(str(progress), progress.done))
     _print(outcome, repair, flags)
     if job.run.stop.is_set():
         print(f"inspector: {outcome.coverage.partial or 'Stopped early.'} No file was written.", file=sys.stderr)
@@ -119,26 +118,6 @@ def _stopped_by_signals(stop: threading.Event) -> Iterator[None]:
     finally:
         for number, handler in usual.items():
             signal.signal(number, handler)
-
-
-@contextmanager
-def _progress_shown() -> Iterator[Callable[["Progress"], None]]:
-    from rich import progress as bars
-    from rich.console import Console
-
-    console, logged = Console(stderr=True), 0.0
-    columns = (bars.BarColumn(), bars.TextColumn("{task.description}"), bars.TextColumn("Ctrl-C stops", style="dim"))
-    with bars.Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
-        task = bar.add_task("Reading", total=None)
-
-        def show(progress: "Progress") -> None:
-            nonlocal logged
-            bar.update(task, description=str(progress), completed=progress.done, total=progress.done and 1)
-            if not console.is_terminal and progress.seconds > logged + _SECONDS_BETWEEN_LOG_LINES:
-                logged = progress.seconds
-                print(progress, file=sys.stderr)
-
-        yield show
 
 
 def _print(outcome: "Outcome", repair: "Repair | None", flags: Namespace) -> None:

@@ -1,38 +1,36 @@
 """`inspector run`: what a training command really trains."""
 
-import json
 import sys
 from argparse import REMAINDER, Namespace
 from collections.abc import Sequence
-from contextlib import redirect_stdout
-from dataclasses import replace
+from contextlib import ExitStack, redirect_stdout
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
 from inspector import recipes
-from inspector.api.report import Report, run
+from inspector.api.report import Report
+from inspector.api.running import reported
 from inspector.cli.flags import access_of, add_shared_flags, add_tokenizer_flag, ignored_rules, lanes_of, whole_number
-from inspector.cli.output import UNUSABLE, exit_status, print_json, terminal, write_file
-from inspector.cli.show import check_output, emit, write_report
+from inspector.cli.output import INTERRUPTED, print_json, say_written, terminal
+from inspector.cli.progress import progress_shown, show_rows
+from inspector.cli.show import check_output, emit, status_of, write_run
 from inspector.core.access import Access
-from inspector.core.case import Case, Lane, validate
+from inspector.core.case import Lane, validate
 from inspector.core.errors import InspectorError
 from inspector.core.writing import check_targets, spare
-from inspector.engines.formats import holds_saved_run
-from inspector.engines.sources import ABSENT_PREFIX
+from inspector.probe.records import MOST_ROWS
+from inspector.runs import OWN_TOKENIZER
 from inspector.sharing.portable import case_text, portable
 
 if TYPE_CHECKING:
     from inspector.runs.comparison import Comparison
 
 _DESCRIPTION = (
-    "Starts the command, measures its first training step, and stops it before any weight changes. Whatever it does "
-    "before that step still happens. Example: inspector run --no-weights -- python train.py"
+    "Starts the command, measures its first training step, and judges the rest of its rows. No weight and no file of "
+    "yours changes. Example: inspector run --no-weights -- python train.py"
 )
-# The limits on an example guard against a wrong paste. A measurement is as large as it was asked to be.
-_GROWTH = 20
-_OWN = f"{ABSENT_PREFIX}the run's tokenizer"
 
 
 def add_parser(commands: Any) -> None:
@@ -44,7 +42,10 @@ def add_parser(commands: Any) -> None:
     )
     parser.add_argument("command", nargs=REMAINDER, metavar="COMMAND", help="as you would type it, after --")
     parser.add_argument("--no-weights", action="store_true", help="swap in a tiny model of the same architecture")
-    parser.add_argument("--steps", type=whole_number, default=1, metavar="N", help="judge N batches")
+    parser.add_argument("--steps", type=whole_number, default=1, metavar="N", help="measure N batches")
+    parser.add_argument(
+        "--rows", type=whole_number, default=MOST_ROWS, metavar="N", help=f"judge at most N rows ({MOST_ROWS:,})"
+    )
     add_tokenizer_flag(parser)
     parser.add_argument("--save", type=Path, metavar="FILE", help="keep the measurement, for `show` or the page")
     parser.add_argument(
@@ -57,45 +58,32 @@ def add_parser(commands: Any) -> None:
 
 
 def measure(flags: Namespace) -> int:
-    from inspector.runs.case import run_case
-    from inspector.runs.launch import measure_command
+    from inspector.runs.measuring import Wanted, measured_run
 
     words = flags.command[1:] if flags.command[:1] == ["--"] else flags.command
-    access, ignored = _roomy(access_of(flags)), ignored_rules(flags)
-    _check(flags, words)
+    access, ignored = access_of(flags), ignored_rules(flags)
+    spare([flags.data or "", *flags.tokenizer, *words, *(word.partition("=")[2] for word in words)])
+    check_output(flags.output)
+    check_targets(flags.save, flags.output)
     lanes, modelled = _measured_lanes(flags), _modelled_lanes(flags)
-    measured = measure_command(words, steps=flags.steps, no_weights=flags.no_weights)
-    with TemporaryDirectory(prefix="inspector-run-") as folder:
-        path, saved = flags.save or Path(folder, "run.json"), json.dumps(measured.run, separators=(",", ":")).encode()
-        (write_file if flags.save else Path.write_bytes)(path, saved)
-        case = run_case(measured.run, str(path), access)
-        report = run(Case(case.example, tuple(_of_run(lane, case.lanes[0]) for lane in lanes)), access, ignored)
-        comparisons = [_compared(report, lane, flags.data, measured.data_files, access) for lane in modelled]
-        if flags.output:
-            write_report(portable(report, access), flags.output)
+    with ExitStack() as kept:
+        with progress_shown() as show:
+            wanted = Wanted(lanes, access, ignored, flags.rows, partial(show_rows, show))
+            judged = kept.enter_context(measured_run(words, wanted, flags.steps, flags.no_weights, flags.save))
+        report = reported(judged, ignored)
+        if flags.save and report.example.variants:
+            say_written(flags.save)
+        comparisons = [_compared(report, lane, flags.data, judged.data_files, access) for lane in modelled]
         _emit(report if flags.save else portable(report, access), comparisons, flags)
+        if flags.output:
+            write_run(report, flags.output, access)
         if flags.open:
             from inspector.cli.opening import serve_case
 
             sys.stdout.flush()
-            with redirect_stdout(sys.stderr):
-                serve_case(case_text(report), Path(folder))
-    if any(lane.error for lane in report.lanes):
-        return UNUSABLE
-    return exit_status((finding.severity for lane in report.lanes for finding in lane.findings), flags.fail_on)
-
-
-def _check(flags: Namespace, words: Sequence[str]) -> None:
-    """Refuses wrong flags before the command starts, which may take minutes."""
-    if not words:
-        raise InspectorError("Give the command that trains, after two dashes: inspector run -- python train.py")
-    if flags.steps < 1:
-        raise InspectorError(f"--steps must be 1 or more, not {flags.steps}.")
-    spare([*words, *(word.partition("=")[2] for word in words), flags.data or "", *flags.tokenizer])
-    check_output(flags.output)
-    check_targets(flags.save, flags.output)
-    # Which files the command will read is not known.
-    check_targets(flags.save, is_ours=holds_saved_run)
+            with redirect_stdout(sys.stderr), TemporaryDirectory(prefix="inspector-run-") as folder:
+                serve_case(case_text(report.gravest(access)), Path(folder))
+    return INTERRUPTED if judged.was_interrupted else status_of(report, flags)
 
 
 def _modelled_lanes(flags: Namespace) -> tuple[Lane, ...]:
@@ -103,7 +91,9 @@ def _modelled_lanes(flags: Namespace) -> tuple[Lane, ...]:
         if flags.option or flags.data:
             raise InspectorError("--option and --data are for a comparison. Add --recipe or --config.")
         return ()
-    modelled = lanes_of(Namespace(**{**vars(flags), "lane": [], "serving": None, "serving_model": None}), [_OWN])
+    modelled = lanes_of(
+        Namespace(**{**vars(flags), "lane": [], "serving": None, "serving_model": None}), [OWN_TOKENIZER]
+    )
     for lane in modelled:
         recipe = recipes.find(lane.recipe or "")
         validate(recipe.options, lane.options, f"{recipe.name} option")
@@ -112,17 +102,9 @@ def _modelled_lanes(flags: Namespace) -> tuple[Lane, ...]:
 
 def _measured_lanes(flags: Namespace) -> tuple[Lane, ...]:
     """A recipe's settings say what might have happened, so they have no bearing on what was measured."""
-    return lanes_of(Namespace(**{**vars(flags), "recipe": [], "option": [], "config": None}), flags.tokenizer or [_OWN])
-
-
-def _of_run(lane: Lane, own: Lane) -> Lane:
-    source = {"tokenizer": own.tokenizer, "name": lane.name or own.name} if lane.tokenizer == _OWN else {}
-    return lane.edited({**source, "recipe": lane.recipe or own.recipe})
-
-
-def _roomy(access: Access) -> Access:
-    limits = access.limits
-    return replace(access, limits=replace(limits, example_bytes=limits.example_bytes * _GROWTH))
+    return lanes_of(
+        Namespace(**{**vars(flags), "recipe": [], "option": [], "config": None}), flags.tokenizer or [OWN_TOKENIZER]
+    )
 
 
 def _compared(report: Report, lane: Lane, data: str | None, files: Sequence[Path], access: Access) -> "Comparison":

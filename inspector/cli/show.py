@@ -2,13 +2,16 @@
 
 import sys
 from argparse import Namespace
+from functools import partial
 from os.path import lexists
 from pathlib import Path
 from typing import Any
 
 from inspector.api.report import Report, run
+from inspector.api.running import RunReport, reported
 from inspector.cli.flags import access_of, add_shared_flags, add_tokenizer_flag, ignored_rules, lanes_of
 from inspector.cli.output import UNUSABLE, exit_status, print_json, terminal, write_file
+from inspector.cli.progress import progress_shown, show_rows
 from inspector.cli.project import fill_in_set_up
 from inspector.core.access import Access
 from inspector.core.case import BUILTIN, Case, Lane, parse_case
@@ -18,6 +21,7 @@ from inspector.core.printable import harmless
 from inspector.core.writing import check_targets, spare
 from inspector.engines.formats import holds_saved_run
 from inspector.inputs.pasted import read_pasted
+from inspector.runs import OWN_TOKENIZER
 from inspector.sharing import link, png
 from inspector.sharing.portable import case_text, shareable, with_supplied
 
@@ -48,6 +52,8 @@ def add_parser(commands: Any) -> None:
 def show(flags: Namespace) -> int:
     check_output(flags.output)
     access = access_of(flags)
+    if flags.case and flags.text is flags.prompt is flags.completion is None and holds_saved_run(Path(flags.case)):
+        return _show_run(Path(flags.case), flags, access)
     case = _case(flags, access)
     if not case.lanes:
         fill_in_set_up(flags)
@@ -57,9 +63,31 @@ def show(flags: Namespace) -> int:
     if flags.output:
         write_report(shareable(report, access), flags.output)
     emit(report, flags)
+    return status_of(report, flags)
+
+
+def _show_run(path: Path, flags: Namespace, access: Access) -> int:
+    from inspector.runs.measuring import Wanted, opened_run
+
+    lanes, ignored = lanes_of(flags, flags.tokenizer, [Lane(tokenizer=OWN_TOKENIZER)]), ignored_rules(flags)
+    with progress_shown() as show:
+        report = reported(
+            opened_run(path, Wanted(lanes, access, ignored, sys.maxsize, partial(show_rows, show))), ignored
+        )
+    if flags.output:
+        write_run(report, flags.output, access)
+    emit(report, flags)
+    return status_of(report, flags)
+
+
+def status_of(report: Report, flags: Namespace) -> int:
     if any(lane.error for lane in report.lanes):
         return UNUSABLE
-    return exit_status((finding.severity for lane in report.lanes for finding in lane.findings), flags.fail_on)
+    return exit_status((finding.severity for finding in report.findings), flags.fail_on)
+
+
+def write_run(report: RunReport, path: Path, access: Access) -> None:
+    write_report(shareable(report.gravest(access), access), path)
 
 
 def check_output(path: Path | None) -> None:
@@ -86,9 +114,7 @@ def emit(report: Report, flags: Namespace) -> None:
             if lane.error:
                 print(f"inspector: {harmless(lane.error)}", file=sys.stderr)
     else:
-        from inspector.views.terminal import print_report
-
-        print_report(report.lanes, terminal())
+        report._print(terminal())
 
 
 def _case(flags: Namespace, access: Access) -> Case:
@@ -110,10 +136,6 @@ def _case(flags: Namespace, access: Access) -> Case:
     if link.MARK in flags.case:
         return _linked(flags.case, access)
     path = Path(flags.case)
-    if holds_saved_run(path):
-        from inspector.runs.case import open_run
-
-        return open_run(path, access)
     case = _parsed(read_bytes(path, limit), path.name, access)
     return Case(case.example, tuple(_beside(path.parent, lane) for lane in case.lanes))
 

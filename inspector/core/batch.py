@@ -9,6 +9,7 @@ from inspector.core.evidence import Evidence
 from inspector.core.example import Chat, Example
 from inspector.core.finding import Drop
 from inspector.core.fix import Fix
+from inspector.core.provenance import CodeLine
 from inspector.core.rendering import RenderError, RenderJob
 from inspector.core.sequence import TokenSequence
 from inspector.core.serving import Serving
@@ -85,6 +86,8 @@ class Facts:
     """The sequences may be separate rows that share a collator, and are not only the sides of one row."""
     has_saved_tokenizer: bool = True
     """False for a copy of a tokenizer in use, whose truncation and padding are those of its last call."""
+    step_line: CodeLine | None = None
+    """Where a run's code took the training step."""
     embedding_rows: int | None = None
     trains_embeddings: bool | None = None
     stop_ids: tuple[int, ...] | None = None

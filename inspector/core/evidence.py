@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from inspector.core.provenance import StaleColumn
+
 
 class Disagreement(NamedTuple):
     """Positions where the gradient does not follow the batch's own labels or masks."""
@@ -47,3 +49,4 @@ class Evidence:
     gradient: Gradient | None = None
     attention: Attention | None = None
     trainable_rows: TrainableRows | None = None
+    stale: tuple[StaleColumn, ...] = ()

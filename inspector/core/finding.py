@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from inspector.core.fix import Fix, Goal
+from inspector.core.provenance import CodeLine
 
 Severity = Literal["error", "warning", "note"]
 SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
@@ -36,6 +37,8 @@ class Finding:
     drop: Drop | None = None
     kind: str = ""
     """Tells the faults of one rule apart. Findings are grouped by it, so each headline has its own."""
+    where: CodeLine | None = None
+    """If the cause is another line than those that encoded its tokens."""
     rule: str = ""
     sequence: str | None = None
     documents: tuple[int, ...] = ()

@@ -7,8 +7,9 @@ from pydantic import Field
 
 from inspector.core.case import Settings, TokenId
 from inspector.core.errors import InspectorError
+from inspector.core.provenance import CodeLine, StaleColumn
 
-RUN_FORMAT, RUN_VERSION = "inspector-run", 1
+RUN_FORMAT, RUN_VERSION = "inspector-run", 2
 Short = Annotated[str, Field(max_length=200)]
 Place = Annotated[int, Field(ge=0)]
 Caveat = Literal[
@@ -25,6 +26,30 @@ Caveat = Literal[
 """Where the report rests on more than the gradient."""
 
 
+class SourcePrompt(Settings):
+    """The start of a text, which the code also encoded alone, and whose count of ids is where the labels begin."""
+
+    characters: Place
+    tokens: Place
+    where: CodeLine | None = None
+
+
+class SourceText(Settings):
+    """What a tokenizer was given, and where its ids stand in the row, without the automatic ones around them."""
+
+    texts: Annotated[list[str], Field(min_length=1)]
+    """One text, or words."""
+    start: Place
+    stop: Place
+    is_wrapped: bool = False
+    """Automatic tokens were asked for."""
+    is_words: bool = False
+    is_own_call: bool = True
+    """The user's code called the tokenizer, and not a trainer."""
+    where: CodeLine | None = None
+    prompts: list[SourcePrompt] = Field(default_factory=list)
+
+
 class MeasuredRow(Settings):
     name: Short
     document_starts: list[Place] | None = None
@@ -35,6 +60,7 @@ class MeasuredRow(Settings):
     """Trained, although the batch's own labels or masks leave them out."""
     unreached: list[Place] = Field(default_factory=list)
     """Not trained, although the batch asks for them."""
+    sources: list[SourceText] = Field(default_factory=list)
 
 
 class Measurement(Settings):
@@ -44,6 +70,9 @@ class Measurement(Settings):
     trainer: Short | None = None
     libraries: dict[Short, Short] = Field(default_factory=dict)
     steps: int = 1
+    """0 for rows that were read from the loader, and never reached the model."""
+    where: CodeLine | None = None
+    """The line that took the step."""
     outcome: Literal["tokens", "scores", "not-finite", "crashed"] = "tokens"
     """What the gradient trains, or why there is none to read."""
     asked_by: list[Short] = Field(default_factory=list)
@@ -60,9 +89,16 @@ class Measurement(Settings):
     """The settings that were taken out for a stand-in model. None with the real weights."""
     caveats: dict[Caveat, int] = Field(default_factory=dict)
     """With the number of tokens, rows or steps that each concerns."""
+    frame: list[Short] = Field(default_factory=list)
+    """Markers with no token of their own that stand in nearly every row's text."""
+    limit: Place | None = None
+    """A length at which far more of the run's rows end than chance explains."""
+    splits_documents: bool = False
+    """Other rows of the run show that packing carries texts over."""
+    stale: list[StaleColumn] = Field(default_factory=list)
 
 
 def check_run_version(document: Mapping[str, Any]) -> None:
-    if (version := document.get("version")) != RUN_VERSION:
+    if (version := document.get("version")) not in range(1, RUN_VERSION + 1):
         advice = "Update the inspector." if type(version) is int and version > RUN_VERSION else "Measure the run again."
         raise InspectorError(f"This saved run has version {version!r:.20}, and this one reads {RUN_VERSION}. {advice}")

@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple, TypeVar
 from inspector.core.engine import Engine
 from inspector.core.example import Chat
 from inspector.core.layout import Layout, Reply
+from inspector.core.measurement import SourceText
 from inspector.core.rendering import Chunk, Departure, ReplyRendering
 
 IGNORED = -100
@@ -59,6 +60,13 @@ class Recovery:
     """It ends inside a turn, where the batch shows a length limit to be the cause."""
     header_ids: tuple[int, ...] = ()
     """Of the header before its last reply."""
+
+
+class EncodedPart(NamedTuple):
+    """The tokens that one call of a run's tokenizer gave, with those that were cut off."""
+
+    tokens: range
+    source: SourceText
 
 
 class Tokens:
@@ -167,6 +175,7 @@ class TokenSequence(Tokens):
     """Only where the turns were read off the text, and are not those that it was written from."""
     source: Source | None = None
     """If known, the text is what was encoded and the arrays hold all of it. Otherwise it is what the ids spell."""
+    parts: tuple[EncodedPart, ...] = ()
     generated_from: int | None = None
     """Where the tokens start that the model wrote itself."""
     packed: tuple[tuple[int, "TokenSequence"], ...] = ()

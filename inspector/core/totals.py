@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from inspector.core.finding import Drop
+from inspector.core.provenance import DataStep
 
 NOTHING_TO_RUN_ON = "Training would have nothing to run on."
 
@@ -21,3 +22,5 @@ class Totals:
     """Of the trainer, as `name@version`."""
     when_empty: str = NOTHING_TO_RUN_ON
     """What the trainer does when no row is left."""
+    emptied_by: DataStep | None = None
+    """The step that left a run with no row to read."""

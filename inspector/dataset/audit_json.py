@@ -5,7 +5,7 @@ from typing import Any
 from inspector.core.case import SCHEMA
 from inspector.dataset.repair.results import Repair
 from inspector.dataset.results import GroupedFinding, LaneAudit, Outcome
-from inspector.pipeline.report_json import left_out_json, not_checked_json, versions
+from inspector.pipeline.report_json import left_out_json, lines_json, not_checked_json, versions
 from inspector.pipeline.tally import MOST_EXAMPLES
 
 
@@ -63,6 +63,7 @@ def _finding_json(finding: GroupedFinding) -> dict[str, Any]:
         "examples": [place._asdict() for place in finding.examples],
         "fix": fix and {"summary": fix.summary, "code": fix.code, "case": fix.case.to_dict(), "checked_on": checked_on},
         "advice": None if fix else finding.advice,
+        **lines_json(finding.where, finding.code),
     }
 
 

@@ -16,7 +16,8 @@ from inspector.dataset.limit_curve import Column, LimitCurve
 from inspector.dataset.summary import DataSummary
 from inspector.engines import Engine
 from inspector.pipeline.figures import DROPPED, TRUNCATED, Figures
-from inspector.pipeline.results import CheckedFix, LaneResult
+from inspector.pipeline.lines import Pointer
+from inspector.pipeline.results import CheckedFix
 from inspector.pipeline.tally import RANKS, Cause, Group, LeftOut, Tally
 from inspector.rules import RULES, Judgement
 
@@ -47,8 +48,9 @@ class GroupedFinding:
     drop: Drop | None = None
     holds_for_all: bool = False
     """The fix was checked on every row, and not only on the first example."""
-    results: tuple[LaneResult, ...] = ()
-    """Those of the examples, where there is no data to read them from again."""
+    where: tuple[Pointer, ...] = ()
+    code: str | None = None
+    """For a run: the lines of the user's code, and what to write there."""
 
     @property
     def is_about_all(self) -> bool:
@@ -84,7 +86,7 @@ class LaneAudit:
     lane: Lane
     """With all that was decided for the dataset, so that one row gives the same result by itself."""
     name: str
-    engine: Engine
+    engine: Engine | None
     tally: Tally[Any]
     limit: int | None
     limit_name: str

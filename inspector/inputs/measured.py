@@ -1,5 +1,7 @@
 """A measured batch: ids and labels under their usual names, and under `measured` what else the probe found."""
 
+from typing import Any
+
 from pydantic import Field
 
 from inspector.core.case import Settings, validate_known
@@ -48,6 +50,21 @@ def read_measured(columns: Columns) -> list[GivenIds]:
     if len(names) != count or not names.issuperset(name for pair in measured.pairs for name in pair):
         raise _damaged()
     return [GivenIds(tuple(rows), tuple((first, second) for first, second in measured.pairs), measured=measured)]
+
+
+def measured_row(given: GivenIds) -> dict[str, Any]:
+    """For a case, which is how a measurement travels in a link or a picture."""
+    assert given.measured
+    rows = given.rows
+    tables: dict[str, list[tuple[int, ...] | None]] = {
+        "input_ids": [row.ids for row in rows],
+        "labels": [row.labels for row in rows],
+        "attention_mask": [row.attention_mask for row in rows],
+        "position_ids": [row.position_ids for row in rows],
+        "decoder_input_ids": [row.decoder_ids for row in rows],
+    }
+    kept = {name: [[*row] if row else None for row in table] for name, table in tables.items() if any(table)}
+    return {**kept, "measured": given.measured.model_dump(mode="json", exclude_defaults=True)}
 
 
 def _damaged() -> MalformedRow:

@@ -13,10 +13,12 @@ from inspector.core.example import Example, GivenIds, GivenRow
 from inspector.core.finding import Drop
 from inspector.core.layout import Layout, Reply, Segment
 from inspector.core.markers import MEDIA_TAG
+from inspector.core.measurement import SourceText
 from inspector.core.printable import count, quote
 from inspector.core.sequence import IGNORED, Insertion, Masking, Recovery, TokenSequence
 from inspector.pipeline.measured import measured_batch
 from inspector.pipeline.recovery import Recoverer
+from inspector.pipeline.sources import with_seams, with_sources
 from inspector.recipes import Recipe
 from inspector.recipes.building import lane_facts
 from inspector.recipes.recipe import Prepared
@@ -52,10 +54,12 @@ def _batch(recipe: Recipe, options: Settings, example: Example, tokenizer: LaneT
         reencodes=getattr(options, "reencode", False),
         marks_documents=any(row.document_starts is not None for row in given.rows),
     )
+    if measured := given.measured:
+        facts = replace(facts, limit=facts.limit or measured.limit, splits_documents=measured.splits_documents)
     links = tuple(Link("pair", *names) for names in given.pairs)
     batch = replace(batch, links=links, facts=facts, remarks=tuple(_remarks(given, recipe, facts)))
     if engine.is_encoder_decoder or any(row.decoder_ids for row in given.rows):
-        return _with_decoder(batch, given)
+        return _with_decoder(batch, given, tokenizer)
     for row in given.rows:
         if row.labels is not None and len(row.labels) != len(row.ids):
             message = (
@@ -71,9 +75,19 @@ def _batch(recipe: Recipe, options: Settings, example: Example, tokenizer: LaneT
             sequences, facts = shifted, replace(facts, loss_shifts=True)
         elif recoverer.trains_whole_replies(shifted) and not recoverer.trains_whole_replies(sequences):
             sequences, batch = shifted, replace(batch, remarks=(*batch.remarks, _MASK_READ_AS_SHIFTED))
-    recovered, splits = recoverer.recovered(sequences, [row.document_starts for row in given.rows])
-    facts = replace(facts, splits_documents=splits)
+    sourced = [with_sources(it, sources, tokenizer) for it, sources in zip(sequences, _sources(given), strict=True)]
+    starts = [
+        row.document_starts and [places[at] for at in row.document_starts]
+        for row, (_, places) in zip(given.rows, sourced, strict=True)
+    ]
+    recovered, splits = recoverer.recovered([sequence for sequence, _ in sourced], starts)
+    recovered = tuple(with_seams(it, measured.frame if measured else (), tokenizer) for it in recovered)
+    facts = replace(facts, splits_documents=splits or facts.splits_documents)
     return replace(batch, sequences=recovered, facts=facts, task=_task(engine, given, recovered))
+
+
+def _sources(given: GivenIds) -> list[list[SourceText]]:
+    return [row.sources for row in given.measured.rows] if given.measured else [[]] * len(given.rows)
 
 
 def _task(engine: Engine, given: GivenIds, sequences: Sequence[TokenSequence]) -> Task:
@@ -111,11 +125,13 @@ def _remarks(given: GivenIds, recipe: Recipe, facts: Facts) -> Iterator[Remark]:
         )
 
 
-def _with_decoder(batch: Batch, given: GivenIds) -> Batch:
+def _with_decoder(batch: Batch, given: GivenIds, tokenizer: LaneTokenizer) -> Batch:
     engine, sequences, links = batch.engine, [], [*batch.links]
-    for row in given.rows:
+    for row, sources in zip(given.rows, _sources(given), strict=True):
         source = _sequence(engine, replace(row, labels=None), engine.pad_id, None, given.has_media)
-        sequences.append(replace(source, layout=Layout(source.text, (Segment(0, len(source.text), "text"),))))
+        source = with_sources(source, sources, tokenizer)[0]
+        source = replace(source, layout=Layout(source.text, (Segment(0, len(source.text), "text"),)))
+        sequences.append(with_seams(source, (), tokenizer))
         if row.labels is not None:
             sequences.append(_target(engine, row))
             links.append(Link("decoder", row.name, sequences[-1].name))

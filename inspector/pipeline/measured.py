@@ -24,8 +24,7 @@ _CAVEATS: dict[Caveat, tuple[str, str]] = {
     ),
     "mask-hidden": (
         "row",
-        "In {}, gradient reaches every position and pulls most towards no token, as under an auxiliary loss. The batch "
-        "has no labels to tell the mask, so only the ids are judged.",
+        "An extra loss touches every position of {}, so the mask could not be measured. Only the ids are judged.",
     ),
     "underflow": (
         "token",
@@ -63,26 +62,38 @@ def measured_batch(example: Example, given: GivenIds, measured: Measurement, as_
     chosen = {name for name, _ in given.pairs}
     batch = replace(batch, sequences=tuple(_with_extent(it, it.name in chosen) for it in batch.sequences))
     facts = replace(batch.facts, has_saved_tokenizer=False, trains_embeddings=measured.trains_all_rows)
+    facts = replace(facts, step_line=measured.where, limit=facts.limit or _cutting_length(batch))
     batch = replace(batch, origin="measured", example=example, facts=facts, evidence=_evidence(batch, measured))
     task = "score" if measured.outcome == "scores" else batch.task
     return replace(batch, task=task, remarks=tuple(_remarks(batch, measured)))
 
 
+def _cutting_length(batch: Batch) -> int | None:
+    """A row that is cut, and shorter than another, was cut by some other limit than the row's."""
+    documents = [part for sequence in batch.sequences for _, part in sequence.packed or [(0, sequence)]]
+    lengths = [(len(part.documents[0]) - len(part.cut), part.is_cut) for part in documents]
+    longest, is_cut = max(lengths, default=(0, False))
+    return longest if is_cut else None
+
+
 def _evidence(batch: Batch, measured: Measurement) -> Evidence:
     # An encoder-decoder's row is two sequences, and the second is trained.
     decoders = {link.first: link.second for link in batch.links if link.kind == "decoder"}
-    disagreements = {
-        decoders.get(row.name, row.name): Disagreement(tuple(row.unasked), tuple(row.unreached))
-        for row in measured.rows
-    }
+    disagreements = {}
+    for row in (row for row in measured.rows if measured.steps):
+        sequence = next((it for it in batch.sequences if it.name == row.name and it.is_cut and not decoders), None)
+        kept = sequence.kept(range(len(sequence))) if sequence else None
+        places = (tuple(kept[at] if kept else at for at in own) for own in (row.unasked, row.unreached))
+        disagreements[decoders.get(row.name, row.name)] = Disagreement(*places)
     gradient = Gradient(tuple(measured.asked_by), disagreements, measured.has_auxiliary_loss)
     is_replaced = "attn_implementation" in (measured.stand_in_dropped or ())
     is_known = measured.frozen_inputs is not None or measured.trains_all_rows
     frozen_inputs = frozenset(measured.frozen_inputs or ()) if is_known else None
     return Evidence(
-        gradient if measured.outcome == "tokens" else None,
+        gradient if measured.outcome == "tokens" and measured.steps else None,
         Attention(measured.documents_attend, measured.attention, is_replaced),
         TrainableRows(frozen_inputs, frozenset(measured.frozen_outputs)),
+        tuple(measured.stale),
     )
 
 

@@ -1,16 +1,18 @@
 """Results as the JSON of the contract. Objects per token are built only here: they cost as much as encoding."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 from importlib.metadata import PackageNotFoundError, version
 from itertools import accumulate
 from typing import Any
 
+from inspector.core.batch import Batch
 from inspector.core.finding import Finding
 from inspector.core.sequence import IGNORED, TokenSequence
 from inspector.engines import Engine
+from inspector.pipeline.lines import Pointer, pointers, suggested_code
 from inspector.pipeline.results import CheckedFix, LaneResult
 
 
@@ -27,13 +29,15 @@ def lane_json(result: LaneResult) -> dict[str, Any]:
         "error": result.error,
         "fate": None if result.error else result.fate,
         "sequences": [_sequence_json(sequence, engine) for sequence in _with_own_labels(result)] if engine else [],
-        "findings": [finding_json(f, result.fix_for(f), result.advice_for(f)) for f in result.findings],
+        "findings": [finding_json(f, result.fix_for(f), result.advice_for(f), result.batch) for f in result.findings],
         "not_checked": not_checked_json(result.not_checked),
         "ignored": left_out_json(Counter(finding.rule for finding in result.ignored)),
     }
 
 
-def finding_json(finding: Finding, fix: CheckedFix | None, advice: str | None) -> dict[str, Any]:
+def finding_json(
+    finding: Finding, fix: CheckedFix | None, advice: str | None, batch: Batch | None = None
+) -> dict[str, Any]:
     return {
         "rule": finding.rule,
         "severity": finding.severity,
@@ -42,7 +46,12 @@ def finding_json(finding: Finding, fix: CheckedFix | None, advice: str | None) -
         "tokens": None if finding.tokens is None else [finding.tokens.start, finding.tokens.stop],
         "fix": fix and {"summary": fix.summary, "code": fix.code, "case": fix.pinned_case.to_dict()},
         "advice": None if fix else advice,
+        **lines_json(pointers(batch, finding), suggested_code(batch, finding)),
     }
+
+
+def lines_json(where: Sequence[Pointer], code: str | None) -> dict[str, Any]:
+    return {"where": [pointer._asdict() for pointer in where], **({"suggested_code": code} if code else {})}
 
 
 def left_out_json(counts: Mapping[str, int]) -> list[dict[str, Any]]:
@@ -56,6 +65,19 @@ def not_checked_json(reasons: Mapping[str, str]) -> list[dict[str, str]]:
 def versions(engines: Iterable[Engine | None]) -> dict[str, str]:
     names = ["tokenization-inspector", "transformers", "tokenizers", *(engine.library for engine in engines if engine)]
     return {name: found for name in names if (found := _version(name))}
+
+
+def made_with(lanes: Sequence[LaneResult]) -> dict[str, str]:
+    """The versions that a report rests on. For a run they are its own, with its trainer."""
+    given = next((lane.batch.example.given for lane in lanes if lane.batch), None)
+    if measured := given and given.measured:
+        return run_versions(measured.libraries, measured.trainer)
+    return versions(lane.engine for lane in lanes)
+
+
+def run_versions(libraries: Mapping[str, str], trainer: str | None) -> dict[str, str]:
+    own = {name: found for name, found in versions(()).items() if name == "tokenization-inspector"}
+    return {**({"trainer": trainer} if trainer else {}), **libraries, **own}
 
 
 @cache

@@ -16,7 +16,8 @@ from inspector.probe.libraries import (
     alive,
     torch,
 )
-from inspector.probe.session import Probe, write_whole
+from inspector.probe.records import MOST_ROWS
+from inspector.probe.session import HOLDS_ALL_ROWS, Probe, write_whole
 from inspector.probe.state import RunState
 
 
@@ -25,9 +26,12 @@ class _Stop(BaseException):
 
 
 @contextmanager
-def measure(path: str | os.PathLike[str] = "run.json", *, steps: int = 1, tokenizer: Any = None) -> Iterator[None]:
-    """Stops the code inside after `steps` batches, writes the saved run, and leaves the model as it was.
+def measure(
+    path: str | os.PathLike[str] = "run.json", *, steps: int = 1, rows: int = MOST_ROWS, tokenizer: Any = None
+) -> Iterator[None]:
+    """Stops the code inside after `steps` batches, reads up to `rows` rows, and leaves the model as it was.
 
+    Prepare the data inside the block, so that each row's text is known.
     Give `tokenizer` if there are several and no trainer holds the right one.
     """
 
@@ -44,16 +48,16 @@ def measure(path: str | os.PathLike[str] = "run.json", *, steps: int = 1, tokeni
         state = RunState(Path(folder), stop)
         with state.patches.undo:
             with suppress(_Stop):
-                probe = Probe(state, steps, tokenizer)
+                probe = Probe(state, steps, rows, tokenizer)
                 _keep_state(state)
                 yield
             if state.refusal:
                 raise RuntimeError(state.refusal)
-            run = probe.saved_run()
+            run = probe.with_all_rows()
     if run is None:
         raise RuntimeError("No language model took a training step inside the block, so nothing was measured.")
     write_whole(target, run)
-    print(f"Wrote {path}. No weight has changed. Open it with `inspector show`, or on the inspector's page.")
+    print(f"Wrote {path}. No weight has changed. {HOLDS_ALL_ROWS} Open it with `inspector show`.")
 
 
 def _keep_state(run: RunState) -> None:

@@ -16,16 +16,14 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NoReturn
 
-from inspector.probe.records import (
-    FOLDER_VARIABLE,
-    FirstSteps,
-    Reached,
-)
-from inspector.probe.session import Probe, write_whole
+from inspector.probe.records import FOLDER_VARIABLE, MOST_ROWS, FirstSteps, Reached
+from inspector.probe.session import HOLDS_ALL_ROWS, Probe, write_whole
 from inspector.probe.state import RunState
 
 
-def _watch_process(folder: Path, steps: int, no_weights: bool, deliver: Callable[[Probe], NoReturn]) -> Probe:
+def _watch_process(
+    folder: Path, steps: int, rows: int, no_weights: bool, deliver: Callable[[Probe], NoReturn]
+) -> Probe:
     """The process ends without unwinding, so that no `finally` or exit handler saves anything."""
 
     def end() -> NoReturn:
@@ -43,7 +41,7 @@ def _watch_process(folder: Path, steps: int, no_weights: bool, deliver: Callable
         original(settings)
 
     run = RunState(folder, end, has_stand_in=no_weights)
-    probe = Probe(run, steps)
+    probe = Probe(run, steps, rows)
     run.patches.wrap("transformers.training_args:TrainingArguments.__post_init__", untracked)
     # A compiled model would hide its calls, and takes minutes to reach its first step.
     run.patches.set_variables({"TORCHDYNAMO_DISABLE": "1", "TORCH_COMPILE_DISABLE": "1"})
@@ -60,12 +58,14 @@ def attach() -> None:
         rank, ranks = int(os.environ.get("RANK", 0)), int(os.environ.get("LOCAL_WORLD_SIZE", 1))
         if not probe.run.refusal:
             probe.run.records.add(FirstSteps(rank, ranks, probe.saved_run(), probe.model.unrecognised))
+            probe.read_rows()
         # The inspector ends all processes at once. An exit would fail other ranks, or let a shell go on.
         while folder.exists() and _is_running(settings["pid"]):
             time.sleep(0.2)
         os._exit(1)
 
-    _watch_process(folder, settings["steps"], settings["no_weights"], deliver).run.records.add(Reached("python"))
+    probe = _watch_process(folder, settings["steps"], settings["rows"], settings["no_weights"], deliver)
+    probe.run.records.add(Reached("python"))
 
 
 def _is_running(pid: int) -> bool:
@@ -81,6 +81,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description="Measures a script's first training step, and writes a saved run.")
     parser.add_argument("--no-weights", action="store_true", help="swap in a tiny model of the same architecture")
     parser.add_argument("--steps", type=int, default=1, metavar="N", help="measure N batches")
+    parser.add_argument("--rows", type=int, default=MOST_ROWS, metavar="N", help="read at most N rows")
     parser.add_argument("--save", type=Path, default=Path("run.json"), metavar="FILE", help="default: run.json")
     parser.add_argument("script", type=Path)
     parser.add_argument("arguments", nargs=argparse.REMAINDER)
@@ -89,7 +90,7 @@ def main() -> None:
     folder = tempfile.TemporaryDirectory(prefix="inspector-run-")
 
     def deliver(probe: Probe) -> NoReturn:
-        run = None if probe.run.refusal else probe.saved_run()
+        run = None if probe.run.refusal else probe.with_all_rows()
         probe.run.patches.undo.close()
         folder.cleanup()
         if run is None:
@@ -97,10 +98,10 @@ def main() -> None:
             print(said, file=sys.stderr, flush=True)
         elif int(os.environ.get("RANK", 0)) == 0:
             write_whole(target, run)
-            print(f"\nWrote {flags.save}. Open it with `inspector show`.", file=sys.stderr, flush=True)
+            print(f"\nWrote {flags.save}. {HOLDS_ALL_ROWS} Open it with `inspector show`.", file=sys.stderr, flush=True)
         os._exit(2 if run is None else 0)
 
-    probe = _watch_process(Path(folder.name), max(1, flags.steps), flags.no_weights, deliver)
+    probe = _watch_process(Path(folder.name), max(1, flags.steps), flags.rows, flags.no_weights, deliver)
     sys.argv, sys.path[0] = [str(flags.script), *flags.arguments], str(flags.script.resolve().parent)
     try:
         runpy.run_path(str(flags.script), run_name="__main__")

@@ -4,14 +4,18 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-FORMAT, VERSION = "inspector-run", 1
+from inspector.core.provenance import CodeLine
+
+FORMAT, VERSION = "inspector-run", 2
 NO_GRADIENT, NO_SINGLE_TARGET = -100, -1
 FOLDER_VARIABLE = "INSPECTOR_PROBE"
 """Names the folder through which `inspector run` and the probe talk."""
+HOME_VARIABLE = "INSPECTOR_PROBE_HOME"
+"""Names the folder that `inspector run` was started in."""
+MOST_ROWS = 100_000
 MASK_NAMES = ("labels", "shift_labels", "loss_mask", "completion_mask", "assistant_masks", "response_mask")
 RECORDS_SUFFIX = ".records"
 
@@ -41,6 +45,38 @@ class DataFiles(NamedTuple):
     paths: list[str]
 
 
+class Encoding(NamedTuple):
+    texts: list[str]
+    """One text, the two of a pair, or words."""
+    ids: list[int]
+    """As the tokenizer gave them, without padding."""
+    is_wrapped: bool
+    """Automatic tokens were asked for."""
+    is_words: bool
+    where: CodeLine | None
+    is_own_call: bool
+    """The user's code called the tokenizer, and not a trainer."""
+
+
+class EmptyUsed(NamedTuple):
+    """The code read, or gave a trainer, a dataset with no rows."""
+
+
+class LoaderBatch(NamedTuple):
+    indices: list[int] | None
+    """Of its rows in the loader's dataset."""
+    tables: dict[str, list[list[int]]]
+    attention_mask: list[list[int]] | None
+    position_ids: list[list[int]] | None
+    document_starts: list[list[int]]
+
+
+class LoaderEnd(NamedTuple):
+    outcome: str
+    """whole, partial, limit, interrupted or failed"""
+    error: str | None = None
+
+
 class FirstSteps(NamedTuple):
     rank: int
     ranks: int
@@ -48,9 +84,6 @@ class FirstSteps(NamedTuple):
     """A saved run's JSON. None if nothing was measured."""
     unrecognised: int
     """Steps of something that is no language model."""
-
-
-_RECORD_KINDS: dict[str, Any] = {kind.__name__: kind for kind in (Reached, Refusal, HeldBack, DataFiles, FirstSteps)}
 
 
 class Records:
@@ -64,23 +97,3 @@ class Records:
             path = self._folder / f"{os.getpid()}{RECORDS_SUFFIX}"
             self._file, self._pid = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND), os.getpid()
         os.write(self._file, f"{type(record).__name__} {json.dumps(record, separators=(',', ':'))}\n".encode())
-
-
-class RecordReader:
-    """Gives each record of its kinds once, while the processes go on writing."""
-
-    def __init__(self, folder: Path, *kinds: type) -> None:
-        self._folder, self._tags = folder, tuple(f"{kind.__name__} ".encode() for kind in kinds)
-        self._read_to: dict[Path, int] = {}
-
-    def __iter__(self) -> Iterator[Any]:
-        for path in sorted(self._folder.glob(f"*{RECORDS_SUFFIX}")):
-            with path.open("rb") as file:
-                file.seek(self._read_to.setdefault(path, 0))
-                for line in file:
-                    if not line.endswith(b"\n"):
-                        break
-                    self._read_to[path] += len(line)
-                    if line.startswith(self._tags):
-                        tag, _, fields = line.partition(b" ")
-                        yield _RECORD_KINDS[tag.decode()](*json.loads(fields))

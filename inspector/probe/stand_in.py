@@ -11,9 +11,7 @@ from contextlib import ExitStack, suppress
 from types import SimpleNamespace
 from typing import Any
 
-from inspector.probe.libraries import (
-    torch,
-)
+from inspector.probe.libraries import torch
 from inspector.probe.patches import Patches
 from inspector.probe.state import RunState
 

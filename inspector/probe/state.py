@@ -8,10 +8,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from inspector.probe.patches import Patches
-from inspector.probe.records import (
-    Records,
-    Refusal,
-)
+from inspector.probe.records import Records, Refusal
 
 
 class RunState:

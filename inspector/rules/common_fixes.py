@@ -29,9 +29,11 @@ def move_space(example: Example) -> Iterator[Fix]:
                 if is_seam and prompt.field and answer.field and kept != prompt.text:
                     edits |= {prompt.field: kept, answer.field: prompt.text[len(kept) :] + answer.text}
         if edits:
-            argument = repr(blanks) if blanks else ""
-            code = f"kept = prompt.rstrip({argument})\nprompt, answer = kept, prompt[len(kept):] + answer"
-            yield Fix(f"move the {name} to the start of the answer", code, fields=edits, repairs=True)
+            yield Fix(f"move the {name} to the start of the answer", moving_space(blanks), fields=edits, repairs=True)
+
+
+def moving_space(blanks: str | None) -> str:
+    return f"kept = prompt.rstrip({repr(blanks) if blanks else ''})\nprompt, answer = kept, prompt[len(kept):] + answer"
 
 
 def shipped_template(tokenizer: Tokenizer) -> Iterator[Fix]:

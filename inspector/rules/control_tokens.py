@@ -11,7 +11,7 @@ from inspector.core.markers import MARKER_SHAPE, MEDIA_TAG, family
 from inspector.core.printable import count, listing, quote
 from inspector.rules import common_fixes, samples
 from inspector.rules.document import REPLY_ROLES, Document, one, others, place
-from inspector.rules.needs import AUTHORED_REPLIES, SOURCE_TEXT
+from inspector.rules.needs import AUTHORED_REPLIES, OWN_TURNS, SOURCE_TEXT
 from inspector.rules.rule import Explanation, document_rule
 
 # How far from a message, or from an end of the row, a header or closer reaches. Further off lies the template's prose.
@@ -19,6 +19,10 @@ _HEADER_REACH = 64
 _SPACED_WORD = re.compile(r"[A-Za-zÀ-ɏͰ-ԯ]+")
 _NOT_BLANK = re.compile(r"\S")
 _REPLY_TAG = re.compile("think|thought|reason|tool|function|channel|answer", re.IGNORECASE)
+_OWN_MARKERS = (
+    "Make each marker a token before you encode, then call `model.resize_token_embeddings(len(tokenizer))`, and train "
+    "the new rows."
+)
 
 
 @document_rule(
@@ -67,16 +71,22 @@ def marker_split(document: Document) -> Finding | None:
         yield from common_fixes.register_markers(document.tokenizer, [*split])
         yield from common_fixes.shipped_template(document.tokenizer)
 
+    advice = None if sequence.chat else _OWN_MARKERS
     is_grave = closing and not document.uses_shipped_template
     return Finding(
-        "error" if is_grave else "warning", "the template's markers are split into pieces", message, tokens, fixes
+        "error" if is_grave else "warning",
+        "the template's markers are split into pieces",
+        message,
+        tokens,
+        fixes,
+        advice,
     )
 
 
 def split_markers(document: Document) -> dict[str, range]:
     """Each marker in the template's own text that is no single token, with the tokens of its first such occurrence."""
     sequence, engine = document.sequence, document.engine
-    if sequence.chat is None:
+    if sequence.chat is None and not (sequence.parts and document.has_source_text):
         return {}
     text, segments = sequence.text, sequence.layout.segments
     whole = {(sequence.ids[at], sequence.ends[at]) for at in document.added_positions}
@@ -99,7 +109,7 @@ def split_markers(document: Document) -> dict[str, range]:
 
 def _may_be_a_header(document: Document, match: re.Match[str]) -> bool:
     is_near_an_end = min(match.start() - match.pos, match.endpos - match.end()) <= _HEADER_REACH
-    return is_near_an_end and not _is_inside_reply(document, match.start())
+    return is_near_an_end and not (document.sequence.chat and _is_inside_reply(document, match.start()))
 
 
 def _is_inside_reply(document: Document, character: int) -> bool:
@@ -119,7 +129,7 @@ def _is_inside_reply(document: Document, character: int) -> bool:
         "clean the rows.",
         example=samples.chat("<|im_start|>user\nName a knot.<|im_end|>", "A bowline."),
     ),
-    needs=[AUTHORED_REPLIES, SOURCE_TEXT],
+    needs=[AUTHORED_REPLIES, SOURCE_TEXT, OWN_TURNS],
     gives_way_to=["foreign-marker", "prompt-repeated"],
 )
 def special_in_content(document: Document) -> Finding | None:

@@ -1,15 +1,21 @@
 """What only a whole stream of rows shows."""
 
 from inspector.core.finding import Finding
+from inspector.core.printable import count
 from inspector.core.totals import Totals
 from inspector.rules import samples
 from inspector.rules.rule import Explanation, tally_rule
+
+_AFTER_STEP = {
+    "map": "Its function returns empty lists. Check the column names that it reads, and what makes it skip a row.",
+    "filter": "Its function is false for every row. Check the column names and the limit that it tests.",
+}
 
 
 @tally_rule(
     "dataset-empty",
     Explanation(
-        what="An audit keeps no row of the dataset.",
+        what="No row of the dataset is left to train on.",
         why="Most trainers drop rows one by one without a word, and then fail on the empty result with an error that "
         "names no row and no cause, such as a bare `StopIteration`.",
         fine="Never.",
@@ -20,6 +26,13 @@ from inspector.rules.rule import Explanation, tally_rule
     ),
 )
 def dataset_empty(totals: Totals) -> Finding | None:
+    if step := totals.emptied_by:
+        had = f"gets {count(step.rows_in, 'row')}, and keeps none" if step.rows_in else "gives no row"
+        message = f"A `{step.kind}` of the dataset {had}. The command then ended before its first training step."
+        advice = _AFTER_STEP.get(step.kind, "Check the file's path and the split, and that the file has rows.")
+        return Finding(
+            "error", f"a `{step.kind}` leaves no row to train on", message, advice=advice, where=step.where, kind="step"
+        )
     rows = totals.rows
     if not (totals.is_dataset and totals.drops) or sum(totals.drops.values()) < rows:
         return None

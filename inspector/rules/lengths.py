@@ -259,12 +259,13 @@ def too_long(document: Document) -> Finding | None:
 
 
 def _over(document: Document) -> str:
-    limit = document.batch.facts.limit or document.sequence.kept_length
-    if len(document.sequence) < limit:  # A second limit holds for a part of the row.
-        return (
-            f"The row has {len(document.sequence):,} tokens, and the trainer keeps {document.sequence.kept_length:,}."
-        )
-    return f"The row has {len(document.sequence):,} tokens and {document.batch.facts.limit_name} is {limit:,}."
+    sequence, facts = document.sequence, document.batch.facts
+    length = len(sequence.documents[0]) if sequence.parts else len(sequence)
+    kept = length - len(sequence.cut)
+    limit = facts.limit or kept
+    if length < limit or (sequence.parts and kept != facts.limit):  # A second limit holds for a part of the row.
+        return f"The row has {length:,} tokens, and the trainer keeps {kept:,}."
+    return f"The row has {length:,} tokens and {facts.limit_name} is {limit:,}."
 
 
 def _raised(batch: Batch) -> Callable[[], Iterator[Fix]]:

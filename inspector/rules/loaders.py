@@ -12,7 +12,7 @@ from inspector.core.overlap import first_difference
 from inspector.core.printable import listing, quote
 from inspector.rules import samples
 from inspector.rules.document import Document, one, spelt
-from inspector.rules.needs import SOURCE_TEXT
+from inspector.rules.needs import SAVED_TOKENIZER, SOURCE_TEXT
 from inspector.rules.rule import Explanation, NotChecked, batch_rule, document_rule
 
 
@@ -28,7 +28,7 @@ from inspector.rules.rule import Explanation, NotChecked, batch_rule, document_r
         example={"prompt": "List the steps.\n\n1. Rinse\n\n2.", "completion": " Dry"},
         lane={"tokenizer": samples.SMOL, "options": {"mask_pad_by_id": False}},
     ),
-    needs=[SOURCE_TEXT],
+    needs=[SOURCE_TEXT, SAVED_TOKENIZER],
     of_set_up=True,
 )
 def tokenizer_mismatch(document: Document) -> Finding | None:

@@ -1,11 +1,15 @@
 """What only a measured run shows."""
 
+from collections.abc import Iterator
+
+from inspector.core.batch import Batch
 from inspector.core.finding import Finding
+from inspector.core.overlap import shared_prefix
 from inspector.core.printable import count, listing, quote
 from inspector.rules import samples
 from inspector.rules.document import Document, named, one
 from inspector.rules.needs import GRADIENT
-from inspector.rules.rule import Explanation, NotChecked, document_rule
+from inspector.rules.rule import Explanation, NotChecked, batch_rule, document_rule
 
 
 @document_rule(
@@ -58,6 +62,42 @@ def loss_ignores_labels(document: Document) -> Finding | None:
         )
         return Finding("note", "an auxiliary loss reaches every position", message, kind="auxiliary")
     return None
+
+
+@batch_rule(
+    "cache-stale",
+    Explanation(
+        what="A `map` of the dataset came from the cache, and its function now gives something else for the same rows.",
+        why="`datasets` knows a function by its code and its variables, and not by the files that it reads or the "
+        "modules that it calls. After a change to those, the model is still trained on the earlier rows.",
+        fine="The function is random, or the column that differs never reaches the model.",
+        fix="Pass `load_from_cache_file=False` to that `map` once, or use the trainer's switch for its cache, such as "
+        "`overwrite_cache`.",
+        example={
+            "input_ids": [samples.IDS],
+            "labels": [[-100, *samples.IDS[1:]]],
+            "measured": {
+                "rows": [{"name": "main"}],
+                "stale": [["text", "Q: Name a knot.", "Name a knot.", 1, 1, None]],
+            },
+        },
+    ),
+    of_set_up=True,
+)
+def cache_stale(batch: Batch) -> Iterator[Finding]:
+    by_line = {column.where: column for column in reversed(batch.evidence.stale)}
+    for column in by_line.values():
+        start = max(shared_prefix(column.cached, column.fresh) - 3, 0)
+        cached, fresh = (
+            quote(it[start:] if isinstance(it, str) else batch.engine.spelling(it[start:][:30]), 40)
+            for it in (column.cached, column.fresh)
+        )
+        message = (
+            f"A `map` was read from the cache. Run again, it gives another {quote(column.name)} in {column.rows:,} of "
+            f"{count(column.compared, 'row')} compared: the cache has {cached} where the function now gives {fresh}. "
+            "The model is trained on the cache."
+        )
+        yield Finding("error", "the cache holds rows that the code no longer makes", message, where=column.where)
 
 
 def frozen_new_tokens(document: Document) -> Finding | None:

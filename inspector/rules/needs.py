@@ -26,6 +26,9 @@ NEXT_TOKEN_LABELS = Need(
     attrgetter("masking.is_causal"), "the labels are not next-token targets: they may be tags, or a masked model's"
 )
 SOURCE_TEXT = Need(attrgetter("has_source_text"))
+OWN_TURNS = Need(attrgetter("has_own_turns"))
+"""The row's own text is told from the template's by how it was written, and not by how it looks."""
+SAVED_TOKENIZER = Need(attrgetter("batch.facts.has_saved_tokenizer"))
 SOURCE_WORDS = Need(attrgetter("has_source_words"))
 AUTHORED_REPLIES = Need(lambda document: not document.sequence.generated_from, "the model wrote the replies itself")
 GRADIENT = Need(attrgetter("batch.evidence.gradient"))

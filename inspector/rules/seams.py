@@ -150,6 +150,8 @@ def _merge_finding(document: Document, reply: ReplyTokens, first: int, alone: li
 
 def _fixes(document: Document) -> Iterator[Fix]:
     yield from common_fixes.move_space(document.example)
+    if document.sequence.parts and not document.sequence.chat:
+        yield Fix("move the whitespace to the start of the answer", common_fixes.moving_space(None))
     yield from without_opening_blanks(*document.example.chats)
 
 
@@ -218,9 +220,8 @@ def phantom_space(document: Document) -> Finding | None:
     if not gained:
         return None
     at, overrides = gained[0], document.tokenizer.lane.overrides
-    is_native = sequence.own_format or (
-        at not in at_joins and (document.uses_shipped_template or sequence.chat is None)
-    )
+    is_trainers = sequence.own_format or any(not part.source.is_own_call for part in sequence.parts)
+    is_native = is_trainers or (at not in at_joins and (document.uses_shipped_template or sequence.chat is None))
     as_published = is_native and overrides.legacy is None and not overrides.added_tokens
     where = f"after {document.token(at - 1)}" if at in after_added else "where a separately encoded part begins"
     message = f"{document.token(at)}, {where}, carries a space that the text does not have." + others(

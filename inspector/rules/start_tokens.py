@@ -77,7 +77,10 @@ def missing_bos(document: Document) -> Finding | None:
     if expected is None or sequence.ids[first] == expected:
         return None
     is_block = document.masking.trains_all and sequence.chat is None and not document.has_source
-    if is_block and any(expected in other.ids for other in document.batch.sequences):
+    is_packed = document.batch.facts.splits_documents or any(
+        expected in other.ids for other in document.batch.sequences
+    )
+    if is_block and is_packed:
         return None  # A packed block of raw text that begins inside one text.
     by = "This tokenizer adds" if added is not None else "The shipped template writes"
     message = f"{by} {named(document.engine, expected)} first, but the row begins with {document.token(first)}."

@@ -28,7 +28,7 @@ def probe_source() -> str:
         for node in tree.body:
             if isinstance(node, ast.Import | ast.ImportFrom):
                 origin, last_import = getattr(node, "module", ""), node.end_lineno or 0
-                if not origin.startswith(probe.__name__):
+                if not origin.startswith("inspector."):
                     imports[origin].update(map(ast.unparse, node.names))
                 elif origin not in bodies:
                     add(origin)

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
+from inspector.core.example import GivenRow
 from inspector.core.measurement import Caveat
 from inspector.core.sequence import IGNORED
 from inspector.probe.records import NO_GRADIENT
@@ -22,6 +23,30 @@ class Row:
     positions: list[int] | None
     asked: list[bool] | None
     """Which tokens the batch's own labels and masks say to train."""
+
+    def given(self, name: str, document_starts: Sequence[int] | None) -> GivenRow:
+        labels, attention, positions = (
+            tuple(it) if it else None for it in (self.labels, self.attention, self.positions)
+        )
+        starts = None if document_starts is None else tuple(document_starts)
+        return GivenRow(name, tuple(self.ids), labels, attention, positions, starts)
+
+
+def with_last_target(row: Row) -> bool:
+    """A loop that shifts by itself gives the model all ids but the last, and still trains that one. True if so."""
+    width, labels = len(row.ids), row.labels or []
+    if is_added := len(labels) > width and labels[-1] != IGNORED and _follows_ids(row):
+        is_real = row.attention is None or (row.attention[-1] and labels[-1] != row.ids[-1])
+        row.ids, width = [*row.ids, labels[-1]], width + 1
+        row.attention = row.attention and [*row.attention, int(is_real)]
+        row.positions = row.positions and [*row.positions, row.positions[-1] + 1]
+    row.labels, row.asked = row.labels and row.labels[:width], row.asked and row.asked[:width]
+    return is_added
+
+
+def _follows_ids(row: Row) -> bool:
+    pairs = [(token, label) for token, label in zip(row.ids, row.labels or (), strict=False) if label != IGNORED]
+    return 2 * sum(token == label for token, label in pairs) >= len(pairs)
 
 
 @dataclass
@@ -58,7 +83,8 @@ class _Reader:
             row = Row(ids, None, attention or None, positions or None, asked[at] if asked else None)
             if seen.trains == "tokens" and not is_hidden:
                 row.labels = self._row_labels(at, row, guess)
-            result.rows.append(self._trimmed(row))
+            result.caveats["last-target-added"] += with_last_target(row)
+            result.rows.append(row)
         self._excuse_silent_rows()
         return result
 
@@ -107,23 +133,6 @@ class _Reader:
 
     def _is_real(self, row: Row, at: int) -> bool:
         return at < len(row.ids) and (row.attention is None or all(row.attention[at - self._step : at + 1]))
-
-    def _trimmed(self, row: Row) -> Row:
-        """A loop that shifts by itself gives the model all ids but the last, and still trains that one."""
-        width = len(row.ids)
-        if row.labels and len(row.labels) > width and row.labels[-1] != IGNORED and self._follows_ids(row):
-            self._result.caveats["last-target-added"] += 1
-            is_real = row.attention is None or (row.attention[-1] and row.labels[-1] != row.ids[-1])
-            row.ids, width = [*row.ids, row.labels[-1]], width + 1
-            row.attention = row.attention and [*row.attention, int(is_real)]
-            row.positions = row.positions and [*row.positions, row.positions[-1] + 1]
-        row.labels, row.asked = row.labels and row.labels[:width], row.asked and row.asked[:width]
-        return row
-
-    @staticmethod
-    def _follows_ids(row: Row) -> bool:
-        pairs = [(token, label) for token, label in zip(row.ids, row.labels or (), strict=False) if label != IGNORED]
-        return 2 * sum(token == label for token, label in pairs) >= len(pairs)
 
     # What the batch asked for
 

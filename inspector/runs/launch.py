@@ -6,15 +6,18 @@ import shlex
 import signal
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, NamedTuple
+from typing import Any
 
 from inspector.core.errors import InspectorError
-from inspector.probe.records import FOLDER_VARIABLE, DataFiles, FirstSteps, Reached, RecordReader, Refusal
+from inspector.probe.records import FOLDER_VARIABLE, HOME_VARIABLE, DataFiles, FirstSteps, Reached, Refusal
 from inspector.runs.bundle import PROBE_NAME, probe_source
+from inspector.runs.data_way import emptying_step
 from inspector.runs.processes import Command, signals_noted
+from inspector.runs.records import RecordReader
 
 _POLL_SECONDS = 0.02
 _RANK_SECONDS = 60
@@ -54,29 +57,63 @@ _WHY_NO_STEP = {
 }
 
 
-class Measured(NamedTuple):
-    run: dict[str, Any]
-    """A saved run's JSON."""
-    data_files: list[Path]
-    """Those that the command read with `datasets`."""
+class Launched:
+    """A command that has taken its first steps, and now reads the rest of its rows. Or it ended for want of rows."""
+
+    def __init__(self, command: Command, folder: Path, interrupted: threading.Event, no_weights: bool) -> None:
+        self.folder, self._command, self.is_stopped = folder, command, interrupted.is_set
+        self._refusals = RecordReader(folder, Refusal)
+        results = self._awaited()
+        runs = [result.run for result in results if result.run]
+        self.run = _joined(runs) if runs else None
+        """A saved run's JSON."""
+        # A rank that is handed its batches by another reads none itself.
+        self.processes = sum(any("loaded" in seen for seen in run["passes"]) for run in runs)
+        self.emptied_by = None if runs else emptying_step(folder)
+        if not (runs or self.emptied_by):
+            status = command.status
+            command.end()
+            raise InspectorError(_failure(command, status, folder, results, no_weights=no_weights))
+        self.data_files = [*{Path(path): None for files in RecordReader(folder, DataFiles) for path in files.paths}]
+        """Those that the command read with `datasets`."""
+        self.was_interrupted = False
+
+    def waited(self) -> bool:
+        """Returns after a while, with whether the command may still write."""
+        time.sleep(_POLL_SECONDS)
+        is_live = self._command.status is None and not self.is_stopped()
+        for refusal in self._refusals:
+            raise InspectorError(refusal.reason)
+        return is_live
+
+    def _awaited(self) -> list[FirstSteps]:
+        results: list[FirstSteps] = []
+        reader, deadline = RecordReader(self.folder, FirstSteps), float("inf")
+        while True:
+            is_live = self.waited()
+            results += reader
+            deadline = min(deadline, time.monotonic() + _RANK_SECONDS) if results else deadline
+            # The ranks that did not crash would wait for the one that did.
+            is_whole = any(len(results) >= it.ranks or not it.run or it.run["crashed"] for it in results)
+            if is_whole or not is_live or time.monotonic() > deadline:
+                return sorted(results, key=lambda result: result.rank)
 
 
-def measure_command(words: Sequence[str], *, steps: int = 1, no_weights: bool = False) -> Measured:
-    """The command's output goes to standard error, and its processes end."""
+@contextmanager
+def launched(words: Sequence[str], *, steps: int, rows: int, no_weights: bool) -> Iterator[Launched]:
+    """The command's output goes to standard error, and its processes end with the block."""
     with signals_noted() as interrupted, TemporaryDirectory(prefix="inspector-run-") as name:
         folder = Path(name)
-        (folder / "settings").write_text(json.dumps({"steps": steps, "no_weights": no_weights, "pid": os.getpid()}))
+        settings = {"steps": steps, "rows": rows, "no_weights": no_weights, "pid": os.getpid()}
+        (folder / "settings").write_text(json.dumps(settings))
         command = _started(words, folder)
         try:
-            results = _awaited(command, folder, interrupted)
-            status = command.status
+            yield (run := Launched(command, folder, interrupted, no_weights))
         finally:
             command.end()
-        runs = [result.run for result in results if result.run]
-        if not runs:
-            raise InspectorError(_failure(command, status, folder, results, no_weights=no_weights))
-        paths = (path for files in RecordReader(folder, DataFiles) for path in files.paths)
-        return Measured(_joined(runs), [*map(Path, dict.fromkeys(paths))])
+        # After the first step, Ctrl-C asks for the report so far.
+        run.was_interrupted = interrupted.is_set()
+        interrupted.clear()
 
 
 def _started(words: Sequence[str], folder: Path) -> Command:
@@ -84,7 +121,12 @@ def _started(words: Sequence[str], folder: Path) -> Command:
     (code / f"_{PROBE_NAME}").write_text(probe_source())
     (code / "sitecustomize.py").write_text(_SITECUSTOMIZE)
     path = os.pathsep.join(filter(None, [str(code), os.environ.get("PYTHONPATH")]))
-    variables = {FOLDER_VARIABLE: str(folder), "PYTHONPATH": path, "PYTHONUNBUFFERED": "1"}
+    variables = {
+        FOLDER_VARIABLE: str(folder),
+        HOME_VARIABLE: str(Path.cwd()),
+        "PYTHONPATH": path,
+        "PYTHONUNBUFFERED": "1",
+    }
     try:
         return Command(words, variables, FOLDER_VARIABLE)
     except OSError as error:
@@ -100,23 +142,6 @@ def _how_to_start(words: Sequence[str]) -> str:
     if " " in first and len(words) == 1:
         return f"Give the command without quotes around it: inspector run -- {first}"
     return "Activate the environment that you train in, or give the program's whole path."
-
-
-def _awaited(command: Command, folder: Path, interrupted: threading.Event) -> list[FirstSteps]:
-    results: list[FirstSteps] = []
-    reader, deadline = RecordReader(folder, FirstSteps, Refusal), float("inf")
-    while True:
-        has_ended = command.status is not None
-        for record in reader:
-            if isinstance(record, Refusal):
-                raise InspectorError(record.reason)
-            results.append(record)
-            deadline = min(deadline, time.monotonic() + _RANK_SECONDS)
-        # The ranks that did not crash would wait for the one that did.
-        is_whole = any(len(results) >= it.ranks or not it.run or it.run["crashed"] for it in results)
-        if is_whole or has_ended or interrupted.is_set() or time.monotonic() > deadline:
-            return sorted(results, key=lambda result: result.rank)
-        time.sleep(_POLL_SECONDS)
 
 
 def _joined(runs: list[dict[str, Any]]) -> dict[str, Any]:

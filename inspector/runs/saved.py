@@ -1,13 +1,21 @@
 """A saved run, as the probe writes it. It is data from anywhere, so it is validated here, once."""
 
+from array import array
+from base64 import b64decode
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import ConfigDict, Field, model_validator
+from pydantic import ConfigDict, Field, field_validator, model_validator
 
 from inspector.core.case import Settings, validate
-from inspector.core.measurement import RUN_FORMAT, Short, check_run_version
+from inspector.core.finding import Severity
+from inspector.core.measurement import RUN_FORMAT, Place, Short, SourceText, check_run_version
+from inspector.core.provenance import CodeLine, DataStep, StaleColumn
+from inspector.pipeline.figures import Figures
+from inspector.pipeline.lines import Pointer
+from inspector.rules import RULES
 
+DIGEST_LENGTH = 16
 Id = Annotated[int, Field(ge=-(2**31), lt=2**32)]
 Table = list[list[Id]]
 
@@ -18,11 +26,19 @@ class Part(Settings):
     model_config = ConfigDict(extra="ignore")
 
 
-class Source(Part):
+class EncoderInput(Part):
     """What an encoder read. None if it was no text."""
 
     input_ids: Table | None
     attention_mask: Table | None
+
+
+class Loaded(Part):
+    """The loader's batch that a pass came from. It shows how to read the others, and is not saved once they are."""
+
+    ids: Short
+    """The name of the table that the model got."""
+    tables: dict[Short, Table]
 
 
 class Pass(Part):
@@ -44,9 +60,10 @@ class Pass(Part):
     """Whether each row is made more or less likely."""
     masks: dict[Short, Table] = Field(default_factory=dict)
     """The labels and loss masks that the batch came with."""
-    source: Source | None = None
+    source: EncoderInput | None = None
     prompt_ends: list[Annotated[int, Field(ge=0)] | None] | None = None
     documents_attend: bool | None = None
+    loaded: Loaded | None = None
 
     @model_validator(mode="after")
     def _check_shapes(self) -> Self:
@@ -62,6 +79,11 @@ class Pass(Part):
         for starts, end, length in zip(self.document_starts, self.prompt_ends or [0] * len(shape), shape, strict=True):
             if starts != sorted(set(starts) & {*range(1, length)}) or (end or 0) >= length:
                 raise ValueError("a document or a reply starts outside its row")
+        if self.loaded and {
+            len(self.loaded.tables.get(self.loaded.ids, ())),
+            *map(len, self.loaded.tables.values()),
+        } != {len(shape)}:
+            raise ValueError("its loader's batch has other rows")
         if self.trains == "tokens" and self.targets is None:
             raise ValueError("it has no targets")
         return self
@@ -104,8 +126,88 @@ class Steps(Part):
     passed_over: int
 
 
-class StandIn(Part):
+class StandInNote(Part):
     dropped: list[Short]
+
+
+class SavedFinding(Part):
+    rule: Short
+    severity: Severity
+    kind: Short
+    cause: str
+    message: str
+    rows: Place
+    examples: list[Short] = Field(default_factory=list)
+    """The digests of rows that are kept whole."""
+    excerpt: str = ""
+    advice: str | None = None
+    suggested_code: str | None = None
+    where: list[Pointer] = Field(default_factory=list)
+
+    @field_validator("rule")
+    @classmethod
+    def _check_rule(cls, rule: str) -> str:
+        if rule not in RULES:
+            raise ValueError("it names a rule of a later release. Update the inspector")
+        return rule
+
+
+class KeptRow(Part):
+    number: Place
+    """In the loader's dataset, or where rows are packed, in the order that they came."""
+    example: str
+    """As JSON. A reader that counts values before it parses them then pays only for the rows that it opens."""
+
+
+class SavedAudit(Part):
+    """The tally of every row that was judged."""
+
+    digests: str = ""
+    """Of each row's ids and labels, without padding, end to end."""
+    figures: str = ""
+    """Each row's `Figures` as 32-bit numbers, in base64."""
+    rows: dict[Short, KeptRow] = Field(default_factory=dict)
+    """By digest."""
+    findings: list[SavedFinding] = Field(default_factory=list)
+    approximations: list[str] = Field(default_factory=list)
+    not_checked: dict[Short, str] = Field(default_factory=dict)
+    has_labels: bool = False
+    trains: bool = False
+    limit: Place | None = None
+    limit_name: Short = "max_length"
+    total: Place | None = None
+    """How many rows there are, if that is known."""
+    partial: str | None = None
+    """A sentence, unless every row was judged."""
+    notes: list[str] = Field(default_factory=list)
+    tied: Place = 0
+    """How many rows' texts are known."""
+    held_back: str | None = None
+    """A sentence on the files that the command meant to change."""
+    sample: str = ""
+    """One row's text, with its trained part marked."""
+    steps: list[DataStep] = Field(default_factory=list)
+    step_sources: list[list[SourceText]] = Field(default_factory=list)
+    """Of each measured row."""
+    frame: list[Short] = Field(default_factory=list)
+    splits_documents: bool = False
+    stale: list[StaleColumn] = Field(default_factory=list)
+
+    @property
+    def read(self) -> int:
+        return len(self.digests) // DIGEST_LENGTH
+
+    @model_validator(mode="after")
+    def _check_lengths(self) -> Self:
+        examples = {digest for finding in self.findings for digest in finding.examples}
+        figures = array("i", b64decode(self.figures))
+        if (
+            len(figures) != self.read * len(Figures._fields)
+            or min(figures, default=0) < 0
+            or not examples <= self.rows.keys()
+        ):
+            raise ValueError("its rows do not add up")
+        return self
 
 
 class SavedRun(Part):
@@ -114,10 +216,20 @@ class SavedRun(Part):
     trainer: Short | None
     steps: Steps
     crashed: bool
-    stand_in: StandIn | None
+    stand_in: StandInNote | None
     model: Model
     passes: Annotated[list[Pass], Field(min_length=1)]
     tokenizer: HeldTokenizer | None
+    where: CodeLine | None = None
+    """The line that took the step."""
+    has_loader: bool | None = None
+    """Whether a DataLoader gave any batch. None in a run that holds its measured steps only."""
+    loader_size: Place | None = None
+    """Of the dataset of the loader whose batch the model got."""
+    records: str | None = None
+    """From the probe alone, which cannot judge rows: its records, gzipped, in base64."""
+    audit: SavedAudit | None = None
+    """What the inspector made of such records."""
 
 
 def is_saved_run(document: object) -> bool:

@@ -117,7 +117,7 @@ def approximations(outcome: Outcome, lane: LaneAudit) -> list[str]:
 
 def setup(lane: LaneAudit) -> str:
     settings = wording.settings(LaneResult(lane.lane, lane.name))
-    return " · ".join(filter(None, [lane.lane.recipe, settings, lane.engine.description]))
+    return " · ".join(filter(None, [lane.lane.recipe, settings, lane.engine.description if lane.engine else None]))
 
 
 def at_limit(stop: Stop) -> str:

@@ -8,7 +8,7 @@ from importlib.resources import files
 
 from inspector.core.finding import Finding
 from inspector.core.printable import CODE_SPAN, harmless
-from inspector.pipeline.report_json import versions
+from inspector.pipeline.report_json import made_with
 from inspector.pipeline.results import CheckedFix, LaneResult
 from inspector.pipeline.served_lanes import with_served
 from inspector.rules import RULES
@@ -200,6 +200,6 @@ def _footer(lanes: Sequence[LaneResult]) -> str:
     skipped = "; ".join(
         f"{rule}{f' in {where}' if where else ''} ({reason})" for rule, reason, where in wording.unchecked(lanes)
     )
-    libraries = " · ".join(f"{name} {version}" for name, version in versions(lane.engine for lane in lanes).items())
+    libraries = " · ".join(f"{name} {version}" for name, version in made_with(lanes).items())
     not_checked = f"<p>Not checked: {prose(skipped)}.</p>" if skipped else ""
     return f'<div class="ti-footer">{not_checked}<p>{escape(libraries)}</p></div>'

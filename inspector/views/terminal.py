@@ -8,7 +8,7 @@ from rich.text import Text
 
 from inspector.core.finding import Finding
 from inspector.core.printable import CODE_SPAN, count, harmless, visible
-from inspector.pipeline.report_json import versions
+from inspector.pipeline.report_json import made_with
 from inspector.pipeline.results import CheckedFix, LaneResult
 from inspector.pipeline.served_lanes import with_served
 from inspector.serving.modelfile import is_modelfile
@@ -38,7 +38,7 @@ def print_report(lanes: Sequence[LaneResult], console: Console) -> None:
         print_finding(console, finding, lane.fix_for(finding), " ".join(place).strip(), lane.advice_for(finding))
     console.print()
     print_not_checked(console, wording.unchecked(lanes))
-    print_versions(console, versions(lane.engine for lane in lanes))
+    print_versions(console, made_with(lanes))
 
 
 def print_finding(
@@ -46,20 +46,20 @@ def print_finding(
 ) -> None:
     title = Text.assemble("\n", (finding.severity, TONES[finding.severity]), "  ", (finding.rule, "bold"))
     console.print(title + Text(f"  ({place})" if place else "", "dim"))
-    _print_indented(console, prose(finding.message))
+    print_indented(console, prose(finding.message))
     if fix:
-        _print_indented(console, prose(f"Checked fix: {fix.summary}.", "green"))
+        print_indented(console, prose(f"Checked fix: {fix.summary}.", "green"))
         print_code(console, fix.code)
     elif advice:
-        _print_indented(console, prose(f"Advice (not checked): {advice}", "yellow"))
+        print_indented(console, prose(f"Advice (not checked): {advice}", "yellow"))
 
 
 def print_code(console: Console, code: str) -> None:
     """In a Modelfile every space and line break counts, so a copy of it must get none that are ours."""
     if is_modelfile(code):
         console.print(Text(f"\n{harmless(code).rstrip()}", "dim"), soft_wrap=True)
-    else:
-        _print_indented(console, Text(harmless(code), "dim"), 4)
+    elif code:
+        print_indented(console, Text(harmless(code), "dim"), 4)
 
 
 def print_not_checked(console: Console, entries: Iterable[tuple[str, str, str]]) -> None:
@@ -68,7 +68,7 @@ def print_not_checked(console: Console, entries: Iterable[tuple[str, str, str]])
 
 
 def print_versions(console: Console, libraries: Mapping[str, str]) -> None:
-    console.print(Text(" · ".join(f"{name} {version}" for name, version in libraries.items()), "dim"))
+    console.print(Text(" · ".join(harmless(f"{name} {version}") for name, version in libraries.items()), "dim"))
 
 
 def prose(message: str, style: str = "") -> Text:
@@ -79,7 +79,7 @@ def prose(message: str, style: str = "") -> Text:
     return text
 
 
-def _print_indented(console: Console, text: Text, depth: int = 2) -> None:
+def print_indented(console: Console, text: Text, depth: int = 2) -> None:
     """Rich's `Padding` would fill each line with spaces, which a copy of the output keeps."""
     for line in text.wrap(console, console.width - depth):
         line.rstrip()
@@ -90,12 +90,12 @@ def _print_lane(console: Console, number: int, lane: LaneResult, strips: list[St
     title = Text.assemble((f" {wording.letter(number)} ", "reverse"), " ", (harmless(lane.name), "bold"))
     if lane.error or lane.engine is None:
         console.print(title)
-        _print_indented(console, prose(lane.error or "", "red"))
+        print_indented(console, prose(lane.error or "", "red"))
         return
     facts = [wording.source(lane), wording.outcome(lane), wording.encoder(lane), wording.settings(lane)]
     console.print(title + Text(harmless("  " + " · ".join(filter(None, facts))), "dim"))
     for approximation in lane.approximations:
-        _print_indented(console, prose(f"≈ {approximation}", "yellow"))
+        print_indented(console, prose(f"≈ {approximation}", "yellow"))
     # A run of many steps has hundreds of rows, and the findings are below them.
     named = {finding.sequence for finding in lane.findings}
     most = _MEASURED_ROWS if lane.batch and lane.batch.origin == "measured" else len(strips)
@@ -129,7 +129,7 @@ def _print_strip(console: Console, strip: Strip) -> None:
             row.append_text(part).append(" " * (width - part.cell_len + 1))
     _flush(console, rows)
     if types := strip.sequence.token_type_ids:
-        _print_indented(console, Text("token types: " + " ".join(map(str, types[:_SHOWN_TOKENS])), "dim"))
+        print_indented(console, Text("token types: " + " ".join(map(str, types[:_SHOWN_TOKENS])), "dim"))
 
 
 def _flush(console: Console, rows: list[Text]) -> None:

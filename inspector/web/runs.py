@@ -13,7 +13,7 @@ from inspector.core.files import parse_json, read_bytes
 from inspector.engines.saved_run import MOST_BYTES
 from inspector.inputs.parsing_cost import check_json
 from inspector.runs.bundle import PROBE_NAME, probe_source
-from inspector.runs.case import run_case
+from inspector.runs.opening import run_case
 from inspector.runs.saved import is_saved_run
 from inspector.web.sharing import opened_case
 from inspector.web.uploads import Upload, as_tokenizer

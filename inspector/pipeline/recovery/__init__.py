@@ -39,7 +39,7 @@ class Recoverer:
             rows.append([self._read(part, own if part is sequence else self._turns(part)) for part in parts.values()])
             places.append([*parts])
         closer_ids = self._format.closer_ids if self._format else frozenset()
-        splits = splits_documents(rows, closer_ids)
+        splits = (self._facts.splits_documents and any(turns)) or splits_documents(rows, closer_ids)
         rows = _with_one_intent(with_cuts(rows, closer_ids, self._facts.limit, splits=splits))
         return tuple(map(joined, sequences, places, rows)), splits
 

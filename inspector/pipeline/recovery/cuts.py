@@ -34,7 +34,9 @@ def with_cuts(rows: Rows, closer_ids: Set[int], limit: int | None, *, splits: bo
     for row, length in zip(rows, lengths, strict=True):
         is_at_limit = splits or length == limit or (some_chat_ends and length == max(lengths))
         *earlier, last = row
-        is_open = _recovery(last).ends_inside or (splits and last.chat is None)
+        is_open = _recovery(last).ends_inside or (
+            last.chat is None and (splits or (length == limit and _is_unclosed(last)))
+        )
         first, *later = *earlier, _amended(last, is_cut=is_open and is_at_limit and not _is_padded(last))
         if splits and (first.chat is None or _starts_inside(first, closer_ids) or _starts_at_later_turn(first)):
             departures = _recovery(first).departures
@@ -42,6 +44,14 @@ def with_cuts(rows: Rows, closer_ids: Set[int], limit: int | None, *, splits: bo
             first = _amended(first, starts_inside=True, departures=departures)
         marked.append([first, *later])
     return marked
+
+
+def _is_unclosed(document: TokenSequence) -> bool:
+    """Of a prompt and its answer: it ends in the answer's own text, or before it."""
+    masking, replies = document.masking, document.layout.replies
+    if masking is None or masking.trains_all or not masking.is_causal:
+        return False
+    return not replies or replies[-1].end == len(document.text.rstrip())
 
 
 def _starts_inside(document: TokenSequence, closer_ids: Set[int]) -> bool:

@@ -47,6 +47,11 @@ def _part(sequence: TokenSequence, start: int, stop: int) -> TokenSequence:
         MappingProxyType({at - start: sequence.inserted[at] for at in inside if at in sequence.inserted}),
         frozenset(at - start for at in sequence.cut if at in inside),
         attention_mask=sequence.attention_mask and sequence.attention_mask[start:stop],
+        parts=tuple(
+            part._replace(tokens=range(part.tokens.start - start, part.tokens.stop - start))
+            for part in sequence.parts
+            if part.tokens[0] in inside and part.tokens[-1] in inside
+        ),
         media=tuple(
             range(run.start - start, min(run.stop, stop) - start) for run in sequence.media if run[0] in inside
         ),

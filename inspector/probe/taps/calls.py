@@ -10,11 +10,8 @@ from collections.abc import Mapping
 from contextlib import ExitStack, suppress
 from typing import Any
 
-from inspector.probe.libraries import (
-    is_sharded,
-    is_table,
-    torch,
-)
+from inspector.probe.libraries import is_sharded, is_table, torch
+from inspector.probe.taps.lines import user_line
 
 
 class Call:
@@ -58,7 +55,7 @@ def hidden_states(module: Any, output: Any) -> Any:
     return output.get("last_hidden_state") if isinstance(output, Mapping) else None
 
 
-def batch_layout(calls: list[Call], shape: Any) -> dict[str, Any]:
+def batch_layout(calls: list[Any], shape: Any) -> dict[str, Any]:
     """The attention mask, the positions, and where each document after a row's first one starts."""
     rows, width = shape
     named = calls[-1].named
@@ -137,4 +134,5 @@ def find_callers() -> dict[str, Any]:
     trainer = next((it for it in owners if any(kind.__name__.endswith("Trainer") for kind in type(it).__mro__)), None)
     modules = [str(frame.f_globals.get("__name__")) for frame in frames]
     modules += [kind.__module__ for kind in type(trainer).__mro__]
-    return {"trainer": trainer, "packages": [*dict.fromkeys(module.partition(".")[0] for module in modules)]}
+    packages = [*dict.fromkeys(module.partition(".")[0] for module in modules)]
+    return {"trainer": trainer, "packages": packages, "where": user_line()}

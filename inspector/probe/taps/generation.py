@@ -5,9 +5,7 @@ from __future__ import annotations
 from collections import deque
 from typing import Any
 
-from inspector.probe.libraries import (
-    is_table,
-)
+from inspector.probe.libraries import is_table
 from inspector.probe.state import RunState
 from inspector.probe.taps.gradient import ForwardPass
 

@@ -5,23 +5,10 @@ from __future__ import annotations
 import sys
 from typing import Any
 
-from inspector.probe.libraries import (
-    is_whole,
-    model_part,
-    table_rows,
-    torch,
-)
-from inspector.probe.records import (
-    MASK_NAMES,
-    NO_GRADIENT,
-    NO_SINGLE_TARGET,
-)
-from inspector.probe.taps.calls import (
-    Call,
-    batch_layout,
-    find_callers,
-    nearest_argument,
-)
+from inspector.probe.libraries import is_whole, model_part, table_rows, torch
+from inspector.probe.records import MASK_NAMES, NO_GRADIENT, NO_SINGLE_TARGET
+from inspector.probe.taps.calls import Call, batch_layout, find_callers, nearest_argument
+from inspector.probe.taps.loader import Match
 
 
 class ForwardPass:
@@ -35,6 +22,8 @@ class ForwardPass:
         self.masks = {name: mask.long().tolist() for name, mask in self.masks.items() if mask is not None}
         self.callers = find_callers()
         self.model: Any = None
+        self.match: Match | None = None
+        """The loader's batch that the ids came in."""
         self.reached: Any = None
         """Where gradient arrived at the last hidden state."""
         self.is_finite = True
@@ -103,6 +92,8 @@ class ForwardPass:
 
     def result(self) -> dict[str, Any]:
         record = {**self.record, "masks": self.masks}
+        if self.match:
+            record["loaded"] = {"ids": self.match.name, "tables": self.match.tables()}
         if self.reached is None or not self.is_finite:
             return {**record, "trains": "unknown"}
         if self.pulls is None or not self.trains_tokens:

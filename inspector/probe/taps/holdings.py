@@ -14,15 +14,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from inspector.probe.libraries import (
-    alive,
-    is_whole,
-    loaded_class,
-    table_rows,
-    torch,
-)
+from inspector.probe.libraries import alive, is_whole, loaded_class, table_rows, torch
 from inspector.probe.patches import Patches
 from inspector.probe.taps.gradient import ForwardPass
+from inspector.probe.taps.texts import TextTap
 
 
 def table_facts(table: Any, optimized: set[int] | None, used: Any = None) -> dict[str, Any]:
@@ -46,6 +41,8 @@ def table_facts(table: Any, optimized: set[int] | None, used: Any = None) -> dic
 
 def tokenizer_files(tokenizer: Any) -> dict[str, Any]:
     """As the object is, with its changes. None of the files is code."""
+    if hasattr(tokenizer, "serialized_model_proto"):
+        return {"tokenizer.model": {"base64": base64.b64encode(tokenizer.serialized_model_proto()).decode()}}
     if not hasattr(tokenizer, "added_tokens_decoder"):
         return {"tokenizer.json": tokenizer.to_str()}
     files: dict[str, Any] = {}
@@ -73,6 +70,27 @@ def tokenizer_files(tokenizer: Any) -> dict[str, Any]:
     return files
 
 
+def _bare_tokenizer(wrapper: Any) -> Any:
+    """The library's object inside a trainer's own tokenizer class."""
+    kinds = (loaded_class("tokenizers", "Tokenizer"), loaded_class("sentencepiece", "SentencePieceProcessor"))
+    parts = [] if hasattr(wrapper, "added_tokens_decoder") else [wrapper, *_attributes(wrapper)]
+    return next((part for part in parts if issubclass(type(part), kinds)), None)
+
+
+def _attributes(thing: Any) -> list[Any]:
+    """Without waking a lazy module."""
+    is_plain = not issubclass(type(thing), (type, type(sys))) and hasattr(type(thing), "__dict__")
+    return [*vars(thing).values()] if is_plain and type(thing).__dictoffset__ else []
+
+
+def _special_tokens(wrapper: Any, bare: Any) -> dict[str, str]:
+    """A bare tokenizer does not know which token ends a text. The class around it does."""
+    spell = getattr(bare, "id_to_token", None)
+    ids = {role: getattr(wrapper, f"{role}_id", getattr(wrapper, f"{role}_token_id", None)) for role in ("bos", "eos")}
+    tokens = {f"{role}_token": spell(token) for role, token in ids.items() if spell and isinstance(token, int)}
+    return {"tokenizer_config.json": json.dumps(tokens)} if tokens else {}
+
+
 def model_files(model: Any, rows: int) -> dict[str, str]:
     """Of the config's texts, only those that bear on tokens: others may be paths."""
     config = model.config.to_dict() if hasattr(getattr(model, "config", None), "to_dict") else {}
@@ -96,8 +114,8 @@ def _published_rows(model: Any) -> int | None:
 class HeldTokenizers:
     """Finds the tokenizer that the run uses, and the tokens that its code added."""
 
-    def __init__(self, patches: Patches, given: Any) -> None:
-        self._given = given
+    def __init__(self, patches: Patches, texts: TextTap, given: Any) -> None:
+        self._given, self._texts = given, texts
         self._loaded: list[tuple[Any, Callable[[], int]]] = []
         self._loaded_rows: dict[str, int] = {}
         patches.wrap("transformers.tokenization_utils_base:PreTrainedTokenizerBase.from_pretrained", self._load)
@@ -124,7 +142,8 @@ class HeldTokenizers:
                 tokenizer_files(tokenizer)
             except Exception:  # Each tokenizer class fails in its own way.
                 return None
-        record = {"is_held": is_held, "files": tokenizer_files(tokenizer)}
+        wrapper, tokenizer = tokenizer, _bare_tokenizer(tokenizer) or tokenizer
+        record = {"is_held": is_held, "files": {**_special_tokens(wrapper, tokenizer), **tokenizer_files(tokenizer)}}
         if hasattr(tokenizer, "added_tokens_decoder"):
             record["name"] = short_name(tokenizer.name_or_path)
             record["new_ids"] = self._new_ids(tokenizer, seen.model) if needs_new_ids else None
@@ -158,12 +177,12 @@ class HeldTokenizers:
 
         if candidates:
             return max(reversed(candidates), key=fit)
-        raw = [
-            it
-            for it in vars(sys.modules["__main__"]).values()
-            if isinstance(it, loaded_class("tokenizers", "Tokenizer"))
-        ]
-        return raw[0] if len(raw) == 1 else None
+        dataset = seen.match and seen.match.batch.iterator._dataset
+        near = [*_attributes(getattr(dataset, "dataset", dataset)), *vars(sys.modules["__main__"]).values()]
+        # The one that encoded last is the run's. If all encoding happens in workers, none has.
+        latest = self._texts.latest
+        found = (it for it in [*near, latest] if (bare := _bare_tokenizer(it)) is not None and latest in (None, bare))
+        return next(found, None)
 
     def _new_ids(self, tokenizer: Any, model: Any) -> list[int] | None:
         """Added tokens that the tokenizer's files, or the model's weights, did not have."""

@@ -7,25 +7,10 @@ import weakref
 from collections import deque
 from typing import Any
 
-from inspector.probe.libraries import (
-    alive,
-    is_states,
-    is_table,
-    loaded_class,
-    model_part,
-    table_rows,
-    torch,
-)
-from inspector.probe.records import (
-    Reached,
-)
+from inspector.probe.libraries import alive, is_states, is_table, loaded_class, model_part, table_rows, torch
+from inspector.probe.records import Reached
 from inspector.probe.state import RunState
-from inspector.probe.taps.calls import (
-    Call,
-    documents_attend,
-    hidden_states,
-    nearest_argument,
-)
+from inspector.probe.taps.calls import Call, documents_attend, hidden_states, nearest_argument
 from inspector.probe.taps.generation import GenerationTap
 from inspector.probe.taps.gradient import ForwardPass, are_ranked
 from inspector.probe.taps.holdings import table_facts
@@ -159,11 +144,13 @@ class ModelTap:
         named, encoded = calls[-1].named, getattr(self._thread, "encoded", None)
         if named.get("encoder_hidden_states") is not None:
             seen.record["source"] = encoded or {"input_ids": None, "attention_mask": None}
+            seen.match = getattr(self._thread, "encoded_match", None)
             labels = nearest_argument(calls, "labels", ids.shape)
             seen.masks = {} if labels is None else {"labels": labels.tolist()}
         else:
             # A trainer may have taken the labels out of the batch, or have made others.
-            for name, mask in self._loader.masks_of(seen.ids).items():
+            seen.match = self._loader.find(seen.ids)
+            for name, mask in seen.match.masks(ids.shape[1]).items() if seen.match else ():
                 seen.masks[f"batch.{name}" if name in seen.masks else name] = mask
             seen.record["prompt_ends"] = self._generation.prompt_ends(seen)
         return seen
@@ -177,6 +164,7 @@ class ModelTap:
         seen = self._new_pass(calls, ids)
         if model_part(seen.model, "get_encoder") is seen.backbone and seen.model.config.is_encoder_decoder:
             self._thread.encoded = {name: seen.record[name] for name in ("input_ids", "attention_mask")}
+            self._thread.encoded_match = seen.match
             return None
         if not hidden.requires_grad:
             if not any(weight.requires_grad for weight in seen.root.parameters()):

@@ -1,24 +1,16 @@
-"""Opens a saved run as an ordinary case: its batches are the example, and its file is the lane's tokenizer."""
+"""A saved run's measured steps as typed rows: the ids that the model got, and the labels that its gradient shows."""
 
-import json
-import re
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
+from dataclasses import replace
 from itertools import compress, groupby
-from pathlib import Path
 from typing import Any, NamedTuple
 
-from inspector import recipes
-from inspector.core.access import Access
-from inspector.core.case import Case, Lane
-from inspector.core.errors import InspectorError
-from inspector.core.files import parse_json, read_bytes
+from inspector.core.example import GivenIds, GivenRow
 from inspector.core.measurement import Caveat, MeasuredRow, Measurement
 from inspector.core.sequence import IGNORED
-from inspector.engines.saved_run import MOST_BYTES
-from inspector.engines.sources import ABSENT_PREFIX
 from inspector.runs.labels import PassLabels, Row, read_pass
-from inspector.runs.saved import Pass, SavedRun, is_saved_run, parse_run
+from inspector.runs.saved import Pass, SavedAudit, SavedRun
 
 
 class _Line(NamedTuple):
@@ -35,42 +27,7 @@ class _Line(NamedTuple):
         return self.seen.prompt_ends[self.at] if self.seen.prompt_ends else None
 
 
-def open_run(path: Path, access: Access, source: str | None = None) -> Case:
-    """`source` is what a lane calls this file, such as an upload's name; by default its path."""
-    document = parse_json(read_bytes(path, access.limits.upload_bytes or MOST_BYTES), path.name)
-    if not is_saved_run(document):
-        raise InspectorError(f"{path.name} is not a saved run. `inspector run --save` and the probe write one.")
-    return run_case(document, source or str(path), access)
-
-
-def run_case(document: Mapping[str, Any], source: str, access: Access) -> Case:
-    run = parse_run(document)
-    example = _example(run)
-    limits = access.limits
-    if len(example["input_ids"]) > limits.sequences or len(json.dumps(example)) > limits.example_bytes:
-        raise InspectorError(
-            f"The run's batches are over the limit of {limits.sequences:,} rows or {limits.example_bytes / 1e6:g} MB. "
-            + ("Measure fewer steps." if access.policy.reads_paths else "Open it on your own machine.")
-        )
-    name = run.model.name or (run.tokenizer and run.tokenizer.name) or "the run"
-    tokenizer = source if run.tokenizer else f"{ABSENT_PREFIX}a tokenizer that the probe did not find"
-    return Case(example, (Lane(tokenizer=tokenizer, name=name, recipe=_recipe(run)),))
-
-
-def _recipe(run: SavedRun) -> str | None:
-    """It gives advice in the trainer's own words. Of its modelled releases, the last one up to the run's is taken."""
-
-    def numbers(version: str | None) -> list[int]:
-        return [*map(int, re.findall(r"\d{1,9}", version or "")[:3])]
-
-    for library, version in run.libraries.items():
-        releases = [recipe for recipe in recipes.RECIPES if recipe.trainer and recipe.name.replace("-", "") == library]
-        if releases:
-            return next((it for it in releases if numbers(it.version) <= numbers(version)), releases[-1]).pinned
-    return None
-
-
-def _example(run: SavedRun) -> dict[str, Any]:
+def first_steps(run: SavedRun) -> GivenIds:
     # A value model is trained beside the policy, on the same rows.
     passes = [seen for seen in run.passes if seen.trains == "tokens"] or run.passes
     readings = [read_pass(seen, fills_masks=run.model.fills_masks) for seen in passes]
@@ -80,16 +37,13 @@ def _example(run: SavedRun) -> dict[str, Any]:
         for at, row in enumerate(reading.rows)
     ]
     names, pairs = _names(lines)
-    tables: dict[str, Any] = {
-        "input_ids": [line.row.ids for line in lines],
-        "labels": [line.row.labels for line in lines],
-        "attention_mask": [line.row.attention for line in lines],
-        "position_ids": [line.row.positions for line in lines],
-    }
-    if all(seen.source for seen in passes):
-        tables = _with_sources(lines, tables)
+    own_rows, audit = [*map(_measured_row, names, lines)], run.audit or SavedAudit()
+    if len(audit.step_sources) == len(own_rows):
+        own_rows = [
+            row.model_copy(update={"sources": it}) for row, it in zip(own_rows, audit.step_sources, strict=True)
+        ]
     measured = Measurement(
-        rows=[*map(_measured_row, names, lines)],
+        rows=own_rows,
         pairs=pairs,
         trainer=run.trainer,
         libraries=run.libraries,
@@ -101,25 +55,29 @@ def _example(run: SavedRun) -> dict[str, Any]:
         documents_attend=_documents_attend(run),
         stand_in_dropped=run.stand_in.dropped if run.stand_in else None,
         caveats=_caveats(run, readings),
+        where=run.where,
+        frame=audit.frame,
+        limit=audit.limit,
+        splits_documents=audit.splits_documents,
+        stale=audit.stale,
         **_frozen(run),
     )
-    kept = {name: table for name, table in tables.items() if any(table)}
-    return {**kept, "measured": measured.model_dump(exclude_defaults=True)}
+    rows = [line.row.given(own.name, own.document_starts) for line, own in zip(lines, own_rows, strict=True)]
+    if all(seen.source for seen in passes):
+        rows = [*map(_with_encoder_input, lines, rows)]
+    return GivenIds(tuple(rows), tuple((first, second) for first, second in pairs), measured=measured)
 
 
-def _with_sources(lines: list[_Line], tables: Mapping[str, Any]) -> dict[str, Any]:
+def _with_encoder_input(line: _Line, decoder: GivenRow) -> GivenRow:
     """An encoder that read no text, but sound or an image, is shown with the token that starts the decoder."""
 
-    def source(line: _Line, name: str) -> list[int] | None:
+    def read(name: str) -> tuple[int, ...] | None:
         table = getattr(line.seen.source, name)
-        return table[line.at] if table and len(table) == len(line.seen.input_ids) else None
+        return tuple(table[line.at]) if table and len(table) == len(line.seen.input_ids) else None
 
-    return {
-        "input_ids": [source(line, "input_ids") or line.row.ids[:1] for line in lines],
-        "attention_mask": [source(line, "attention_mask") for line in lines],
-        "labels": tables["labels"],
-        "decoder_input_ids": tables["input_ids"],
-    }
+    ids, attention = read("input_ids") or decoder.ids[:1], read("attention_mask")
+    attention = attention if attention and len(attention) == len(ids) else None
+    return replace(decoder, ids=ids, attention_mask=attention, position_ids=None, decoder_ids=decoder.ids)
 
 
 def _names(lines: list[_Line]) -> tuple[list[str], list[list[str]]]:

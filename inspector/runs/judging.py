@@ -1,0 +1,168 @@
+"""Judges every row of a run from the probe's records, while they are still being written."""
+
+import re
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from functools import partial
+from itertools import islice, repeat
+from pathlib import Path
+from typing import NamedTuple
+
+from inspector import recipes
+from inspector.core.batch import Facts
+from inspector.core.budget import new_budget
+from inspector.core.example import Example, GivenIds
+from inspector.core.printable import count
+from inspector.core.provenance import StaleColumn
+from inspector.pipeline.fixes import advice_for
+from inspector.pipeline.lanes import in_chunks
+from inspector.pipeline.results import LaneResult
+from inspector.probe.records import Encoding
+from inspector.rules import judge
+from inspector.runs.data_way import data_steps, held_back
+from inspector.runs.first_steps import first_steps
+from inspector.runs.keeping import RowKeeper
+from inspector.runs.records import RecordReader
+from inspector.runs.saved import SavedAudit, SavedRun
+from inspector.runs.stream import LoadedRow, LoaderStream, as_given, row_batches
+from inspector.runs.texts import TextIndex
+from inspector.runs.ties import RowTier
+from inspector.templates.lane_tokenizer import LaneTokenizer
+
+_CHUNK_TOKENS = 50_000
+_MODEL_COLUMN = re.compile(r"(input|prompt|chosen|rejected|completion)_ids$|labels$|masks?$")
+_ONLY_MEASURED = "So only the rows of the measured steps were judged. --steps N measures more."
+_WHY_PARTIAL = {
+    "unsaved": "This run was saved with its measured steps only. Measure it again to judge every row.",
+    "absent": f"The rows come from no DataLoader. {_ONLY_MEASURED}",
+    "changed": f"The model got other ids than the DataLoader's batch holds. {_ONLY_MEASURED}",
+    "limit": "The loader has more rows. Raise --rows to judge them.",
+    "interrupted": "The reading of rows was stopped.",
+    "failed": "The loader then failed, as it would in training: {}",
+    "partial": "The loader left some rows out, as when it drops its last batch.",
+}
+
+
+class Feed(NamedTuple):
+    """A folder of records. By default they are all there."""
+
+    folder: Path
+    processes: int = 1
+    """That read a loader."""
+    waited: Callable[[], bool] = lambda: False
+    """Returns after a while, with whether more may still be written."""
+    is_stopped: Callable[[], bool] = lambda: False
+    show_progress: Callable[[int], None] = lambda rows: None
+
+
+def judge_run(run: SavedRun, tokenizer: LaneTokenizer, feed: Feed, most_rows: int) -> SavedAudit:
+    with closing(TextIndex(feed.folder / "texts.sqlite", tokenizer.engine.wrapping)) as index:
+        return _RunJudge(run, tokenizer, feed, index).audit(most_rows)
+
+
+class _RunJudge:
+    def __init__(self, run: SavedRun, tokenizer: LaneTokenizer, feed: Feed, index: TextIndex) -> None:
+        self._run, self._tokenizer, self._feed, self._index = run, tokenizer, feed, index
+        self._steps, self._keeper, self._facts = first_steps(run), RowKeeper(), Facts()
+        self._loader = LoaderStream(run, self._steps, feed.folder, tokenizer.engine.pad_id)
+        self._encodings, self._tier = RecordReader(feed.folder, Encoding), RowTier(index, tokenizer.engine)
+        self._advice = partial(advice_for, recipes.choose(tokenizer.lane, Example({}, "ids"))[0])
+
+    def audit(self, most_rows: int) -> SavedAudit:
+        outcome, keeper = self._read_loader(most_rows), self._keeper
+        self._index.add(self._encodings)
+        steps = self._tier.tied(self._steps)
+        assert steps.measured
+        is_from_loader = bool(keeper.tally)
+        if not is_from_loader:
+            self._judge(steps, repeat(None))
+        errors = (end.error for end in self._loader.ends if end.error)
+        learnt = {
+            "limit": self._facts.limit,
+            "limit_name": self._facts.limit_name,
+            "total": self._total(outcome),
+            "partial": _WHY_PARTIAL.get(outcome, "").format(next(errors, "")) or None,
+            "notes": [*self._notes(is_from_loader)],
+            "tied": keeper.tied,
+            "steps": data_steps(self._feed.folder),
+            "held_back": held_back(self._feed.folder),
+            "step_sources": [row.sources for row in steps.measured.rows],
+            "frame": steps.measured.frame,
+            "splits_documents": steps.measured.splits_documents,
+            "stale": [*filter(self._reaches_model, RecordReader(self._feed.folder, StaleColumn))],
+        }
+        return keeper.audit().model_copy(update=learnt)
+
+    def _read_loader(self, most_rows: int) -> str:
+        """How the reading ended."""
+        feed, tally, like = self._feed, self._keeper.tally, self._steps.measured
+        assert like
+        rows = self._loader.rows(feed.processes, feed.waited)
+        while len(tally) < most_rows and not feed.is_stopped():
+            wanted = islice(rows, most_rows - len(tally))
+            if not (chunk := next(in_chunks(wanted, _tokens, _CHUNK_TOKENS), None)):
+                break
+            self._index.add(self._encodings)
+            self._judge(self._tier.tied(as_given(chunk, like)), (row.number for row in chunk))
+            feed.show_progress(len(tally))
+        if feed.is_stopped():
+            return "interrupted"
+        if next(rows, None):
+            return "limit"
+        outcomes = {end.outcome for end in self._loader.ends}
+        if not tally:
+            return {True: "changed", False: "absent", None: "unsaved"}[self._run.has_loader]
+        others = (outcome for outcome in reversed(_WHY_PARTIAL) if outcome in outcomes)
+        return next(others, "whole" if len(self._loader.ends) >= feed.processes else "interrupted")
+
+    def _judge(self, given: GivenIds, indices: Iterator[int | None]) -> None:
+        # A tokenizer remembers what it has encoded.
+        old = self._tokenizer
+        tokenizer = LaneTokenizer(old.lane, old.access, (old.engine, old.source))
+        with new_budget(old.access.limits):
+            batches = [*row_batches(given, tokenizer)]
+            judgements = judge(batches)
+        for batch, (findings, not_checked, _), index in zip(batches, judgements, indices, strict=False):
+            result = LaneResult(old.lane, "", batch, None, tuple(findings), not_checked, advice_for=self._advice)
+            self._keeper.add(result, index)
+        if batches and (batches[0].facts.limit or 0) >= (self._facts.limit or 0):
+            self._facts = batches[0].facts
+
+    def _total(self, outcome: str) -> int | None:
+        """The dataset's size counts sequences, and says nothing of the rows where they are packed."""
+        judged = len(self._keeper.tally)
+        size = self._run.loader_size
+        return (
+            judged
+            if outcome == "whole"
+            else size
+            if size and judged <= len(self._loader.indices or range(size))
+            else None
+        )
+
+    def _notes(self, is_from_loader: bool) -> Iterator[str]:
+        keeper, reader, measured = self._keeper, self._loader.reader, self._steps.measured
+        if is_from_loader and reader and not reader.labeller and measured and measured.outcome == "tokens":
+            yield (
+                "No field of the loader's batch agrees with the gradient, so the mask is known only for the measured "
+                "steps. Of the other rows, the ids are judged."
+            )
+        if untied := len(keeper.tally) - keeper.tied:
+            cause = (
+                "The code encoded no text while it was watched"
+                if self._index.is_empty
+                else (
+                    f"{untied:,} of {count(len(keeper.tally), 'row')} could not be tied to a text that the code encoded"
+                )
+            )
+            yield f"{cause}. There, cuts and seams are judged from the ids alone, and lost text cannot be seen."
+
+    def _reaches_model(self, column: StaleColumn) -> bool:
+        if isinstance(column.cached, str):
+            return len(column.cached) > 1 and self._index.has_text_with(column.cached)
+        names = {name for seen in self._run.passes if seen.loaded for name in seen.loaded.tables}
+        return column.name in names or _MODEL_COLUMN.search(column.name) is not None
+
+
+def _tokens(row: LoadedRow) -> int:
+    return sum(len(side.ids) for side in row.sides)

@@ -1,0 +1,159 @@
+"""Counts a run's rows, and keeps a few whole. They are chosen by digest, so two runs of one script keep the same."""
+
+import json
+from array import array
+from base64 import b64encode
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from hashlib import blake2b
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from inspector.core.batch import Batch
+from inspector.core.example import GivenIds
+from inspector.core.finding import SEVERITIES, Finding
+from inspector.core.sequence import TokenSequence
+from inspector.inputs.measured import measured_row
+from inspector.pipeline.figures import rows_within
+from inspector.pipeline.lines import pointers, suggested_code
+from inspector.pipeline.results import LaneResult
+from inspector.pipeline.tally import MOST_EXAMPLES, Cause, Tally
+from inspector.runs.marked_text import marked_text
+from inspector.runs.saved import DIGEST_LENGTH, KeptRow, SavedAudit, SavedFinding
+
+MOST_KEPT_ROWS = 200
+T = TypeVar("T")
+
+
+class _Lowest(Generic[T]):
+    """The values of the lowest keys. A value is made only if it is kept."""
+
+    def __init__(self, most: int) -> None:
+        self._most, self._highest = most, "~"
+        self.values: dict[str, T] = {}
+
+    def offer(self, key: str, make: Callable[[], T]) -> None:
+        if key < self._highest and key not in self.values:
+            self.values[key] = make()
+            if len(self.values) > self._most:
+                del self.values[max(self.values)]
+                self._highest = max(self.values)
+
+    def in_order(self) -> list[T]:
+        return [self.values[key] for key in sorted(self.values)]
+
+
+class _Kept(NamedTuple):
+    digest: str
+    position: int
+    example: str
+    text: str
+
+
+class RowKeeper:
+    def __init__(self) -> None:
+        self.tally, self.tied = Tally[None](), 0
+        self._digests: list[str] = []
+        self._numbers: list[int | None] = []
+        self._rows = _Lowest[_Kept](MOST_KEPT_ROWS)
+        self._examples: dict[Cause, _Lowest[tuple[_Kept, SavedFinding]]] = {}
+
+    def add(self, result: LaneResult, index: int | None) -> None:
+        """`index` is its place in the loader's dataset."""
+        assert result.batch
+        rows = [*rows_within(result.batch)]
+        for documents, figures in rows:
+            findings = [it for it in result.findings if not it.documents or documents.keys() & it.documents]
+            self._keep(result, result.batch, [*documents.values()], findings)
+            self.tally.add(None, result, figures, findings)
+            self._numbers.append(index if len(rows) == 1 else None)
+
+    def _keep(self, result: LaneResult, batch: Batch, documents: list[TokenSequence], findings: list[Finding]) -> None:
+        self._digests.append(digest := _digest(documents))
+        self.tied += any(document.source for document in documents)
+
+        def row() -> _Kept:
+            example = json.dumps(measured_row(_alone(batch, documents)), separators=(",", ":"))
+            return _Kept(digest, len(self.tally), example, "\n".join(map(marked_text, documents)))
+
+        self._rows.offer(digest, row)
+        for finding in findings:
+            lowest = self._examples.setdefault(Cause(finding.rule, finding.kind, finding.drop), _Lowest(MOST_EXAMPLES))
+            key = f"{SEVERITIES.index(finding.severity)}{digest}"
+            lowest.offer(key, lambda: (row(), saved_finding(result, finding)))  # noqa: B023 (it is called at once)
+
+    def audit(self) -> SavedAudit:
+        tally, findings, kept = self.tally, [], dict[str, _Kept]()
+        for cause, group in tally.ranked():
+            examples = self._examples[cause].in_order()
+            rows = [row for row, _ in examples][: MOST_KEPT_ROWS - len(kept)]
+            kept |= {row.digest: row for row in rows}
+            findings.append(
+                examples[0][1].model_copy(update={"rows": group.rows, "examples": [it.digest for it in rows]})
+            )
+        for row in self._rows.in_order():
+            if len(kept) < MOST_KEPT_ROWS:
+                kept.setdefault(row.digest, row)
+        is_numbered = len({*self._numbers} - {None}) == len(tally)
+        numbers = [number or 0 for number in self._numbers] if is_numbered else range(len(tally))
+        return SavedAudit(
+            digests="".join(self._digests),
+            figures=b64encode(tally.figures).decode(),
+            rows={it.digest: KeptRow(number=numbers[it.position], example=it.example) for it in kept.values()},
+            findings=findings,
+            approximations=[note for note, _ in tally.approximations.most_common()],
+            not_checked={rule: reason for (rule, reason), _ in reversed(tally.not_checked.most_common())},
+            has_labels=tally.has_labels,
+            trains=tally.trains,
+            sample=next((row.text for row in self._rows.in_order()), ""),
+        )
+
+
+def saved_finding(result: LaneResult, finding: Finding) -> SavedFinding:
+    excerpt, focus = "", finding.tokens.start if finding.tokens else 0
+    for sequence in (it for it in result.sequences if it.name == finding.sequence):
+        start, document = [part for part in sequence.packed or [(0, sequence)] if part[0] <= focus][-1]
+        excerpt = marked_text(document, focus - start)
+    return SavedFinding(
+        rule=finding.rule,
+        severity=finding.severity,
+        kind=finding.kind,
+        cause=finding.headline,
+        message=finding.message,
+        rows=0,
+        excerpt=excerpt,
+        advice=result.advice_for(finding),
+        suggested_code=suggested_code(result.batch, finding),
+        where=pointers(result.batch, finding),
+    )
+
+
+def _digest(documents: Sequence[TokenSequence]) -> str:
+    """The first label is left out, since it trains nothing, and packing masks it."""
+    digest = blake2b(digest_size=DIGEST_LENGTH // 2)
+    for document in documents:
+        (real,) = document.documents
+        stop = real.stop - len(document.cut)
+        ids, labels = document.kept(document.ids), document.kept(document.labels or ())
+        digest.update(array("q", [stop - real.start, *ids[real.start : stop], *labels[real.start + 1 : stop]]))
+    return digest.hexdigest()
+
+
+def _alone(batch: Batch, documents: Sequence[TokenSequence]) -> GivenIds:
+    """A packed document, without the others of its sequence."""
+    given = batch.example.given
+    assert given and given.measured
+    packed = [part for _, part in batch.sequences[0].packed]
+    if len(given.rows) > 1 or documents[0] not in packed:
+        return given
+    start = sum(part.kept_length for part in packed[: packed.index(documents[0])])
+    (row,), (own,), inside = given.rows, given.measured.rows, slice(start, start + documents[0].kept_length)
+    tables: dict[str, Any] = {
+        name: (getattr(row, name) or ())[inside] or None for name in ("ids", "labels", "attention_mask")
+    }
+    sources = [
+        source.model_copy(update={"start": source.start - start, "stop": source.stop - start})
+        for source in own.sources
+        if start <= source.start < inside.stop
+    ]
+    measured = given.measured.model_copy(update={"rows": [type(own)(name=own.name, sources=sources)]})
+    return replace(given, rows=(replace(row, position_ids=None, document_starts=None, **tables),), measured=measured)

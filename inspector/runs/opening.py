@@ -1,0 +1,97 @@
+"""Reads a saved run's file, and gives the lane and the case that stand for it."""
+
+import gzip
+import json
+import re
+import zlib
+from base64 import b64decode
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from io import BytesIO
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from inspector import recipes
+from inspector.core.access import MB, Access
+from inspector.core.case import Case, Lane
+from inspector.core.errors import InspectorError
+from inspector.core.example import Example
+from inspector.core.files import parse_json, read_bytes
+from inspector.engines.saved_run import MOST_BYTES
+from inspector.inputs.measured import measured_row
+from inspector.probe.records import RECORDS_SUFFIX
+from inspector.runs import NO_TOKENIZER
+from inspector.runs.first_steps import first_steps
+from inspector.runs.saved import SavedRun, is_saved_run, parse_run
+
+_MOST_UNPACKED_BYTES = 20_000 * MB
+
+
+def read_run(path: Path, access: Access) -> SavedRun:
+    document = parse_json(read_bytes(path, access.limits.upload_bytes or MOST_BYTES), path.name)
+    if not is_saved_run(document):
+        raise InspectorError(f"{path.name} is not a saved run. `inspector run --save` and the probe write one.")
+    return parse_run(document)
+
+
+def open_run(path: Path, access: Access, source: str | None = None) -> Case:
+    """The measured steps alone. `source` is what a lane calls this file, such as an upload's name."""
+    return _case(read_run(path, access), source or str(path), access)
+
+
+def run_case(document: Mapping[str, Any], source: str, access: Access) -> Case:
+    return _case(parse_run(document), source, access)
+
+
+def _case(run: SavedRun, source: str, access: Access) -> Case:
+    row, limits = steps_example(run).row, access.limits
+    if len(row["input_ids"]) > limits.sequences or len(json.dumps(row)) > limits.example_bytes:
+        raise InspectorError(
+            f"The run's batches are over the limit of {limits.sequences:,} rows or {limits.example_bytes / 1e6:g} MB. "
+            "Open it with `inspector show` on your own machine."
+        )
+    return Case(row, (own_lane(run, source),))
+
+
+def steps_example(run: SavedRun) -> Example:
+    given = first_steps(run)
+    return Example(measured_row(given), "ids", (given,))
+
+
+def own_lane(run: SavedRun, source: str) -> Lane:
+    """The saved file is its tokenizer."""
+    name = run.model.name or (run.tokenizer and run.tokenizer.name) or "the run"
+    return Lane(tokenizer=source if run.tokenizer else NO_TOKENIZER, name=name, recipe=_recipe(run))
+
+
+def _recipe(run: SavedRun) -> str | None:
+    """It gives advice in the trainer's own words. Of its modelled releases, the last one up to the run's is taken."""
+
+    def numbers(version: str | None) -> list[int]:
+        return [*map(int, re.findall(r"\d{1,9}", version or "")[:3])]
+
+    for library, version in run.libraries.items():
+        releases = [recipe for recipe in recipes.RECIPES if recipe.trainer and recipe.name.replace("-", "") == library]
+        if releases:
+            return next((it for it in releases if numbers(it.version) <= numbers(version)), releases[-1]).pinned
+    return None
+
+
+@contextmanager
+def unpacked_records(run: SavedRun, access: Access) -> Iterator[Path]:
+    """A folder with the records that the probe put in the run, if any."""
+    left = most = access.limits.dataset_bytes or _MOST_UNPACKED_BYTES
+    with TemporaryDirectory(prefix="inspector-run-") as name:
+        try:
+            with (
+                gzip.open(BytesIO(b64decode(run.records or ""))) as packed,
+                Path(name, f"0{RECORDS_SUFFIX}").open("wb") as file,
+            ):
+                while left >= 0 and (part := packed.read(MB)):
+                    left -= file.write(part)
+        except (ValueError, EOFError, gzip.BadGzipFile, zlib.error) as error:
+            raise InspectorError("The run's rows are damaged. Measure the run again.") from error
+        if left < 0:
+            raise InspectorError(f"The run's rows are over the limit of {most // MB:,} MB. Measure it with fewer rows.")
+        yield Path(name)

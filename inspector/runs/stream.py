@@ -1,0 +1,108 @@
+"""A run's records as a stream of batches: one for each row of the loader, or for each pair."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from inspector.core.batch import Batch
+from inspector.core.example import Example, GivenIds, GivenRow
+from inspector.core.measurement import MeasuredRow, Measurement
+from inspector.pipeline.lanes import built
+from inspector.probe.records import LoaderBatch, LoaderEnd
+from inspector.runs.labels import read_pass
+from inspector.runs.loader_rows import LoaderRows
+from inspector.runs.records import RecordReader
+from inspector.runs.saved import SavedRun
+from inspector.templates.lane_tokenizer import LaneTokenizer
+
+
+class LoadedRow(NamedTuple):
+    sides: tuple[GivenRow, ...]
+    """One, or the chosen and the rejected."""
+    number: int | None = None
+    """In the loader's dataset."""
+
+
+class LoaderStream:
+    def __init__(self, run: SavedRun, steps: GivenIds, folder: Path, pad_id: int | None) -> None:
+        self.ends: list[LoaderEnd] = []
+        self.indices: set[int] = set()
+        self._records = RecordReader(folder, LoaderBatch, LoaderEnd)
+        self._seen: set[int] = set()
+        seen = next((it for it in run.passes if it.trains == "tokens"), run.passes[0])
+        measured = read_pass(seen, fills_masks=run.model.fills_masks).rows
+        half = len(measured) // 2
+        self._has_pairs = bool(steps.pairs)
+        # A pair whose sides reach the model apart cannot be put together from the loader's batch.
+        is_readable = not self._has_pairs or seen.directions == [1] * half + [-1] * half
+        self.reader = LoaderRows(seen, seen.loaded, measured, pad_id) if seen.loaded and is_readable else None
+
+    def rows(self, processes: int, waited: Callable[[], bool]) -> Iterator[LoadedRow]:
+        """`waited` returns after a while, with whether more may still be written."""
+        is_live = True
+        while self.reader:
+            for record in self._records:
+                if isinstance(record, LoaderEnd):
+                    self.ends.append(record)
+                else:
+                    yield from self._unseen(record, [*self.reader.rows(record)])
+            if not is_live or len(self.ends) >= processes:
+                return
+            is_live = waited()
+
+    def _unseen(self, batch: LoaderBatch, rows: list[GivenRow]) -> Iterator[LoadedRow]:
+        """Ranks may share rows, and a sampler fills its last batch with rows that it gave before."""
+        half, indices = len(rows) // 2, batch.indices or []
+        units = [*zip(rows[:half], rows[half:], strict=False)] if self._has_pairs else [(row,) for row in rows]
+        self.indices.update(indices)
+        for at, sides in enumerate(units):
+            index = indices[at] if len(indices) == len(units) else None
+            real = [
+                token for token, is_real in zip(sides[0].ids, sides[0].attention_mask or (), strict=False) if is_real
+            ]
+            key = hash((index if index is not None else (*indices, at), *(real or sides[0].ids)))
+            if not indices or key not in self._seen:
+                self._seen.add(key)
+                yield LoadedRow(sides, index)
+
+
+def as_given(rows: Sequence[LoadedRow], like: Measurement) -> GivenIds:
+    """With what the step measured of the model, and nothing of its gradient."""
+    names = [
+        [f"chosen-{at}", f"rejected-{at}"] if len(row.sides) == 2 else [f"row-{at}"] for at, row in enumerate(rows)
+    ]
+    sides = [
+        replace(side, name=name)
+        for row, own in zip(rows, names, strict=True)
+        for side, name in zip(row.sides, own, strict=True)
+    ]
+    pairs = [own for own in names if len(own) == 2]
+    own_rows = [
+        MeasuredRow(name=it.name, document_starts=None if it.document_starts is None else [*it.document_starts])
+        for it in sides
+    ]
+    unmeasured = {"steps": 0, "asked_by": [], "has_auxiliary_loss": False, "caveats": {}}
+    measured = like.model_copy(update={**unmeasured, "rows": own_rows, "pairs": pairs})
+    return GivenIds(tuple(sides), tuple((first, second) for first, second in pairs), measured=measured)
+
+
+def row_batches(given: GivenIds, tokenizer: LaneTokenizer) -> Iterator[Batch]:
+    """The rows are read together, since each shows something of the others, and are then judged apart."""
+    assert given.measured
+    sources = (source for row in given.measured.rows for source in row.sources if not source.is_words)
+    tokenizer.encode_ahead({source.texts[0]: None for source in sources})
+    whole = built(tokenizer, Example({}, "ids", (given,)))
+    facts, partners = replace(whole.facts, is_collated=False), dict(given.pairs)
+    rows = {row.name: (row, own) for row, own in zip(given.rows, given.measured.rows, strict=True)}
+    sequences = {sequence.name: sequence for sequence in whole.sequences}
+    for name in (name for name in rows if name not in partners.values()):
+        names = [name, *([partners[name]] if name in partners else [])]
+        links = tuple(link for link in whole.links if link.first in names)
+        measured = given.measured.model_copy(
+            update={"rows": [rows[it][1] for it in names], "pairs": [names] * (len(names) - 1)}
+        )
+        own = GivenIds(tuple(rows[it][0] for it in names), ((name, names[-1]),) * (len(names) - 1), measured=measured)
+        members = dict.fromkeys([*names, *(link.second for link in links)])
+        parts = tuple(sequences[it] for it in members if it in sequences)
+        yield replace(whole, example=Example({}, "ids", (own,)), sequences=parts, links=links, facts=facts)

@@ -1,0 +1,83 @@
+"""The sentences that every view of a run shares."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from inspector.core.printable import count, listing, quote
+from inspector.core.provenance import DataStep
+from inspector.dataset.results import GroupedFinding, Outcome
+from inspector.pipeline.results import LaneResult
+from inspector.runs.saved import SavedAudit
+from inspector.views import wording
+from inspector.views.wording import Verdict
+
+
+def extent(audit: SavedAudit) -> str:
+    """extent(...) == "400 of 400 rows" """
+    if audit.total is None:
+        return f"{count(audit.read, 'row')} of an unknown number"
+    return f"{audit.read:,} of {count(audit.total, 'row')}"
+
+
+def verdict(first: LaneResult, audit: SavedAudit, outcome: Outcome, findings: Sequence[GroupedFinding]) -> Verdict:
+    ignored = Counter(finding.rule for finding in first.ignored) | outcome.lanes[0].left_out("ignored")
+    faults = [finding for finding in findings if finding.severity != "note"]
+    if not faults:
+        sentence = f"{wording.no_fault(bool(ignored))} in {extent(audit)}."
+        trains = audit.trains or any(sequence.masking for sequence in first.sequences)
+        sentence += (
+            " Only the ids are checked."
+            if not trains
+            else " Only the measured steps' masks are known." * (not audit.trains)
+        )
+        if names := [*not_checked(first, outcome)]:
+            sentence += f" {count(len(names), 'rule')} could not be checked: {listing(names, 4)}."
+        return wording.with_left_out(
+            Verdict("ok", count(len(findings), "note") if findings else "clean", sentence), ignored
+        )
+    gravest = faults[0]
+    badge = count(sum(finding.severity == gravest.severity for finding in faults), gravest.severity)
+    sentence = f"in {gravest.rows:,} of {count(audit.read, 'row')}, {gravest.cause}" if gravest.rows else gravest.cause
+    judged = f" Judged: {extent(audit)}." * bool(audit.read and (audit.partial or not gravest.rows))
+    return wording.with_left_out(
+        Verdict(gravest.severity, badge, f"{sentence[0].upper()}{sentence[1:]}.{judged}"), ignored
+    )
+
+
+def not_checked(first: LaneResult, outcome: Outcome) -> dict[str, str]:
+    return {**outcome.lanes[0].not_checked, **first.not_checked}
+
+
+def scope(finding: GroupedFinding) -> str:
+    return (
+        count(finding.rows, "row")
+        if finding.rows
+        else "the whole run"
+        if finding.where and not finding.shown
+        else "measured step"
+    )
+
+
+def data_step(step: DataStep) -> str:
+    """data_step(...) == "map 400 → 380 rows (train, from the cache)" """
+    rows = "a stream" if step.rows_out is None else count(step.rows_out, "row")
+    rows = f"{step.rows_in:,} → {rows}" if step.rows_in is not None else rows
+    details = [step.split] if step.split and step.split != "train" else []
+    details += ["from the cache"] * step.is_cached
+    return f"{step.kind} {rows}" + f" ({', '.join(details)})" * bool(details)
+
+
+def as_they_should_be(first: LaneResult, audit: SavedAudit, findings: Sequence[GroupedFinding]) -> Iterator[str]:
+    if first.batch is None:
+        return
+    gradient, attention = first.batch.evidence.gradient, first.batch.evidence.attention
+    if gradient and gradient.asked_by and not any(map(any, gradient.disagreements.values())):
+        yield f"The gradient arrives exactly where the batch's {listing([*map(quote, gradient.asked_by)])} ask for it."
+    if attention and attention.crosses_documents is False:
+        yield "The packed documents do not attend to each other."
+    if audit.tied == audit.read > 0:
+        yield "Every row is tied to the text that it was encoded from."
+
+
+def caveats(first: LaneResult, audit: SavedAudit) -> list[str]:
+    return [*dict.fromkeys(filter(None, [audit.partial, *audit.notes, *first.approximations, *audit.approximations]))]
