@@ -29,14 +29,14 @@ _LOOP_POSITIONS = frozenset(("first", "last", "index", "index0"))
 _BASE_LENGTH, _GROWTH = 1_000_000, 8
 
 
-class _Written:
+class _RenderState:
     def __init__(self, clock: float) -> None:
         self.clock = clock
         self.length = 0
         self.generation_spans: list[tuple[int, int]] = []
 
 
-_output: ContextVar[_Written] = ContextVar("output")
+_output: ContextVar[_RenderState] = ContextVar("output")
 
 
 class _Rejection(jinja2.TemplateError):
@@ -125,7 +125,7 @@ def _as_templates_see(message: dict[str, Any]) -> dict[str, Any]:
 
 
 def _render(source: str, variables: dict[str, Any], clock: float) -> dict[str, Any]:
-    output, chunks, max_length = _Written(clock), [], _BASE_LENGTH
+    output, chunks, max_length = _RenderState(clock), [], _BASE_LENGTH
     _output.set(output)
     try:
         if not variables["messages"]:
