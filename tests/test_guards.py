@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -203,6 +204,7 @@ def test_a_datasets_cache_is_shared_with_the_bare_command_and_only_the_library_c
         "subprocess.run('nohup env A=1 sed -i s/a/b/ out/log.txt', shell=True)",
         "subprocess.run(['git', 'clean', '-fdx'])",
         "subprocess.run([sys.executable, '-I', '-c', 'open(\"out/log.txt\", \"w\")'])",
+        "os.remove('out/log.txt'); os.system('rm out/log.txt')",
         "os.execvp('rm', ['rm', 'out/log.txt'])",
         "os.spawnlp(os.P_WAIT, 'rm', 'rm', 'out/log.txt')",
         "os.posix_spawnp('rm', ['rm', 'out/log.txt'], os.environ)",
@@ -215,6 +217,20 @@ def test_a_datasets_cache_is_shared_with_the_bare_command_and_only_the_library_c
 def test_a_change_that_cannot_be_held_back_stops_the_run_before_it(code, guarded):
     output, error = guarded(f"import os, subprocess, sys\ntry: {code}\nfinally: print('went on')")
     assert "was stopped before" in error and "went on" not in output
+
+
+@pytest.mark.parametrize(
+    ("line", "said"),
+    [
+        ("rm -rf out; PYTHON -c pass", "before it ran `RM -rf out`"),
+        ("rm -rf absent $(mktemp) && PYTHON -c 'print(6 * 7)' | tee out/log.txt", "last lines:\n    42"),
+    ],
+)
+def test_a_shell_around_the_python_removes_and_replaces_no_result(line, said, project, capsys):
+    before = contents(project)
+    main(["run", "--", "sh", "-c", line.replace("PYTHON", sys.executable)])
+    assert said.replace("RM", shutil.which("rm")) in capsys.readouterr().err
+    assert contents(project) == before
 
 
 def test_programs_that_change_nothing_still_run(guarded):

@@ -6,7 +6,7 @@ import functools
 import inspect
 import os
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack
 from types import ModuleType
 from typing import Any
@@ -28,6 +28,7 @@ class Patches:
         self.on_missed_guard: Callable[[str], object] = lambda target: None
         self._waiting: dict[str, list[Callable[[Any], object]]] = {}
         self._wrappers: dict[int, Any] = {}
+        self._audit_handlers: dict[str, Any] = {}
         sys.meta_path.insert(0, self)
         self.undo.callback(sys.meta_path.remove, self)
         self.undo.callback(setattr, self, "is_active", False)
@@ -89,6 +90,14 @@ class Patches:
                 # Native code asks a class's own module for the class itself.
                 if wrapper is not None and not isinstance(value, type):
                     self.replace(owner, name, staticmethod(wrapper) if is_static else wrapper)
+
+    def on_audit(self, events: Iterable[str], handler: Callable[[str, tuple[Any, ...]], None]) -> None:
+        """One hook serves all handlers, since each `id()` calls it. Python cannot remove it, so it is left idle."""
+        handlers = self._audit_handlers
+        if not handlers:
+            sys.addaudithook(lambda event, args: handlers[event](event, args) if event in handlers else None)
+            self.undo.callback(handlers.clear)
+        handlers.update(dict.fromkeys(events, handler))
 
     def skip(self, *targets: str) -> None:
         for target in targets:

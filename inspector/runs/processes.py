@@ -1,6 +1,7 @@
 """Starts a command, passes its output on, and ends every process that it led to."""
 
 import os
+import shlex
 import shutil
 import signal
 import subprocess
@@ -9,10 +10,12 @@ import threading
 from codecs import getincrementaldecoder
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import psutil
 
 _KEPT_CHARACTERS = 16_000
+_CHECKED_PROGRAMS = ("rm", "mv", "cp", "rsync", "ssh", "sbatch", "srun", "qsub", "bsub", "docker", "kubectl", "sky")
 _ENDING_SIGNALS = [
     getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT") if hasattr(signal, name)
 ]
@@ -23,6 +26,7 @@ class Command:
         """`mark` names the one of `variables` that holds the scratch folder, by which its processes are known."""
         self._mark = mark, variables[mark]
         self._output = ""
+        folder = Path(variables[mark]).resolve()
         keeper = [sys.executable, "-P", __file__, *self._mark]
         self._keeper = subprocess.Popen(keeper, stdin=subprocess.PIPE, start_new_session=True)
         self._started = psutil.Process(self._keeper.pid).create_time()
@@ -30,7 +34,7 @@ class Command:
             # In a session of its own it gets no Ctrl-C, to which trainers answer by saving a checkpoint.
             self._process = subprocess.Popen(
                 words,
-                env={**os.environ, **variables},
+                env={**os.environ, **variables, "TMPDIR": str(folder), "PATH": _checking_path(folder / "programs")},
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
                 start_new_session=True,
@@ -72,6 +76,20 @@ class Command:
                 self._output = (self._output + text)[-_KEPT_CHARACTERS:]
                 with suppress(OSError):  # With no reader left, the command must still be able to write.
                     print(text, end="", file=sys.stderr, flush=True)
+
+
+def _checking_path(folder: Path) -> str:
+    """A shell has no probe. With this PATH it starts the programs that could do most harm through a Python that has."""
+    folder.mkdir()
+    start = "import os, sys; os.execv(sys.argv[1], sys.argv[1:])"
+    commands = {
+        name: [sys.executable, "-c", start, found] for name in _CHECKED_PROGRAMS if (found := shutil.which(name))
+    }
+    lines = {name: f'exec {shlex.join(words)} "$@"' for name, words in commands.items()}
+    for name, line in {**lines, "tee": "exec cat"}.items():
+        (folder / name).write_text(f"#!/bin/sh\n{line}\n")
+        (folder / name).chmod(0o755)
+    return os.pathsep.join([str(folder), *os.get_exec_path()])
 
 
 def _end_processes(first: int, started: float, mark: tuple[str, str]) -> None:

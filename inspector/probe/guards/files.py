@@ -73,7 +73,7 @@ class FileGuard:
         run.patches.wrap("io:open", self._open_in_view)
         run.patches.wrap("io:FileIO", self._open_in_view)
         self._move_temporary_files()
-        sys.addaudithook(self._audit)
+        run.patches.on_audit(_CHANGING_EVENTS, self._audit)
 
     def _move_temporary_files(self) -> None:
         """In the scratch folder, native code and other programs see them too."""
@@ -92,7 +92,7 @@ class FileGuard:
         return self._view.resolve(given, kwargs.pop("dir_fd", None), follows and kwargs.get("follow_symlinks", True))
 
     def _look(self, follows: bool, original: Any, given: Any, *args: Any, **kwargs: Any) -> Any:
-        if isinstance(given, int) or given in ("", b""):
+        if isinstance(given, int) or self._view.is_untouched:
             return original(given, *args, **kwargs)
         try:
             place = self._view.place(self._path(given, kwargs, follows))
@@ -144,6 +144,8 @@ class FileGuard:
 
     def _open_descriptor(self, original: Any, given: Any, flags: int, mode: int = 0o777, *, dir_fd: Any = None) -> Any:
         view, is_new = self._view, flags & os.O_CREAT and flags & os.O_EXCL
+        if not flags & _WRITING and view.is_untouched:
+            return original(given, flags, mode, dir_fd=dir_fd)
         path = view.resolve(given, dir_fd, not (is_new or flags & getattr(os, "O_NOFOLLOW", 0)))
         place = view.place(path)
         if is_new:
@@ -171,9 +173,7 @@ class FileGuard:
         return _Entries(_Entry(folder, name, path) for name in self._list(disk.listdir, given))
 
     def _audit(self, event: str, args: tuple[Any, ...]) -> None:
-        if event not in _CHANGING_EVENTS or not self._run.patches.is_active:
-            return
-        if event == "open" and (not args[2] & _WRITING or sys._getframe(1).f_code.co_name == "_open_in_view"):
+        if event == "open" and (not args[2] & _WRITING or sys._getframe(2).f_code.co_name == "_open_in_view"):
             return
         for given in args[: _CHANGING_EVENTS[event]]:
             if isinstance(given, int) or str(given) in ("", ":memory:") or str(given).startswith("file:"):

@@ -21,6 +21,7 @@ _PATH_KEYWORDS = {
     *("path", "filename", "file", "files", "name", "f", "database", "where", "sink", "dest", "source", "folder"),
     *("path_or_paths", "input_file", "output_file", "base_dir", "incomplete_path", "vocab", "merges"),
 }
+_POLARS_FORMATS = ("parquet", "csv", "ndjson", "json", "ipc")
 _NATIVE_READERS = (
     *("torch:_C.PyTorchFileReader", "torch:_C.import_ir_module", "safetensors:safe_open", "ctypes:CDLL.__init__"),
     *("tokenizers:Tokenizer.from_file", "tokenizers:Tokenizer.train"),
@@ -30,6 +31,7 @@ _NATIVE_READERS = (
     *("pyarrow.parquet.core:ParquetFile.__init__", "pyarrow.parquet.core:ParquetDataset.__init__"),
     *("pyarrow.csv:read_csv", "pyarrow.csv:open_csv", "pyarrow.json:read_json", "pyarrow.json:open_json"),
     *("pyarrow.feather:read_table", "pyarrow.feather:read_feather", "cv2:imread"),
+    *(f"polars:{verb}_{kind}" for verb in ("read", "scan") for kind in _POLARS_FORMATS),
 )
 # Each with the position of its path.
 _NATIVE_WRITERS = {
@@ -37,7 +39,7 @@ _NATIVE_WRITERS = {
     **dict.fromkeys(("torch:_C.ScriptModule.save", "torch:_C.ScriptFunction.save", "tokenizers:Tokenizer.save"), 1),
     **dict.fromkeys((f"pyarrow.ipc:RecordBatch{kind}Writer.__init__" for kind in ("Stream", "File")), 1),
     **dict.fromkeys(("pyarrow.parquet.core:ParquetWriter.__init__", "pyarrow.feather:write_feather"), 1),
-    **dict.fromkeys((f"polars:DataFrame.write_{kind}" for kind in ("parquet", "csv", "ndjson", "json", "ipc")), 1),
+    **{f"polars:{verb}_{kind}": 1 for verb in ("DataFrame.write", "LazyFrame.sink") for kind in _POLARS_FORMATS},
     **{"pyarrow.csv:write_csv": 1, "pyarrow.csv:CSVWriter": 0, "pyarrow.orc:ORCWriter.__init__": 1},
     "huggingface_hub.file_download:xet_get": 0,
 }

@@ -12,7 +12,7 @@ from itertools import dropwhile
 from typing import Any, NamedTuple
 
 from inspector.probe.guards.caches import running_modules
-from inspector.probe.guards.view import FileView
+from inspector.probe.guards.view import FileView, file_kind
 from inspector.probe.records import FOLDER_VARIABLE
 from inspector.probe.state import RunState
 
@@ -57,7 +57,7 @@ class ProgramGuard:
         # `git status` would otherwise rewrite the index.
         run.patches.set_variables({"GIT_OPTIONAL_LOCKS": "0"})
         run.patches.guard("subprocess:Popen.__init__", self._start)
-        sys.addaudithook(self._audit)
+        run.patches.on_audit(("subprocess.Popen", "os.system", "os.exec", "os.posix_spawn"), self._audit)
 
     def _with_probe(self, variables: Any) -> dict[str, Any]:
         code, paths = os.path.join(self._run.folder, "code"), variables.get("PYTHONPATH", "").split(os.pathsep)
@@ -79,9 +79,7 @@ class ProgramGuard:
         original(process, args, *more, **kwargs)
 
     def _audit(self, event: str, args: tuple[Any, ...]) -> None:
-        if event not in ("subprocess.Popen", "os.system", "os.exec", "os.posix_spawn"):
-            return
-        if not self._run.patches.is_active or not _BUILDERS.isdisjoint(running_modules()):
+        if not _BUILDERS.isdisjoint(running_modules()):
             return
         if event == "os.system":
             words, folder, variables = ["sh", "-c", args[0]], None, None
@@ -121,8 +119,11 @@ class ProgramGuard:
         if _COMPILERS.fullmatch(name) and not any(word.startswith("-o") and word != "-o" for word in arguments):
             outputs = [os.path.join(folder, word) for flag, word in zip(arguments, arguments[1:]) if flag == "-o"]
             return all(map(self._is_free, outputs or [folder] * bool(paths and "-E" not in arguments)))
+        if name == "rm" and folder != os.sep and not re.search(r"[*?[{$~]", " ".join(paths)):
+            paths = [path for path in paths if file_kind(path) or os.path.lexists(path)]
         if name in _FILE_TOOLS:
-            return all(map(self._is_free, paths[-1:] if name == "cp" and "-t" not in arguments else paths))
+            names_target = any(re.match(r"-\w*t|--t", word) for word in arguments)
+            return not names_target and all(map(self._is_free, paths[-1:] if name == "cp" else paths))
         # It would not read what the command wrote.
         is_stale = any(os.path.isfile(path) and self._view.is_changed(self._view.resolve(path)) for path in paths)
         return bool(_HARMLESS_PROGRAMS.fullmatch(name)) and not is_stale
@@ -152,8 +153,8 @@ class ProgramGuard:
         return False
 
     def _is_free(self, given: str) -> bool:
-        path = self._view.resolve(given)
-        return path == os.devnull or (self._view.is_free(path) and not re.search(r"[$~]", given))
+        paths = {os.path.abspath(given), self._view.resolve(given)}
+        return paths == {os.devnull} or (all(map(self._view.is_free, paths)) and not re.search(r"[$~]", given))
 
 
 def _is_python(program: str) -> bool:

@@ -67,6 +67,11 @@ class FileView:
 
     # Reading
 
+    @property
+    def is_untouched(self) -> bool:
+        """As during most imports, which look at tens of thousands of paths."""
+        return not disk.access(self._root, os.F_OK)
+
     def resolve(self, given: Any, dir_fd: int | None = None, follow: bool = True) -> str:
         """The absolute path, with the links on the way followed as the view has them."""
         if disk.stat(self._list).st_size > self._read_to:
