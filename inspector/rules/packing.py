@@ -66,7 +66,7 @@ def documents_attend(batch: Batch) -> Finding | None:
         if attention:
             raise NotChecked("the probe could not run this model a second time, as when it is sharded")
         raise NotChecked("only `inspector run` shows whether attention honours the boundaries that the batch marks")
-    parts = [part for sequence in packed for _, part in sequence.packed if len(part) > 1]
+    parts = [part for sequence in packed for _, part in sequence.packed]
     is_raw_text = all(part.chat is None and part.masking and part.masking.trains_all for part in parts)
     back_end = quote(attention.back_end) if attention and attention.back_end else "in use"
     evidence = (

@@ -15,7 +15,7 @@ def with_extent(sequence: TokenSequence) -> TokenSequence:
     if masking is None or not masking.is_causal:
         return sequence
     excused = {*(at for run in sequence.media for at in run), *masking.masked_as_padding}
-    real = [at for at in sequence.text_positions[1:] if at not in excused]
+    real = [at for at in sequence.text_positions[1:] or sequence.text_positions if at not in excused]
     return replace(sequence, masking=replace(masking, trains_all=bool(real) and all(map(sequence.is_trained, real))))
 
 
