@@ -45,7 +45,7 @@ class Header(NamedTuple):
 
     def is_repeated_by(self, cells: Sequence[str | None]) -> bool:
         """As in files that were joined. In a table of one column, the column's name is a value like any other."""
-        if len(self.written) < 2 or len(cells) != len(self.written) or cells[1] != self.written[1]:
+        if len(self.written) < 2 or not cells:
             return False
         return ((cells[0] or "").removeprefix("\ufeff"), *cells[1:]) == self.written
 

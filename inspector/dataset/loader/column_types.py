@@ -56,7 +56,7 @@ def kind_in_json(value: Any) -> Kind | None:
 def kind_in_table(cell: str | None) -> Kind | None:
     if cell is None or cell in MISSING_CELLS:
         return None
-    if len(cell) < 6 and cell.lower() in ("true", "false"):
+    if cell.lower() in ("true", "false"):
         return Kind.TRUTH
     return Kind.WHOLE if _WHOLE.fullmatch(cell) else Kind.FRACTION if _FRACTION.fullmatch(cell) else Kind.TEXT
 
