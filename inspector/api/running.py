@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from inspector.dataset.results import GroupedFinding, Outcome
     from inspector.runs.measuring import JudgedRun
     from inspector.runs.saved import SavedAudit
+    from inspector.views.audit_html import Medium
 
 
 @dataclass(frozen=True, repr=False)
@@ -97,6 +98,26 @@ class RunReport(Report):
             return super()._print(console)
         print_run(self.lanes, self.audit, self.outcome, self.grouped, console)
         return print_versions(console, self.versions)
+
+    def _html(self, medium: "Medium") -> str | None:
+        """None where no row was judged, for want of a tokenizer."""
+        from inspector.views.run_html import run_html
+
+        if self.audit is None or self.outcome is None:
+            return None
+        return run_html(self.lanes, self.audit, self.outcome, self.grouped, self.versions, medium)
+
+    def _verdict(self) -> str:
+        from inspector.views.run_wording import verdict
+
+        if self.audit is None or self.outcome is None:
+            return ""
+        return verdict(self.lanes[0], self.audit, self.outcome, self.grouped).sentence
+
+    def _repr_html_(self) -> str:
+        from inspector.views.audit_html import in_notebook
+
+        return in_notebook(body) if (body := self._html("notebook")) else super()._repr_html_()
 
     def __repr__(self) -> str:
         return f"<RunReport: {str(self).splitlines()[0]}>"

@@ -2,6 +2,7 @@
 
 import sys
 from argparse import Namespace
+from dataclasses import replace
 from functools import partial
 from os.path import lexists
 from pathlib import Path
@@ -23,7 +24,7 @@ from inspector.engines.formats import holds_saved_run
 from inspector.inputs.pasted import read_pasted
 from inspector.runs import OWN_TOKENIZER
 from inspector.sharing import link, png
-from inspector.sharing.portable import case_text, shareable, with_supplied
+from inspector.sharing.portable import case_text, portable, shareable, with_supplied
 
 # A saved report lists every token, so it is far larger than its example.
 _REPORT_GROWTH = 20
@@ -87,7 +88,12 @@ def status_of(report: Report, flags: Namespace) -> int:
 
 
 def write_run(report: RunReport, path: Path, access: Access) -> None:
-    write_report(shareable(report.gravest(access), access), path)
+    from inspector.views.audit_html import file_with_charts
+
+    if path.suffix.lower() != ".png" and (body := replace(report, lanes=portable(report, access).lanes)._html("file")):
+        write_file(path, file_with_charts(body, "A training run").encode(errors="backslashreplace"))
+    else:
+        write_report(shareable(report.gravest(access), access), path, report._verdict())
 
 
 def check_output(path: Path | None) -> None:
@@ -96,13 +102,14 @@ def check_output(path: Path | None) -> None:
     check_targets(path)
 
 
-def write_report(report: Report, path: Path) -> None:
+def write_report(report: Report, path: Path, run_verdict: str = "") -> None:
     from inspector.views.picture import picture_html
     from inspector.views.report_html import View, report_html, standalone
     from inspector.views.screenshot import screenshot
 
     if path.suffix.lower() == ".png":
-        write_file(path, png.with_case(screenshot(picture_html(report.lanes)), case_text(report)))
+        picture = screenshot(picture_html(report.lanes, run_verdict=run_verdict))
+        write_file(path, png.with_case(picture, case_text(report)))
     else:
         write_file(path, standalone(report_html(report.lanes, View())).encode())
 

@@ -113,7 +113,7 @@ class LaneAudit:
     def not_checked(self) -> dict[str, str]:
         """Each rule with its commonest reason."""
         rows = self.tally.not_checked
-        reasons = sorted(rows, key=lambda entry: (RANKS[entry[0]], rows[entry], entry[1]))
+        reasons = sorted(rows, key=lambda entry: (RANKS.get(entry[0], len(RANKS)), rows[entry], entry[1]))
         return {rule: reason for rule, reason in reasons if rule not in self.ignored_rules} | self.whole.not_checked
 
     def left_out(self, how: LeftOut) -> Counter[str]:

@@ -16,7 +16,17 @@ from inspector.views import audit_wording as words
 from inspector.views.audit_comparison import comparison_html
 from inspector.views.audit_repair import repair_html
 from inspector.views.plots import chart_html, length_chart, trained_chart
-from inspector.views.report_html import badge_html, embedded, explanation_html, fix_html, prose, standalone
+from inspector.views.report_html import (
+    badge_html,
+    embedded,
+    explanation_html,
+    fix_html,
+    footer_html,
+    plain,
+    prose,
+    standalone,
+    verdict_html,
+)
 from inspector.views.wording import letter
 
 Medium = Literal["page", "file", "notebook"]
@@ -31,20 +41,26 @@ def audit_stylesheet() -> str:
 
 
 def audit_file(outcome: Outcome, repair: Repair | None = None) -> str:
-    """It holds Plotly's script, and so loads nothing."""
-    plotly, own = (path.read_text(encoding="utf-8") for path in (PLOTLY_SCRIPT, AUDIT_FILES / "charts.js"))
-    scripts = f'<script>{plotly}</script><script type="module">{own}\ndrawCharts(document, Plotly);</script>'
-    body = f"<style>{audit_stylesheet()}</style>{audit_html(outcome, 'file', repair)}{scripts}"
-    return standalone(body, harmless(f"Audit of {outcome.name or 'a dataset'}"))
+    return file_with_charts(audit_html(outcome, "file", repair), f"Audit of {outcome.name or 'a dataset'}")
 
 
 def audit_in_notebook(outcome: Outcome, repair: Repair | None = None) -> str:
-    return embedded(f"<style>{audit_stylesheet()}</style>{audit_html(outcome, 'notebook', repair)}")
+    return in_notebook(audit_html(outcome, "notebook", repair))
+
+
+def file_with_charts(body: str, title: str) -> str:
+    """It holds Plotly's script, and so loads nothing."""
+    plotly, own = (path.read_text(encoding="utf-8") for path in (PLOTLY_SCRIPT, AUDIT_FILES / "charts.js"))
+    scripts = f'<script>{plotly}</script><script type="module">{own}\ndrawCharts(document, Plotly);</script>'
+    return standalone(f"<style>{audit_stylesheet()}</style>{body}{scripts}", harmless(title))
+
+
+def in_notebook(body: str) -> str:
+    return embedded(f"<style>{audit_stylesheet()}</style>{body}")
 
 
 def audit_html(outcome: Outcome, medium: Medium, repair: Repair | None = None) -> str:
-    tone, badge, sentence = words.verdict(outcome)
-    notes = _notes(*words.notes(outcome))
+    notes = notes_html(*words.notes(outcome))
     funnels = "".join(_funnel(outcome, number, lane) for number, lane in enumerate(outcome.lanes))
     differences = "".join(
         f'<p class="ti-difference">{prose(words.difference(outcome, number))}</p>'
@@ -54,11 +70,12 @@ def audit_html(outcome: Outcome, medium: Medium, repair: Repair | None = None) -
     findings = "".join(_finding(outcome, number, finding, medium) for number, finding in words.ranked(outcome))
     costs = outcome.comparison
     comparison = comparison_html(costs, has_chart=medium != "notebook") if costs and costs.is_telling else ""
-    judged = f'<section class="ti-card">{findings}{_footer(outcome)}</section>'
+    footer = footer_html(words.unchecked(outcome), versions(lane.engine for lane in outcome.lanes))
+    judged = f'<section class="ti-card">{findings}{footer}</section>'
     lengths = "".join(_lengths(number, lane, medium) for number, lane in enumerate(outcome.lanes))
     return (
-        f'<section class="ti-card"><p class="ti-verdict">{badge_html(tone, badge)} <span>{prose(sentence)}</span></p>'
-        f'<p class="ti-quiet">{_text(words.subject(outcome))}</p>{notes}'
+        f'<section class="ti-card">{verdict_html(words.verdict(outcome))}'
+        f'<p class="ti-quiet">{plain(words.subject(outcome))}</p>{notes}'
         f'<div class="ti-funnels">{funnels}</div>{differences}</section>'
         f"{repair_html(repair, outcome) if repair else ''}"
         # Whoever groups the rows came for the comparison.
@@ -66,15 +83,11 @@ def audit_html(outcome: Outcome, medium: Medium, repair: Repair | None = None) -
     )
 
 
-def _text(text: str) -> str:
-    return escape(harmless(text))
-
-
 def _letter(number: int) -> str:
     return f'<b class="ti-letter">{letter(number)}</b>'
 
 
-def _notes(*notes: str) -> str:
+def notes_html(*notes: str) -> str:
     return "".join(f'<p class="ti-quiet ti-audit-note">≈ {prose(note)}</p>' for note in notes)
 
 
@@ -91,14 +104,14 @@ def _funnel(outcome: Outcome, number: int, lane: LaneAudit) -> str:
         )
     total = f'<p class="ti-totals">{words.tokens(lane)}</p>' * bool(lane.rows["kept"])
     return (
-        f"<div><p>{_letter(number)} <strong>{_text(lane.name)}</strong> "
-        f'<span class="ti-quiet">{_text(words.setup(lane))}</span></p>'
-        f'<ol class="ti-funnel">{"".join(steps)}</ol>{total}{_notes(*words.approximations(outcome, lane))}</div>'
+        f"<div><p>{_letter(number)} <strong>{plain(lane.name)}</strong> "
+        f'<span class="ti-quiet">{plain(words.setup(lane))}</span></p>'
+        f'<ol class="ti-funnel">{"".join(steps)}</ol>{total}{notes_html(*words.approximations(outcome, lane))}</div>'
     )
 
 
 def _places(outcome: Outcome, places: list[Place], medium: Medium) -> str:
-    names = [(place.row, _text(words.place(outcome, place))) for place in places]
+    names = [(place.row, plain(words.place(outcome, place))) for place in places]
     if medium != "page":
         return f'<p class="ti-quiet">{", ".join(name for _, name in names)}</p>'
     buttons = [f'<button type="button" class="ti-link" data-row="{row}">{name}</button>' for row, name in names]
@@ -107,8 +120,8 @@ def _places(outcome: Outcome, places: list[Place], medium: Medium) -> str:
 
 def _finding(outcome: Outcome, number: int, finding: GroupedFinding, medium: Medium) -> str:
     row = "".join(
-        f"<details{' open' * finding.is_about_all}><summary>The text of {_text(words.place(outcome, first))}</summary>"
-        f"<pre>{_text(shorten(finding.shown, _SHOWN_CHARACTERS))}</pre></details>"
+        f"<details{' open' * finding.is_about_all}><summary>The text of {plain(words.place(outcome, first))}</summary>"
+        f"<pre>{plain(shorten(finding.shown, _SHOWN_CHARACTERS))}</pre></details>"
         for first in finding.examples[:1]
     )
     cause = "" if finding.is_about_all else f"<span>{prose(finding.cause)}</span>"
@@ -126,9 +139,13 @@ def _finding(outcome: Outcome, number: int, finding: GroupedFinding, medium: Med
     )
 
 
-def _lengths(number: int, lane: LaneAudit, medium: Medium) -> str:
+def charts_html(lane: LaneAudit, medium: Medium) -> str:
     figures = {"Row lengths": length_chart(lane), "Trained share": trained_chart(lane)} if medium != "notebook" else {}
-    charts = "".join(chart_html(name, figure) for name, figure in figures.items() if figure)
+    return "".join(chart_html(name, figure) for name, figure in figures.items() if figure)
+
+
+def _lengths(number: int, lane: LaneAudit, medium: Medium) -> str:
+    charts = charts_html(lane, medium)
     limits = "" if lane.curve is None else f"<p>{words.suggestion(lane)}</p>{_slider(lane, lane.curve, medium)}"
     return (
         f'<section class="ti-card ti-lengths" data-lane="{number}"><p>{_letter(number)} <strong>Lengths</strong></p>'
@@ -137,7 +154,7 @@ def _lengths(number: int, lane: LaneAudit, medium: Medium) -> str:
 
 
 def _slider(lane: LaneAudit, curve: LimitCurve, medium: Medium) -> str:
-    caveat = _notes("Worked out from each row's lengths, without encoding again. Audit at that limit to be sure.")
+    caveat = notes_html("Worked out from each row's lengths, without encoding again. Audit at that limit to be sure.")
 
     def at_limit(stop: Stop) -> str:
         longer = f"{count(stop.cut, 'row is', 'rows are')} longer"
@@ -157,15 +174,4 @@ def _slider(lane: LaneAudit, curve: LimitCurve, medium: Medium) -> str:
         f'value="{start}" data-stops="{escape(json.dumps(stops))}"><output>{stops[start][1]}</output>'
         f'<button type="button" data-suggested="{curve.stops.index(curve.at(curve.suggested))}">Suggested</button>'
         f"{rerun}</div>{caveat}"
-    )
-
-
-def _footer(outcome: Outcome) -> str:
-    skipped = "; ".join(
-        f"{rule}{f' in {where}' if where else ''} ({reason})" for rule, reason, where in words.unchecked(outcome)
-    )
-    libraries = versions(lane.engine for lane in outcome.lanes)
-    return (
-        f'<div class="ti-footer">{f"<p>Not checked: {prose(skipped)}.</p>" * bool(skipped)}'
-        f"<p>{escape(' · '.join(f'{name} {version}' for name, version in libraries.items()))}</p></div>"
     )

@@ -99,7 +99,9 @@ def funnel(lane: LaneAudit) -> list[FunnelStep]:
 
 def tokens(lane: LaneAudit) -> str:
     total, trained = lane.total("tokens"), lane.total("trained")
-    return count(total, "token") + (f", {trained:,} trained ({trained / total:.0%})" if lane.tally.has_labels else "")
+    return count(total, "token") + (
+        f", {trained:,} trained ({trained / (total or 1):.0%})" if lane.tally.has_labels else ""
+    )
 
 
 def approximations(outcome: Outcome, lane: LaneAudit) -> list[str]:

@@ -10,7 +10,7 @@ from inspector.views import wording
 from inspector.views.chips import strips_by_name
 from inspector.views.excerpts import excerpts, with_gaps
 from inspector.views.lanes_html import Board
-from inspector.views.report_html import View, cards, standalone
+from inspector.views.report_html import View, cards, prose, standalone
 
 WIDTH, SCALE = 960, 2
 _CHIPS = 480
@@ -22,7 +22,8 @@ _CAPTION = (
 )
 
 
-def picture_html(lanes: Sequence[LaneResult], *, lanes_apart: bool = False) -> str:
+def picture_html(lanes: Sequence[LaneResult], *, lanes_apart: bool = False, run_verdict: str = "") -> str:
+    """`run_verdict` is that of the whole run, if the lanes show a part of one."""
     lanes = with_served(lanes)
     boards = {name: Board(strips) for name, strips in strips_by_name(lanes).items()}
     chosen = excerpts(boards, lanes, _CHIPS // max(len(lanes), 2))
@@ -36,7 +37,8 @@ def picture_html(lanes: Sequence[LaneResult], *, lanes_apart: bool = False) -> s
         drawn += [_remark(part) if isinstance(part, str) else draw(part) for part in with_gaps(board, shown)]
     if len(chosen) < len(boards):
         drawn.append(_remark(f"… {count(len(boards) - len(chosen), 'more sequence')} not shown …"))
-    return standalone(_STYLE + cards(lanes, boards, "".join(drawn), View()) + _CAPTION)
+    whole = f'<p class="ti-card"><strong>The whole run:</strong> {prose(run_verdict)} A part of it is shown below.</p>'
+    return standalone(_STYLE + whole * bool(run_verdict) + cards(lanes, boards, "".join(drawn), View()) + _CAPTION)
 
 
 def _remark(text: str) -> str:

@@ -39,7 +39,7 @@ def length_chart(lane: LaneAudit) -> dict[str, Any] | None:
         _add_bars(figure, np.bincount(bars[rows], minlength=size).tolist(), width, names, f"tokens, {name}", colour)
     if lane.limit and lane.limit <= 4 * top:
         label = {
-            "text": f"{lane.limit_name} {lane.limit:,}",
+            "text": f"{_label(lane.limit_name, 48)} {lane.limit:,}",
             "textposition": "end",
             "textangle": 0,
             "yanchor": "bottom",

@@ -1,13 +1,14 @@
 """A report as HTML, for the page, a notebook and a saved file. Every text that a user gave is escaped here."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from html import escape
 from importlib.resources import files
 
-from inspector.core.finding import Finding
+from inspector.core.finding import Finding, Severity
 from inspector.core.printable import CODE_SPAN, harmless
+from inspector.pipeline.lines import Pointer, pointers
 from inspector.pipeline.report_json import made_with
 from inspector.pipeline.results import CheckedFix, LaneResult
 from inspector.pipeline.served_lanes import with_served
@@ -31,7 +32,6 @@ class View:
     lanes_apart: bool = False
     pages: Mapping[str, int] = field(default_factory=dict)
     """By sequence name. Without an entry, the page that has the gravest finding. Under "": the page of a long batch."""
-    """In place of the lanes' own."""
 
 
 def report_html(lanes: Sequence[LaneResult], view: View) -> str:
@@ -45,13 +45,12 @@ def report_html(lanes: Sequence[LaneResult], view: View) -> str:
 
 def cards(lanes: Sequence[LaneResult], boards: Mapping[str, Board], drawn: str, view: View) -> str:
     """The verdict, legend, sources and findings around the `drawn` tokens."""
-    tone, badge, sentence = wording.verdict(lanes)
     findings = "".join(_finding(lanes, number, finding, boards, view) for number, finding in wording.ranked(lanes))
     jump = _TO_FINDINGS if view.is_live and findings and len(boards) > _BOARDS_IN_SIGHT else ""
     return (
-        f'<section class="ti-card"><p class="ti-verdict">{badge_html(tone, badge)} <span>{prose(sentence)}</span></p>'
+        f'<section class="ti-card">{verdict_html(wording.verdict(lanes))}'
         f"{jump}{drawn}{legend([*boards.values()], drawn)}{_sources(lanes)}</section>"
-        f'<section class="ti-card">{findings}{_footer(lanes)}</section>'
+        f'<section class="ti-card">{findings}{footer_html(wording.unchecked(lanes), made_with(lanes))}</section>'
     )
 
 
@@ -74,6 +73,10 @@ def stylesheet() -> str:
     return files(__package__).joinpath("report.css").read_text(encoding="utf-8")
 
 
+def plain(text: str) -> str:
+    return escape(harmless(text))
+
+
 def prose(message: str) -> str:
     parts = CODE_SPAN.split(harmless(message))
     codes = [f"<code><bdi>{escape(code)}</bdi></code>" for code in parts[2::3]]
@@ -84,14 +87,34 @@ def badge_html(tone: str, text: str) -> str:
     return f'<span class="ti-badge ti-tone-{tone}">{escape(text)}</span>'
 
 
-def fix_html(fix: CheckedFix | None, *, is_live: bool, advice: str | None = None) -> str:
+def verdict_html(verdict: wording.Verdict) -> str:
+    return f'<p class="ti-verdict">{badge_html(verdict.tone, verdict.badge)} <span>{prose(verdict.sentence)}</span></p>'
+
+
+def lines_html(lines: Iterable[Pointer], severity: Severity) -> str:
+    """Of the user's own code. A note asks for no change there."""
+    return "".join(
+        f'<p class="ti-line"><strong>{plain(f"{file}:{line}")}</strong> <span class="ti-quiet">{plain(what)}</span></p>'
+        + _code(code)
+        for file, line, code, what in lines
+        if severity != "note"
+    )
+
+
+def _code(code: str | None) -> str:
+    return f"<pre>{plain(code)}</pre>" if code else ""
+
+
+def fix_html(fix: CheckedFix | None, *, is_live: bool, advice: str | None = None, code: str | None = None) -> str:
+    """`code` goes with the advice."""
     if fix is None:
-        return f'<p class="ti-advice"><strong>Advice</strong> (not checked): {prose(advice)}</p>' if advice else ""
+        said = f'<p class="ti-advice"><strong>Advice</strong> (not checked): {prose(advice or "")}</p>{_code(code)}'
+        return said * bool(advice)
     button = '<button type="button" class="ti-primary" data-action="apply">Apply</button>' * is_live
-    code = f"<pre>{escape(harmless(fix.code))}</pre>"
     return (
         f'<div class="ti-fix"><span>✓ Checked fix: {prose(fix.summary)}.</span>{button}</div>'
-        f'<details data-fold="code"{" open" * (not is_live)}><summary>In your own code</summary>{code}</details>'
+        f'<details data-fold="code"{" open" * (not is_live)}><summary>In your own code</summary>'
+        f"{_code(fix.code)}</details>"
     )
 
 
@@ -166,10 +189,9 @@ def _sources(lanes: Sequence[LaneResult]) -> str:
             commit = lane.lane.tokenizer.rpartition("@")[2] if "@" in lane.lane.tokenizer else ""
             facts = [wording.source(lane), wording.outcome(lane), wording.settings(lane), wording.encoder(lane)]
             facts.append(f"commit {commit[:7]}" * (len(commit) == 40))
-        detail = escape(harmless(" · ".join(filter(None, facts))))
+        detail = plain(" · ".join(filter(None, facts)))
         rows.append(
-            f"<li>{_letter(number)}<div><strong>{escape(harmless(lane.name))}</strong> "
-            f"{detail}{''.join(notes)}</div></li>"
+            f"<li>{_letter(number)}<div><strong>{plain(lane.name)}</strong> {detail}{''.join(notes)}</div></li>"
         )
     return f'<ul class="ti-sources">{"".join(rows)}</ul>'
 
@@ -188,18 +210,18 @@ def _finding(
         link = f'<button type="button" class="ti-link" data-action="locate">{label}</button>'
         where += link if view.is_live else f'<span class="ti-quiet">{label}</span>'
     fix = "" if view.is_live else fix_html(lane.fix_for(finding), is_live=False, advice=lane.advice_for(finding))
+    lines = pointers(lane.batch, finding) if lane.batch and lane.batch.origin == "measured" else ()
     return (
         f'<article class="ti-finding" {place}>'
         f'<p class="ti-finding-title">{badge_html(finding.severity, finding.severity)}'
         f"{_letter(number)}<strong>{finding.rule}</strong>{where}</p><p>{prose(finding.message)}</p>"
-        f'<div class="ti-remedy">{fix}</div>{explanation_html(finding.rule)}</article>'
+        f'{lines_html(lines, finding.severity)}<div class="ti-remedy">{fix}</div>'
+        f"{explanation_html(finding.rule)}</article>"
     )
 
 
-def _footer(lanes: Sequence[LaneResult]) -> str:
-    skipped = "; ".join(
-        f"{rule}{f' in {where}' if where else ''} ({reason})" for rule, reason, where in wording.unchecked(lanes)
-    )
-    libraries = " · ".join(f"{name} {version}" for name, version in made_with(lanes).items())
+def footer_html(unchecked: Iterable[tuple[str, str, str]], versions: Mapping[str, str]) -> str:
+    skipped = "; ".join(f"{rule}{f' in {where}' if where else ''} ({reason})" for rule, reason, where in unchecked)
+    libraries = " · ".join(f"{name} {version}" for name, version in versions.items())
     not_checked = f"<p>Not checked: {prose(skipped)}.</p>" if skipped else ""
-    return f'<div class="ti-footer">{not_checked}<p>{escape(libraries)}</p></div>'
+    return f'<div class="ti-footer">{not_checked}<p>{plain(libraries)}</p></div>'

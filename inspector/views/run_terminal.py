@@ -11,7 +11,7 @@ from inspector.dataset.results import GroupedFinding, Outcome
 from inspector.pipeline.results import LaneResult
 from inspector.runs.marked_text import LEGEND
 from inspector.runs.saved import SavedAudit
-from inspector.views import audit_wording, run_wording, wording
+from inspector.views import run_wording, wording
 from inspector.views.terminal import (
     TONES,
     print_code,
@@ -35,9 +35,7 @@ def print_run(
     for finding in findings:
         _print_found(console, first, finding)
     for number, lane in enumerate(lanes[1:], 1):
-        console.print(
-            prose(f"\nThe measured steps under {lane.name}: {lane.error or wording.verdict([lane]).sentence}")
-        )
+        console.print(prose(f"\n{run_wording.under_other_lane(lane)}"))
         for own in lane.findings:
             print_finding(console, own, place=wording.letter(number), advice=lane.advice_for(own))
     if tone == "ok" and audit.sample:
@@ -64,9 +62,7 @@ def _print_found(console: Console, first: LaneResult, found: GroupedFinding) -> 
     for file, line, code, what in found.where if found.severity != "note" else ():
         print_indented(console, Text(harmless(f"{file}:{line}"), "bold") + Text(harmless(f" {what}".rstrip()), "dim"))
         print_code(console, code)
-    # Only a server's template can be checked without another run.
-    own = (first.fix_for(it) for it in first.findings if (it.rule, it.kind) == (found.rule, found.kind))
-    if fix := next(filter(None, own), None):
+    if fix := run_wording.checked_fix(first, found):
         print_indented(console, prose(f"Checked fix: {fix.summary}.", "green"))
         print_code(console, fix.code)
     elif found.advice:
@@ -90,6 +86,4 @@ def _print_data(console: Console, audit: SavedAudit, outcome: Outcome) -> None:
             console, Text(text.ljust(max(map(len, steps))), "red" * (step.rows_out == 0)) + Text(place, "dim")
         )
     if audit.read:
-        lane = outcome.lanes[0]
-        cut = f", {lane.rows['truncated']:,} of them cut" * bool(lane.rows["truncated"])
-        print_indented(console, Text(f"judged {run_wording.extent(audit)}{cut}: {audit_wording.tokens(lane)}"))
+        print_indented(console, Text(run_wording.judged(audit, outcome)))

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 from inspector.core.printable import count, listing, quote
 from inspector.core.provenance import DataStep
 from inspector.dataset.results import GroupedFinding, Outcome
-from inspector.pipeline.results import LaneResult
+from inspector.pipeline.results import CheckedFix, LaneResult
 from inspector.runs.saved import SavedAudit
-from inspector.views import wording
+from inspector.views import audit_wording, wording
 from inspector.views.wording import Verdict
 
 
@@ -56,6 +56,22 @@ def scope(finding: GroupedFinding) -> str:
         if finding.where and not finding.shown
         else "measured step"
     )
+
+
+def under_other_lane(lane: LaneResult) -> str:
+    return f"The measured steps under {lane.name}: {lane.error or wording.verdict([lane]).sentence}"
+
+
+def checked_fix(first: LaneResult, found: GroupedFinding) -> CheckedFix | None:
+    """Only a server's template can be checked without another run."""
+    own = (first.fix_for(it) for it in first.findings if (it.rule, it.kind) == (found.rule, found.kind))
+    return next(filter(None, own), None)
+
+
+def judged(audit: SavedAudit, outcome: Outcome) -> str:
+    lane = outcome.lanes[0]
+    cut = f", {lane.rows['truncated']:,} of them cut" * bool(lane.rows["truncated"])
+    return f"judged {extent(audit)}{cut}: {audit_wording.tokens(lane)}"
 
 
 def data_step(step: DataStep) -> str:

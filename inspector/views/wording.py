@@ -75,6 +75,8 @@ def _verdict(lanes: Sequence[LaneResult]) -> Verdict:
     sentence = f"{opening}." if is_trained else f"{opening} in the encoding. Nothing is trained here."
     if names := [*dict.fromkeys(rule for lane in shown for rule in lane.not_checked)]:
         sentence += f" {count(len(names), 'rule')} could not be checked: {listing(names, 4)}."
+    if any(lane.batch and lane.batch.origin == "measured" for lane in shown):
+        return Verdict("note", "part of a run", f"{sentence} This says nothing of the run's other rows.")
     return Verdict("ok", count(len(findings), "note") if findings else "clean", sentence)
 
 
