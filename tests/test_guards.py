@@ -95,8 +95,8 @@ def test_all_processes_of_a_command_share_what_it_wrote(guarded):
             subprocess.run([sys.executable, os.path.abspath("made.py")], cwd="old", env={}, check=True)
             os.system(f"{sys.executable} -c 'import os; os.mkdir(chr(120))' 2>&1")
             print(Path("old/log.txt").read_text(), os.listdir("old"), sorted(os.listdir()))
-            Path("module.py").write_text("print('imported')")
-            sys.path.insert(0, "")
+            Path("x/module.py").write_text("print('imported')")
+            sys.path.insert(0, "x")
             import module
     """
     assert f"{EARLIER}, fork, spawn, child ['log.txt'] ['made.py', 'old', 'x']\nimported" in passes(guarded(code))
@@ -203,6 +203,7 @@ def test_a_datasets_cache_is_shared_with_the_bare_command_and_only_the_library_c
         "subprocess.run(['rm', 'log.txt'], cwd='out')",
         "subprocess.run('nohup env A=1 sed -i s/a/b/ out/log.txt', shell=True)",
         "subprocess.run(['git', 'clean', '-fdx'])",
+        "subprocess.run(['find', 'out', '-delete'])",
         "subprocess.run([sys.executable, '-I', '-c', 'open(\"out/log.txt\", \"w\")'])",
         "os.remove('out/log.txt'); os.system('rm out/log.txt')",
         "os.execvp('rm', ['rm', 'out/log.txt'])",
@@ -237,7 +238,7 @@ def test_programs_that_change_nothing_still_run(guarded):
     code = """
         import ctypes.util, os, platform, subprocess, tempfile
         os.system("git rev-parse HEAD 2>/dev/null; nvidia-smi -L > /dev/null 2>&1; cd out && ls")
-        assert subprocess.check_output("cat out/log.txt | wc -w", shell=True).strip() == b"3"
+        assert subprocess.check_output("cat out/log.txt | sed s/a/b/ | awk '{print NF}'", shell=True).strip() == b"3"
         assert ctypes.util.find_library("c") and platform.platform()
         with tempfile.TemporaryDirectory() as folder:
             subprocess.run(["cp", "out/log.txt", folder], check=True)

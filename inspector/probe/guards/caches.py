@@ -5,14 +5,14 @@ from __future__ import annotations
 import os
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 # By the shape of the path and not by its folder, since `cache_dir` may be a folder with the user's own files.
 _CACHE_PATHS = {
     "importlib": r"/__pycache__(/|$)",
     "huggingface_hub": (
-        r"/(models|datasets|spaces|kernels)--|/\.locks(/|$)|/CACHEDIR\.TAG$|/blobs($|/[0-9a-f]{2}(/|$)|/\.hugging)"
-        r"|/huggingface/(\.\w|assets|xet)(?!.*\.incomplete$)"
+        r"/(models|datasets|spaces|kernels)--|/\.locks(/|$)|/blobs($|/[0-9a-f]{2}(/|$)|/\.hugging)"
+        r"|(?<!/\.cache/huggingface)/CACHEDIR\.TAG$|/huggingface/(assets/|xet/|\.agent|\.check)"
     ),
     "datasets": r"/\d+\.\d+\.\d+/[0-9a-f]{16}|/downloads/(extracted/)?[0-9a-f]{64}|/cache-[0-9a-f]{16}\w*\.arrow$",
     "transformers.dynamic_module_utils": r"/modules/(__init__\.py$|transformers_modules)",
@@ -41,10 +41,13 @@ def running_modules() -> Iterator[str]:
 
 
 class Caches:
-    def __init__(self) -> None:
-        self._paths = dict(_CACHE_PATHS)
+    def __init__(self, is_real: Callable[[str], object]) -> None:
+        self._paths, self._is_real = dict(_CACHE_PATHS), is_real
 
     def is_being_filled(self, path: str) -> bool:
+        # What is cached beside a module or a dataset that is itself held back is held back with it.
+        if (beside := re.match(r"(.*)/(__pycache__|cache-\w+\.arrow$)", path)) and not self._is_real(beside[1]):
+            return False
         libraries = self._paths.keys() & running_modules()
         return any(re.search(self._paths[library], path.replace(os.sep, "/")) for library in libraries)
 

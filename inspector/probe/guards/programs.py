@@ -21,10 +21,11 @@ _HARMLESS_PROGRAMS = re.compile(
     r"ls(cpu|pci|blk|b_release)?|sysctl|sw_vers|ver|getconf|nproc|free|df|du|ps|pgrep|uptime|date|id|whoami|pwd|which|"
     r"whereis|type|ldd|objdump|readelf|file|stat|z?cat|head|tail|wc|[ef]?grep|cut|tr|diff|cmp|(md5|sha\d+)sum|ffprobe|"
     r"basename|dirname|readlink|realpath|echo|printf|printenv|true|false|test|sleep|clear|stty|tput|locale|ulimit|"
-    r"cd|export|set|exit|mkdir|pkg-config|scontrol|squeue|sinfo|raylet|gcs_server"
+    r"cd|export|set|exit|mkdir|pkg-config|fc-list|dmesg|sestatus|lsof|ifconfig|ibstat|scontrol|squeue|sinfo|raylet|gcs_server"
 )
 _READING_COMMANDS = re.compile(
-    r"\S+ (--version|-V)|command -v \S+|ldconfig -p|(sort|uniq)( -[a-np-z]+)*|"
+    r"\S+ (--version|-V)|command -v \S+|ldconfig -p|(sort|uniq)( -[a-np-z]+)*|dpkg -[sl].*|(rpm -q|pacman -Q).*|"
+    r"awk(?!.*(system|inplace|-f ))[^>|]*|sed(?!.*( -\w*[if]|--in|\b[we]\b)).*|find(?!.* -(delete|exec|ok|f)).*|"
     r"git( -[Cc] \S+| --\S+)* (?!.*--output)("
     r"(version|rev-parse|rev-list|describe|status|diff|diff-index|log|show|show-ref|ls-files|cat-file|merge-base|"
     r"name-rev|check-ignore|for-each-ref|remote get-url|config (--get\S*|--list|-l))( .*)?|"
@@ -32,7 +33,7 @@ _READING_COMMANDS = re.compile(
 )
 _COMPILERS = re.compile(r"(.*-)?(cc|c\+\+|gcc|g\+\+|clang(\+\+)?|nvcc|hipcc|ld|as|ptxas)(-[\d.]+)?")
 _FILE_TOOLS = ("rm", "rmdir", "cp", "mv", "touch", "tee")
-_PREFIXES = re.compile(r"env|exec|command|nohup|time|nice|timeout|numactl|taskset|stdbuf|\w+=.*")
+_PREFIXES = re.compile(r"env|exec|command|nohup|time|nice|timeout|numactl|taskset|stdbuf|mpirun|mpiexec|\w+=.*")
 _BUILDERS = {"torch.utils.cpp_extension", "triton", "flashinfer.jit"}
 _PROBE_VARIABLES = (FOLDER_VARIABLE, "TMPDIR")
 

@@ -56,7 +56,7 @@ class FileView:
     """A `path` is one that `resolve` gave. A `place` is where on the disk its content is."""
 
     def __init__(self, run: RunState) -> None:
-        self._run, self.caches = run, Caches()
+        self._run, self.caches = run, Caches(file_kind)
         self.scratch = os.path.realpath(run.folder)
         self._root, self._list = os.path.join(self.scratch, "files"), os.path.join(self.scratch, "hidden")
         self._hidden: set[str] = set()
@@ -146,8 +146,6 @@ class FileView:
         """Whether it may really be changed."""
         if (place + os.sep).startswith((self.scratch + os.sep, *_KERNEL_FOLDERS)):
             return True
-        if place.endswith(".arrow") and not file_kind(os.path.dirname(place)):
-            return False  # The cache of a dataset that is itself held back.
         return self.caches.is_being_filled(place) and self.place(place) == place
 
     def to_create(self, path: str) -> str:
