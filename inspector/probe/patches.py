@@ -57,10 +57,12 @@ class Patches:
                 return
             is_bound = isinstance(before, (classmethod, staticmethod))
             original = before.__func__ if is_bound else before
+            # Code that imported the wrapper by name keeps it after the undoing, and must not keep the run with it.
+            arounds = [around]
+            self.undo.callback(arounds.clear)
 
             def call(*args: Any, **kwargs: Any) -> Any:
-                # Code that imported the wrapper by name keeps it after the patches are undone.
-                return around(original, *args, **kwargs) if self.is_active else original(*args, **kwargs)
+                return arounds[0](original, *args, **kwargs) if arounds else original(*args, **kwargs)
 
             is_native = inspect.ismodule(owner) and not inspect.isfunction(original)
             wrapper = _NativeWrapper(original, call) if is_native else functools.wraps(original)(call)
