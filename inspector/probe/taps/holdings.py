@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import copy
+import gc
 import importlib
 import json
 import re
@@ -167,6 +168,8 @@ class HeldTokenizers:
                         found = copy.copy(found)
                         vars(found)["chat_template"] = template
                     return found
+        if not self._loaded and len(alive(base)) > 1:
+            gc.collect()  # A tokenizer that the code has let go of is not the run's.
         candidates = [tokenizer for tokenizer, _ in self._loaded] or alive(base)
         named = [id(value) for value in vars(sys.modules["__main__"]).values()]
 
