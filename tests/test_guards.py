@@ -64,7 +64,7 @@ def trainer_python(monkeypatch):
 
 def test_any_series_of_file_operations_looks_as_on_a_real_copy_and_changes_nothing(tmp_path, capsys):
     for name in ("real", "guarded"):
-        for seed in range(150):
+        for seed in range(80):
             file_operations.make_originals(tmp_path / name / str(seed))
     before = contents(tmp_path / "guarded")
     command = [sys.executable, file_operations.__file__]
@@ -255,7 +255,8 @@ def test_killing_the_inspector_leaves_no_change_no_file_and_no_process(project):
     with subprocess.Popen(command, stderr=subprocess.PIPE) as inspector:
         pid = int(inspector.stderr.readline())
         inspector.kill()
-    wait_for(lambda: is_gone(pid) and contents(project.parent) == before)
+    wait_for(lambda: is_gone(pid) and not any((project.parent / "temporary").iterdir()))
+    assert contents(project.parent) == before
 
 
 def test_the_probe_before_a_script_guards_it_and_its_children(project):

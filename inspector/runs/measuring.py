@@ -5,7 +5,6 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 from inspector.core.access import Access
@@ -25,6 +24,7 @@ from inspector.runs.judging import Feed, judge_run
 from inspector.runs.keeping import saved_finding
 from inspector.runs.launch import Launched, launched
 from inspector.runs.opening import own_lane, read_run, steps_example, unpacked_records
+from inspector.runs.processes import temporary_folder
 from inspector.runs.saved import SavedAudit, SavedRun, parse_run
 from inspector.templates.lane_tokenizer import LaneTokenizer
 
@@ -67,7 +67,7 @@ def measured_run(
 ) -> Iterator[JudgedRun]:
     """The lanes' tokenizer is the saved run, which lasts as long as the block if it is not kept."""
     _check(words, steps, wanted.rows, save)
-    with TemporaryDirectory(prefix="inspector-run-") as name:
+    with temporary_folder() as name:
         draft = Path(name, "run.json")
         with launched(words, steps=steps, rows=wanted.rows, no_weights=no_weights) as command:
             if (document := command.run) is None:

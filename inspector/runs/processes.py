@@ -11,6 +11,7 @@ from codecs import getincrementaldecoder
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from tempfile import mkdtemp
 
 import psutil
 
@@ -27,8 +28,7 @@ class Command:
         self._mark = mark, variables[mark]
         self._output = ""
         folder = Path(variables[mark]).resolve()
-        keeper = [sys.executable, "-P", __file__, *self._mark]
-        self._keeper = subprocess.Popen(keeper, stdin=subprocess.PIPE, start_new_session=True)
+        self._keeper = _start_keeper(*self._mark)
         self._started = psutil.Process(self._keeper.pid).create_time()
         try:
             # In a session of its own it gets no Ctrl-C, to which trainers answer by saving a checkpoint.
@@ -117,10 +117,23 @@ def _processes(first: int, started: float, mark: tuple[str, str]) -> set[psutil.
     return found
 
 
+@contextmanager
+def temporary_folder() -> Iterator[str]:
+    """It is removed even if the inspector is killed."""
+    with _start_keeper("", folder := mkdtemp(prefix="inspector-run-")):
+        yield folder
+
+
+def _start_keeper(name: str, folder: str) -> subprocess.Popen[bytes]:
+    command = [sys.executable, "-P", __file__, name, folder]
+    return subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True)
+
+
 def _clean_up_after_inspector(name: str, folder: str) -> None:
     """Its input ends when the inspector does, even by a signal that no handler sees."""
-    started = psutil.Process().create_time()
-    _end_processes(int(sys.stdin.read() or -1), started, (name, folder))
+    first = int(sys.stdin.read() or -1)
+    if name:
+        _end_processes(first, psutil.Process().create_time(), (name, folder))
     shutil.rmtree(folder, ignore_errors=True)
 
 
