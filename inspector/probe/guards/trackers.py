@@ -39,6 +39,7 @@ def silence_trackers(run: RunState) -> None:
     for target, forced in _FORCED_ARGUMENTS.items():
         patches.wrap(target, partial(_with_arguments, forced))
     patches.skip("wandb:login", "swanlab:login", "comet_ml:login")
+    patches.skip("clearml.utilities.check_updates:CheckPackageUpdates.check_new_package_available")
     # The code may set these variables by itself, so the places that read them are patched.
     patches.wrap("trackio.utils:resolve_space_id_and_server_url", lambda *_, **__: (None, None))
     patches.skip("trackio.run:send_webhook", "trackio:sync")
