@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from contextlib import ExitStack, redirect_stdout
 from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
 from inspector import recipes
@@ -22,7 +21,7 @@ from inspector.core.errors import InspectorError
 from inspector.core.writing import check_targets, spare
 from inspector.probe.records import MOST_ROWS
 from inspector.runs import OWN_TOKENIZER
-from inspector.sharing.portable import case_text, portable
+from inspector.sharing.portable import portable
 
 if TYPE_CHECKING:
     from inspector.runs.comparison import Comparison
@@ -78,11 +77,11 @@ def measure(flags: Namespace) -> int:
         if flags.output:
             write_run(report, flags.output, access)
         if flags.open:
-            from inspector.cli.opening import serve_case
+            from inspector.cli.opening import serve_run
 
             sys.stdout.flush()
-            with redirect_stdout(sys.stderr), TemporaryDirectory(prefix="inspector-run-") as folder:
-                serve_case(case_text(report.gravest(access)), Path(folder))
+            with redirect_stdout(sys.stderr):
+                serve_run(report)
     return INTERRUPTED if judged.was_interrupted else status_of(report, flags)
 
 

@@ -119,6 +119,8 @@ class AccessPolicy:
     audit_jobs: int | None = None
     audit_seconds: float = math.inf
     audits_at_once: int | None = None
+    run_seconds: float = math.inf
+    """For judging the rows of a run that the probe saved."""
 
 
 PUBLIC = AccessPolicy(
@@ -137,6 +139,7 @@ PUBLIC = AccessPolicy(
     audit_jobs=1,
     audit_seconds=15 * 60,
     audits_at_once=2,
+    run_seconds=30,
 )
 
 

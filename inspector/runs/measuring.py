@@ -38,6 +38,8 @@ class Wanted(NamedTuple):
     ignored: Collection[str]
     rows: int
     show_progress: Callable[[int, int | None], None] = lambda judged, total: None
+    is_stopped: Callable[[], bool] = lambda: False
+    """Ends the judging of a saved run's rows."""
 
 
 class JudgedRun(NamedTuple):
@@ -57,7 +59,7 @@ def opened_run(path: Path, wanted: Wanted, source: str | None = None) -> JudgedR
     tokenizer = _loaded(lanes[0], wanted.access)
     if tokenizer and not run.audit:
         with unpacked_records(run, wanted.access) as folder:
-            run = _with_audit(run, tokenizer, Feed(folder), wanted)
+            run = _with_audit(run, tokenizer, Feed(folder, is_stopped=wanted.is_stopped), wanted)
     return _judged(run, lanes, tokenizer, wanted)
 
 

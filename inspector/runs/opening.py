@@ -26,6 +26,8 @@ from inspector.runs.first_steps import first_steps
 from inspector.runs.saved import SavedRun, is_saved_run, parse_run
 
 _MOST_UNPACKED_BYTES = 20_000 * MB
+# However short a record is, it takes time to read.
+_LEAST_RECORD_BYTES = 200
 
 
 def read_run(path: Path, access: Access) -> SavedRun:
@@ -82,14 +84,18 @@ def _recipe(run: SavedRun) -> str | None:
 def unpacked_records(run: SavedRun, access: Access) -> Iterator[Path]:
     """A folder with the records that the probe put in the run, if any."""
     left = most = access.limits.dataset_bytes or _MOST_UNPACKED_BYTES
+    # A record is parsed whole, which takes many times its bytes.
+    longest = 2 * access.limits.example_bytes if access.limits.tokens else most
     with TemporaryDirectory(prefix="inspector-run-") as name:
         try:
             with (
                 gzip.open(BytesIO(b64decode(run.records or ""))) as packed,
                 Path(name, f"0{RECORDS_SUFFIX}").open("wb") as file,
             ):
-                while left >= 0 and (part := packed.read(MB)):
-                    left -= file.write(part)
+                while left >= 0 and (part := packed.readline(longest + 1)):
+                    if len(part) > longest:
+                        raise InspectorError(f"A batch or text of the run is over the limit of {longest / MB:g} MB.")
+                    left -= max(file.write(part), _LEAST_RECORD_BYTES)
         except (ValueError, EOFError, gzip.BadGzipFile, zlib.error) as error:
             raise InspectorError("The run's rows are damaged. Measure the run again.") from error
         if left < 0:

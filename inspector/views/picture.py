@@ -37,7 +37,9 @@ def picture_html(lanes: Sequence[LaneResult], *, lanes_apart: bool = False, run_
         drawn += [_remark(part) if isinstance(part, str) else draw(part) for part in with_gaps(board, shown)]
     if len(chosen) < len(boards):
         drawn.append(_remark(f"… {count(len(boards) - len(chosen), 'more sequence')} not shown …"))
-    whole = f'<p class="ti-card"><strong>The whole run:</strong> {prose(run_verdict)} A part of it is shown below.</p>'
+    whole = (
+        f'<div class="ti-card"><strong>The whole run:</strong> {prose(run_verdict)} Below is a part of the run.</div>'
+    )
     return standalone(_STYLE + whole * bool(run_verdict) + cards(lanes, boards, "".join(drawn), View()) + _CAPTION)
 
 

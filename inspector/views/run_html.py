@@ -38,7 +38,7 @@ def run_html(
     others = "".join(f"<p>{prose(words.under_other_lane(lane))}</p>" for lane in lanes[1:])
     sample = _example("One row", audit.sample) * (verdict.tone == "ok")
     found = "".join(_finding(first, finding, medium) for finding in findings)
-    good = "".join(f'<p class="ti-fix">✓ {prose(it)}</p>' for it in words.as_they_should_be(first, audit, findings))
+    good = "".join(f'<p class="ti-good">✓ {prose(it)}</p>' for it in words.as_they_should_be(first, audit, findings))
     held_back = f'<p class="ti-quiet">{prose(audit.held_back)}</p>' if audit.held_back else ""
     footer = footer_html([(*entry, "") for entry in words.not_checked(first, outcome).items()], versions)
     charts = charts_html(outcome.lanes[0], medium)

@@ -60,7 +60,9 @@ def as_picture(data: Mapping[str, Any], access: Access) -> dict[str, Any]:
     shared = shareable(report, access)
     chunk = case_chunk(case_text(shared, view.model_dump(exclude_defaults=True)))
     return {
-        "html": picture_html(shared.lanes, lanes_apart=view.lanes_apart),
+        "html": picture_html(
+            shared.lanes, lanes_apart=view.lanes_apart, run_verdict=str(data.get("run_verdict") or "")
+        ),
         "width": WIDTH,
         "scale": SCALE,
         "chunk": base64.b64encode(chunk).decode(),

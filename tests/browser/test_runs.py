@@ -27,8 +27,9 @@ from tests.browser.harness import (
     verdict,
 )
 from tests.browser.test_sharing import copied
+from tests.recorded_runs import HANDS_OVER, joined_script
 from tests.support import chat
-from tests.test_runs import GOLDEN, HANDS_OVER, wait_for
+from tests.test_runs import GOLDEN, wait_for
 from tests.visitors import public_server
 
 RUN = json.loads(GOLDEN.read_bytes())
@@ -42,6 +43,13 @@ def of_steps(number):
 
 
 def shows_the_run(page):
+    expect(page.locator("#ti-run .ti-verdict")).to_contain_text("error")
+    expect(finding(page, FAULT)).to_contain_text("Advice (not checked)")
+    press(page, "Inspect the measured steps")
+    shows_the_steps(page)
+
+
+def shows_the_steps(page):
     expect(page.locator(".ti-visit .ti-badge")).to_have_text("Run")
     expect(page.locator(".ti-sources")).to_contain_text("measured ids")
     expect(finding(page, FAULT)).to_contain_text("Advice (not checked)")
@@ -64,8 +72,9 @@ def test_the_start_hands_out_the_probe_and_opens_a_run_that_outlasts_a_reload(co
         upload(page, "Open a saved run…", FILE)
         shows_the_run(page)
         reload(page)
-        shows_the_run(page)
+        shows_the_steps(page)
         drop(page, as_file("steps.json", of_steps(4)))
+        press(page, "Inspect the measured steps")
         names = [f"step-{step}/row-{row}" for step in range(1, 5) for row in range(4)]
         expect(page.locator(".ti-sequence strong")).to_have_text(names[:12])
         press(page, "Later ›")
@@ -82,6 +91,7 @@ def test_a_run_is_a_visit_that_neither_takes_from_the_set_up_nor_leaves_anything
     set_trainer(setup(own), "joint")
     shows_the_run(own)
     expect(own.get_by_role("button", name="Compare trainers")).to_have_count(0)
+    press(own, "‹ Back to the run")
     drop(own, as_file("Modelfile", "FROM ./model.gguf\nTEMPLATE {{ .Prompt }}"))
     expect(finding(own, "template-mismatch")).to_be_visible()
     press(own, "Leave the run")
@@ -98,15 +108,16 @@ def test_a_shared_run_says_that_it_was_measured_and_opens_with_its_file(context,
     (picture := tmp_path / "run.png").write_bytes(downloaded(page, "Save PNG"))
     assert main(["show", str(picture), "-t", str(GOLDEN)]) == 1
     assert sentence in " ".join(capsys.readouterr().out.split())
-    page.locator("#ti-example textarea").evaluate("(box) => box.setSelectionRange(1, 1)")
-    page.locator("#ti-example textarea").press_sequentially('"epoch": 7,')
+    example = page.locator("#ti-example textarea")
+    example.evaluate("(box) => box.setSelectionRange(...Array(2).fill(box.value.indexOf('sdpa')))")
+    example.press_sequentially("my-")
     link = copied(page, "Copy link")
     expect(toast(page)).to_contain_text("it will ask for run.json")
     with opened(context, link) as other:
         expect(other.locator("#ti-lanes")).to_contain_text("needs run.json")
         drop(other, FILE)
-        shows_the_run(other)
-        assert '"epoch": 7' in other.locator("#ti-example textarea").input_value()
+        shows_the_steps(other)
+        assert '"my-sdpa"' in other.locator("#ti-example textarea").input_value()
 
 
 @pytest.mark.parametrize(
@@ -121,22 +132,44 @@ def test_a_run_that_cannot_be_opened_says_why_and_changes_nothing(context, publi
         expect(chips(page, 0).first).to_have_text("<s>")
 
 
-@pytest.mark.parametrize("steps", [1, 500], ids=["by address", "by a forwarding file"])
-def test_open_brings_a_browser_to_the_run(context, tmp_path, steps):
+@pytest.mark.parametrize("server", ["app_url", "public_url"])
+def test_a_fault_outside_the_measured_step_is_shown_and_its_rows_open(context, request, server, tmp_path):
+    faulty = joined_script().saved(tmp_path / "faulty.json")
+    healthy = joined_script(rows=9).saved(tmp_path / "healthy.json")
+    with opened(context, request.getfixturevalue(server)) as page:
+        drop(page, as_file(faulty.name, faulty.read_bytes()))
+        expect(verdict(page)).to_contain_text("In 4 of 40 rows")
+        expect(page.locator("#ti-run .ti-chart .main-svg").first).to_be_visible()
+        press(page, "row 20")
+        expect(page.locator("#ti-report")).to_contain_text("train.py:6 encodes the prompt")
+        expect(finding(page, "boundary-merge")).to_be_visible()
+        assert "Animal 19," in page.locator("#ti-example textarea").input_value()
+        press(page, "‹ Back to the run")
+        press(page, "Inspect the measured steps")
+        expect(verdict(page).locator(".ti-badge")).to_have_text("part of a run")
+        expect(page.locator(".ti-whole-run")).to_contain_text("In 4 of 40 rows")
+
+        drop(page, as_file(healthy.name, healthy.read_bytes()))
+        expect(verdict(page)).to_have_text("clean No fault found in 9 of 9 rows.")
+        expect(page.locator(".ti-finding, .ti-whole-run")).to_have_count(0)
+        drop(page, as_file("rows.jsonl", [chat("Mine?", "Yes."), chat("Yours?", "No.")]))
+        expect(verdict(page)).to_contain_text("2 rows")
+        expect(page.locator("#ti-run")).to_have_count(0)
+
+
+def test_open_brings_a_browser_to_the_run(context, tmp_path):
     (browser := tmp_path / "browser").write_text('#!/bin/sh\nprintf %s "$1" > partial && mv partial address\n')
     browser.chmod(0o755)
-    (tmp_path / "given.json").write_text(of_steps(steps))
+    joined_script().saved(tmp_path / "given.json")
     command = [sys.executable, "-m", "inspector", "run", "--open", "--", sys.executable, "-c", HANDS_OVER, "given.json"]
     variables = {**os.environ, "BROWSER": str(browser), "TMPDIR": str(tmp_path)}
     with subprocess.Popen(command, cwd=tmp_path, env=variables, stdout=subprocess.DEVNULL) as process:
         try:
             wait_for((tmp_path / "address").exists)
             address = (tmp_path / "address").read_text()
-            assert address.startswith("http:" if steps == 1 else "file:")
-            with context.new_page() as page:
-                page.goto(address)
-                expect(page.locator(".ti-visit .ti-badge")).to_have_text("Run")
-                expect(page.locator(".ti-sources")).to_contain_text(f"{4 * steps:,} sequences")
-                expect(finding(page, FAULT)).to_be_attached()
+            with opened(context, address) as page:
+                expect(verdict(page)).to_contain_text("In 4 of 40 rows")
+                press(page, "row 10")
+                expect(page.locator('#ti-report [data-rule="boundary-merge"]')).to_be_visible()
         finally:
             process.terminate()

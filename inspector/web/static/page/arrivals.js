@@ -7,11 +7,12 @@ import { upload } from "./server/uploads.js";
 import { catalogue } from "./state/catalogue.js";
 import { edited, sourceOf } from "./state/lanes.js";
 import { complain, say } from "./state/notice.js";
-import { guestOf, newData, newExample, underSetup, withCase, withOwn, withSample, withSlot } from "./state/state.js";
+import { guestOf, newData, newExample, underSetup, withCase, withOwn, withRunPart, withSample, withSlot } from "./state/state.js";
 import { change, redo, remember, session, state, undo } from "./state/store.js";
 import { revealResult } from "./views/reveal.js";
 
-const LINK_MARK = "#case=";
+/** @type {Record<string, [handler: string, title: string]>} */
+const LINKS = { "#case": ["open_case", "The link"], "#run": ["open_measured_run", "Your command"] };
 const TEMPLATE_FOLDER = "additional_chat_templates";
 const TEXT_BOXES = "textarea, input:not([type=checkbox], [type=range], [type=file])";
 
@@ -90,6 +91,7 @@ async function take({ error, tokenizer, dataset, run, texts, left_out: leftOut }
   // Only the run's own lane can compare it with a template or a Modelfile.
   const guest = guestOf(next, tab);
   const [forTemplates, whose] = guest?.kind === "run" ? [guest.slots[0].id, "the run's"] : [setup, "your"];
+  if (guest?.run && !guest.part && (texts.template || texts.modelfile)) next = withRunPart(next, "steps");
   if (config?.edit) {
     next = underSetup(withSlot(next, setup, config.edit), tab);
     taken.push(`${texts.config.name} as your set-up`);
@@ -131,25 +133,26 @@ async function take({ error, tokenizer, dataset, run, texts, left_out: leftOut }
 }
 
 /** @param {State} current @param {string} title @param {Answer} opened */
-export function withOpened(current, title, { example, lanes, view: { pages, ...view }, lanes_left_out: leftOut, is_run: isRun }) {
+export function withOpened(current, title, { example, lanes, view: { pages, ...view }, lanes_left_out: leftOut, is_run: isRun, whole }) {
   const subject = newExample(example);
   const note = leftOut ? `This server shows ${catalogue.most_lanes} lanes at most, so the last ${leftOut > 1 ? `${leftOut} of the case are` : "one of the case is"} left out.` : "";
   remember({ view, paging: { example: subject.id, pages } });
-  return withCase(current, subject, lanes, { kind: isRun ? "run" : "case", title, note });
+  return withCase(current, subject, lanes, { kind: isRun ? "run" : "case", title, note, run: whole ?? undefined });
 }
 
 /** @param {{ isOnLoad?: boolean }} when */
 export async function openLink({ isOnLoad } = {}) {
   const link = location.hash;
-  if (!link.startsWith(LINK_MARK)) return;
+  const [handler, title] = LINKS[link.split("=")[0]] ?? [];
+  if (!handler) return;
   // The address would open the case anew at each reload, over the user's edits. A Space passes it in again whatever we do.
   history.replaceState(history.state, "", location.pathname + location.search);
   const mark = `${link.length} ${link.slice(-40)}`;
   if (isOnLoad && window !== window.top && mark === session.link) return;
-  const opened = await act("open_case", { link });
+  const opened = await act(handler, { link });
   if (opened.error) return complain(opened.error);
   remember({ link: mark });
-  arrive("Opened the link", withOpened(state, "The link", opened), "inspect");
+  arrive("Opened the link", withOpened(state, title, opened), "inspect");
 }
 
 /** @param {FileSystemDirectoryEntry} folder @param {string} prefix @returns {Promise<File[]>} */

@@ -74,6 +74,16 @@ interface Visit<Subject> {
   slots: Slot[];
   usesSetup: boolean;
   note?: string;
+  run?: WholeRun;
+  /** Which of the run's examples is shown. With none, the whole run is. */
+  part?: string;
+}
+
+interface WholeRun {
+  html: string;
+  verdict: string;
+  /** By the row's number, and the measured ones under "steps". */
+  examples: Record<string, string>;
 }
 
 interface State {

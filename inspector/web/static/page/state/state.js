@@ -82,10 +82,16 @@ export function withSample(state, { title, dataset, example, lanes }) {
 }
 
 /** A case with no lanes is only an example. @param {State} state @param {Example} subject @param {Lane[]} lanes
- * @param {{ kind: "case" | "run", title: string, note: string }} about */
+ * @param {{ kind: "case" | "run", title: string, note: string, run?: WholeRun }} about */
 export function withCase(state, subject, lanes, about) {
   if (!lanes.length) return withOwn(state, "inspect", subject);
   return withVisit(state, "inspect", { ...about, subject, slots: foreignSlots(lanes), usesSetup: false });
+}
+
+/** Shows one of the open run's examples, or with none the whole run. @param {State} state @param {string | undefined} part */
+export function withRunPart(state, part) {
+  const run = state.visits.inspect?.run;
+  return run ? withVisitChanged(state, "inspect", { part, subject: newExample(run.examples[part ?? "steps"]) }) : state;
 }
 
 /** Each part of a fix goes where it belongs: to the lane, or to the example or data that it describes.

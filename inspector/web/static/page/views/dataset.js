@@ -1,14 +1,13 @@
 // The Dataset tab: follows the audit of the chosen data, and shows its result.
-import { drawCharts } from "../../../inspector-audit/charts.js";
-import { loadPlotly } from "../../plot.js";
 import { arrive } from "../arrivals.js";
-import { afterDrawing, el, focusSoon } from "../drawing.js";
+import { el, focusSoon } from "../drawing.js";
 import { auditOf } from "../server/audits.js";
 import { act } from "../server/calls.js";
 import { decisionsFor, edited, letter, stillWanted, trainerOf, withDecision } from "../state/lanes.js";
 import { complain } from "../state/notice.js";
 import { guestOf, newExample, slotById, slotsOf, subjectOf, withFix, withSlot, withVisit } from "../state/state.js";
 import { change, state } from "../state/store.js";
+import { paintWithCharts } from "./charted.js";
 import { button, problem, progress } from "./controls.js";
 import { auditNow, dataCard, unknownColumns } from "./data.js";
 import { lanesCard } from "./lanes.js";
@@ -59,14 +58,8 @@ export function datasetTab() {
 /** @param {Audit} audit */
 function paint(audit) {
   painted = audit;
-  const earlier = [...rest.querySelectorAll(".ti-chart")];
-  rest.innerHTML = audit.answer.html;
+  paintWithCharts(rest, audit.answer.html, () => painted === audit);
   head.replaceChildren(rest.children[0]);
-  afterDrawing(async () => {
-    const plotly = await loadPlotly().catch(() => complain("The charts could not be drawn. Reload the page."));
-    for (const chart of earlier) plotly?.purge(chart);
-    if (plotly && painted === audit) drawCharts(rest, plotly);
-  });
 }
 
 /** @param {{ target: HTMLElement }} event */

@@ -15,6 +15,7 @@ import { button, checkbox, problem, select } from "./controls.js";
 import { exampleCard, PASTE_BOX } from "./example.js";
 import { lanesCard } from "./lanes.js";
 import { resultIsDrawn } from "./reveal.js";
+import { wayBackToRun, wholeRun } from "./run.js";
 import { standInNote, visitLine } from "./setup.js";
 import { trainerComparison, trainersButton } from "./trainers.js";
 
@@ -52,6 +53,8 @@ function onApply({ lane, example: text, setup, data }) {
 }
 
 export function inspectTab() {
+  const { run, part } = state.visits.inspect ?? {};
+  if (run && !part) return wholeRun(run);
   const [asked, { id }] = [shownCase(), subjectOf(state, "inspect")];
   const subject = [id, ...slotsOf(state, "inspect").map((slot) => slot.id)].join();
   const waiting = waitingLanes(asked.lanes, asked.trusts_code);
@@ -85,6 +88,7 @@ export function inspectTab() {
     "div.ti-result",
     { "aria-busy": Boolean(request) && (!isCurrent || isLoading || (answer.belongs === "case" && !error)), "data-checking": String(Boolean(answer.has_findings) && !fixes.isCurrent) },
     el("div.ti-above", {}, visitLine("inspect") ?? (hasReport && note), Boolean(request) && controls),
+    wayBackToRun(),
     hasReport && state.visits.inspect && note,
     trainerComparison(hasRow ? asked : { ...asked, example: "" }),
     problem(error, remedy),

@@ -27,7 +27,7 @@ export function visitLine(place) {
     {},
     el("span.ti-badge", {}, KINDS[kind]),
     el("span", {}, el("strong", {}, title), usesSetup && ", under your set-up"),
-    slots.length > 0 && link(usesSetup ? "Show its own lanes" : "Try it under my set-up", toggle),
+    slots.length > 0 && (!visit.run || visit.part) && link(usesSetup ? "Show its own lanes" : "Try it under my set-up", toggle),
     link(`Leave the ${name}`, leave),
   );
 }

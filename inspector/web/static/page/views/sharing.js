@@ -4,7 +4,7 @@ import { bringFiles } from "../arrivals.js";
 import { afterDrawing } from "../drawing.js";
 import { call } from "../server/calls.js";
 import { complain, say } from "../state/notice.js";
-import { session } from "../state/store.js";
+import { session, state } from "../state/store.js";
 import { button, chooseFiles, menu } from "./controls.js";
 import { shownCase } from "./inspect.js";
 
@@ -16,9 +16,12 @@ const OWN_MACHINE = /^(localhost|.*\.localhost|127\.[\d.]+|0\.0\.0\.0|\[::1?\])$
 const ONLY_HERE = "Its address is this machine's, so it opens only here. Others can paste it into their own inspector, or you can send the PNG.";
 
 export function sharingControls() {
-  const disabled = !shownCase().example.trim();
+  const { run, part } = state.visits.inspect ?? {};
+  // A link or a picture holds one example, and a whole run is none.
+  const hint = run && !part && "First open one of the run's rows, or its measured steps.";
+  const disabled = Boolean(hint) || !shownCase().example.trim();
   /** @param {string} text @param {() => Promise<void>} action @param {string} [title] */
-  const control = (text, action, title) => button(text, () => action().catch((error) => complain(error.message)), { disabled, title });
+  const control = (text, action, title) => button(text, () => action().catch((error) => complain(error.message)), { disabled, title: hint || title });
   return [
     control("Copy link", copyLink),
     control("Copy as Markdown", copyMarkdown),
@@ -41,7 +44,7 @@ const confirm = (text, ...remarks) => say([text, ...remarks].filter(Boolean).joi
 async function exported(name) {
   say("Preparing…", { stays: true });
   const { pages, ...shown } = shownCase();
-  const answer = await call(name, { ...shown, view: { ...session.view, pages } });
+  const answer = await call(name, { ...shown, run_verdict: state.visits.inspect?.run?.verdict, view: { ...session.view, pages } });
   if (answer.error) throw new Error(answer.error);
   return answer;
 }
