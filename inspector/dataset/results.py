@@ -18,8 +18,8 @@ from inspector.engines import Engine
 from inspector.pipeline.figures import DROPPED, TRUNCATED, Figures
 from inspector.pipeline.lines import Pointer
 from inspector.pipeline.results import CheckedFix
-from inspector.pipeline.tally import RANKS, Cause, Group, LeftOut, Tally
-from inspector.rules import RULES, Judgement
+from inspector.pipeline.tally import Cause, Group, LeftOut, Tally
+from inspector.rules import RULES, Judgement, rule_rank
 
 _MOST_APPROXIMATIONS = 12
 
@@ -113,7 +113,7 @@ class LaneAudit:
     def not_checked(self) -> dict[str, str]:
         """Each rule with its commonest reason."""
         rows = self.tally.not_checked
-        reasons = sorted(rows, key=lambda entry: (RANKS.get(entry[0], len(RANKS)), rows[entry], entry[1]))
+        reasons = sorted(rows, key=lambda entry: (rule_rank(entry[0]), rows[entry], entry[1]))
         return {rule: reason for rule, reason in reasons if rule not in self.ignored_rules} | self.whole.not_checked
 
     def left_out(self, how: LeftOut) -> Counter[str]:

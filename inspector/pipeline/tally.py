@@ -11,10 +11,9 @@ from inspector.core.finding import SEVERITIES, Drop, Finding, Severity
 from inspector.core.totals import Totals
 from inspector.pipeline.figures import Figures
 from inspector.pipeline.results import LaneResult
-from inspector.rules import RULES
+from inspector.rules import rule_rank
 
 MOST_EXAMPLES = 5
-RANKS = {name: rank for rank, name in enumerate(RULES)}
 Row = TypeVar("Row")
 """What the caller needs in order to show a row again. The tally holds only a few."""
 LeftOut = Literal["ignored", "accepted"] | None
@@ -113,7 +112,7 @@ class Tally(Generic[Row]):
 
         def rank(entry: tuple[Cause, Group[Row]]) -> tuple[int, int, int, str]:
             cause, group = entry
-            return SEVERITIES.index(group.severity), -group.rows, RANKS[cause.rule], group.headline
+            return SEVERITIES.index(group.severity), -group.rows, rule_rank(cause.rule), group.headline
 
         return sorted(self.groups.items(), key=rank)
 

@@ -35,13 +35,18 @@ from inspector.rules import (
 from inspector.rules.document import Document, documents_of
 from inspector.rules.rule import NotChecked, Rule
 
-__all__ = ["RULES", "Judgement", "Rule", "judge", "judge_totals", "rule_names"]
+__all__ = ["RULES", "Judgement", "Rule", "judge", "judge_totals", "rule_names", "rule_rank"]
 
 # Among findings of one severity, those of an earlier family come first: it is nearer to the cause.
 _FAMILIES = [unused_input, rendering, python_values, content, reasoning]
 _FAMILIES += [control_tokens, seams, measured, masks, start_tokens, end_tokens, stops, serving, consistency]
 _FAMILIES += [packing, lengths, round_trips, loaders, embeddings, datasets]
 RULES = {rule.name: rule for family in _FAMILIES for rule in vars(family).values() if isinstance(rule, Rule)}
+
+
+def rule_rank(name: str) -> int:
+    """A saved run may name a rule of another release, which comes last."""
+    return [*RULES, name].index(name)
 
 
 def rule_names(typed: str | Iterable[str]) -> set[str]:
