@@ -173,7 +173,11 @@ def _document(document: TokenSequence, frame: Sequence[str], tokenizer: LaneToke
             else replace(document, source="words", layout=Layout(document.text, words))
         )
     edges = {edge for span in spans for edge in span} - {0, len(document.text)}
-    recovery = document.recovery and replace(document.recovery, is_cut=False)
+    recovery = document.recovery
+    if recovery:
+        # A chat's text says where it ends. After another text, the code may have put an end token, which is cut too.
+        is_cut = not document.chat and (recovery.is_cut or document.documents[0][-1] in document.cut)
+        recovery = replace(recovery, is_cut=is_cut)
     document = replace(document, source="text", joins=tuple(sorted(edges)), recovery=recovery)
     if document.chat:
         return _with_cut_labels(document, tokenizer)

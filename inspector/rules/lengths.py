@@ -91,10 +91,8 @@ def _read(sequence: TokenSequence) -> list[int]:
 )
 def truncated_all_labels(document: Document) -> Finding | None:
     sequence = document.sequence
-    if not document.has_source:
+    if not sequence.is_cut:
         return _cut_before_reply(document)
-    if not sequence.cut:
-        return None
     answers = (
         [at for reply in document.targets for at in reply.with_closer] if document.targets else range(len(sequence))
     )
@@ -140,11 +138,9 @@ def _cut_before_reply(document: Document) -> Finding | None:
 )
 def truncated_answer(document: Document) -> Finding | None:
     sequence = document.sequence
-    if not document.has_source:
+    if not sequence.is_cut:
         return _cut_inside_turn(document)
-    cut_replies = (
-        [(reply, lost) for reply in document.targets if (lost := _cut_part(document, reply))] if sequence.cut else []
-    )
+    cut_replies = [(reply, lost) for reply in document.targets if (lost := _cut_part(document, reply))]
     if not cut_replies:
         return None
     reply, lost = cut_replies[0]
