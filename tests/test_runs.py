@@ -24,7 +24,7 @@ from inspector.core.measurement import RUN_FORMAT, RUN_VERSION
 from inspector.probe import records
 from inspector.runs.bundle import probe_source
 from inspector.runs.labels import read_pass
-from inspector.runs.opening import open_run, run_case
+from inspector.runs.opening import open_run
 from inspector.runs.saved import Pass
 from tests.recorded_runs import HANDS_OVER
 
@@ -41,6 +41,11 @@ def shown(capsys, *arguments):
     return status, json.loads(capsys.readouterr().out)
 
 
+def case_of(document, folder, access=LOCAL):
+    (path := folder / "edited.json").write_text(json.dumps(document))
+    return open_run(path, access, str(GOLDEN))
+
+
 def rules(lane):
     return [finding["rule"] for finding in lane["findings"]]
 
@@ -54,11 +59,11 @@ def test_a_run_that_version_1_saved_opens_with_its_own_tokenizer(capsys):
     assert "4 of 4 sequences" in lane["findings"][0]["message"]
 
 
-def test_a_loss_that_follows_the_batchs_labels_is_no_fault():
+def test_a_loss_that_follows_the_batchs_labels_is_no_fault(tmp_path):
     document = golden()
     (seen,) = document["passes"]
     seen["targets"] = [[*labels[1:], -100] for labels in seen["masks"]["labels"]]
-    assert run(run_case(document, str(GOLDEN), LOCAL)).lanes[0].findings == ()
+    assert run(case_of(document, tmp_path)).lanes[0].findings == ()
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
@@ -81,7 +86,7 @@ def test_a_public_server_opens_an_uploaded_run_within_its_limits(tmp_path):
     (lane,) = run(open_run(path, access, f"upload:{folder.name}/run.json"), access).lanes
     assert [finding.rule for finding in lane.findings] == ["loss-ignores-labels"]
     with pytest.raises(InspectorError, match="on your own machine"):
-        run_case({**golden(), "passes": golden()["passes"] * 30}, "run.json", access)
+        case_of({**golden(), "passes": golden()["passes"] * 30}, tmp_path, access)
 
 
 def with_file(name, content):
@@ -125,8 +130,8 @@ def test_a_run_with_no_tokenizer_takes_one_from_the_flag(tmp_path, capsys):
     ("libraries", "trainer"),
     [({"llamafactory": "0.9.5", "trl": "0.24.0"}, "llama-factory@0.9.5"), ({"torch": "2.13.0"}, None)],
 )
-def test_the_trainer_is_recognised_by_the_code_that_called_the_model(libraries, trainer):
-    assert run_case({**golden(), "libraries": libraries}, "run.json", LOCAL).lanes[0].recipe == trainer
+def test_the_trainer_is_recognised_by_the_code_that_called_the_model(libraries, trainer, tmp_path):
+    assert case_of({**golden(), "libraries": libraries}, tmp_path).lanes[0].recipe == trainer
 
 
 @settings(max_examples=200, derandomize=True, deadline=None)
@@ -146,7 +151,7 @@ def test_unread_targets_follow_the_shift_of_those_that_were_read(data, shift):
     ("loss_mask", "is_followed"),
     [([0, 0, 1, 1, 1], True), ([0, 1, 1, 1, 0], True), ([0, 0, 0, 1, 1], False), ([0, 1, 1, 1, 1], False)],
 )
-def test_a_loss_mask_may_mark_the_targets_or_the_positions_that_predict_them(loss_mask, is_followed):
+def test_a_loss_mask_may_mark_the_targets_or_the_positions_that_predict_them(loss_mask, is_followed, tmp_path):
     document = golden()
     layout = {
         "attention_mask": None,
@@ -156,7 +161,7 @@ def test_a_loss_mask_may_mark_the_targets_or_the_positions_that_predict_them(los
     }
     ids = {"input_ids": [[40, 41, 42, 43, 2]], "targets": [[-100, 42, 43, 2, -100]]}
     document["passes"] = [{"step": 1, "trains": "tokens", **ids, **layout}]
-    findings = run(run_case(document, str(GOLDEN), LOCAL)).lanes[0].findings
+    findings = run(case_of(document, tmp_path)).lanes[0].findings
     assert [finding.rule for finding in findings] == ["loss-ignores-labels"] * (not is_followed)
 
 
@@ -217,7 +222,8 @@ def test_a_guard_that_finds_no_target_stops_the_run(tmp_path):
         ([sys.executable, "-c", "print('a'); print('last words'); exit(3)"], "exit status 3 before its first"),
         ([sys.executable, "-c", "import os; os.kill(os.getpid(), 9)"], "out of memory"),
         ([sys.executable, "-c", "pass"], "never imported torch"),
-        ([sys.executable, "-I", "-c", "pass"], "PYTHONPATH"),
+        ([sys.executable, "-I", "-c", "pass"], "trains unwatched"),
+        (["sh", "-c", "true"], "PYTHONPATH"),
         ([], "after two dashes"),
     ],
 )

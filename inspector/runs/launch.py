@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shlex
 import signal
 import threading
@@ -13,6 +14,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from inspector.core.errors import InspectorError
+from inspector.probe.guards.programs import ISOLATING_FLAGS
 from inspector.probe.records import FOLDER_VARIABLE, HOME_VARIABLE, DataFiles, FirstSteps, Reached, Refusal
 from inspector.runs.bundle import PROBE_NAME, probe_source
 from inspector.runs.data_way import emptying_step
@@ -51,8 +53,8 @@ _WHY_NO_STEP = {
     "torch": "No language model ran with gradients on. Check that the command trains, and that its dataset has rows.",
     "python": "It never imported torch. Give the command that starts the training itself.",
     None: (
-        "The probe reached no Python of 3.9 or newer. It travels in PYTHONPATH, which `python -I`, a container and a "
-        f"job queue do not pass on. {_ELSEWHERE}"
+        "The probe reached no Python of 3.9 or newer. It travels in PYTHONPATH, which a container and a job queue "
+        f"do not pass on. {_ELSEWHERE}"
     ),
 }
 
@@ -117,6 +119,8 @@ def launched(words: Sequence[str], *, steps: int, rows: int, no_weights: bool) -
 
 
 def _started(words: Sequence[str], folder: Path) -> Command:
+    if re.search(rf"\bpython[\d.]* {ISOLATING_FLAGS}", " ".join(words)):
+        raise InspectorError("Leave out Python's -I, -E and -S. With them it ignores PYTHONPATH, and trains unwatched.")
     (code := folder / "code").mkdir()
     (code / f"_{PROBE_NAME}").write_text(probe_source())
     (code / "sitecustomize.py").write_text(_SITECUSTOMIZE)

@@ -5,12 +5,11 @@ import json
 import re
 import zlib
 from base64 import b64decode
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from io import BytesIO
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
 
 from inspector import recipes
 from inspector.core.access import MB, Access
@@ -39,21 +38,14 @@ def read_run(path: Path, access: Access) -> SavedRun:
 
 def open_run(path: Path, access: Access, source: str | None = None) -> Case:
     """The measured steps alone. `source` is what a lane calls this file, such as an upload's name."""
-    return _case(read_run(path, access), source or str(path), access)
-
-
-def run_case(document: Mapping[str, Any], source: str, access: Access) -> Case:
-    return _case(parse_run(document), source, access)
-
-
-def _case(run: SavedRun, source: str, access: Access) -> Case:
+    run = read_run(path, access)
     row, limits = steps_example(run).row, access.limits
     if len(row["input_ids"]) > limits.sequences or len(json.dumps(row)) > limits.example_bytes:
         raise InspectorError(
             f"The run's batches are over the limit of {limits.sequences:,} rows or {limits.example_bytes / 1e6:g} MB. "
             "Open it with `inspector show` on your own machine."
         )
-    return Case(row, (own_lane(run, source),))
+    return Case(row, (own_lane(run, source or str(path)),))
 
 
 def steps_example(run: SavedRun) -> Example:

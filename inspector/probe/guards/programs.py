@@ -16,6 +16,8 @@ from inspector.probe.guards.view import FileView, file_kind
 from inspector.probe.records import FOLDER_VARIABLE
 from inspector.probe.state import RunState
 
+ISOLATING_FLAGS = r"(-[a-bd-ln-zA-Z]+ )*-[bBdOqsuv]*[IES]"
+"""A Python that is started with these does not load the probe."""
 _HARMLESS_PROGRAMS = re.compile(
     r"(nvidia|rocm|amd|npu|hl|xpu)-smi|rocminfo|rocm_agent_enumerator|hipconfig|(offload|amdgpu)-arch|uname|hostname|"
     r"ls(cpu|pci|blk|b_release)?|sysctl|sw_vers|ver|getconf|nproc|free|df|du|ps|pgrep|uptime|date|id|whoami|pwd|which|"
@@ -115,7 +117,7 @@ class ProgramGuard:
         if _READING_COMMANDS.fullmatch(" ".join([name, *arguments])):
             return True
         if (program := start.find(words[0])) and _is_python(program):
-            return start.has_probe and not re.match(r"(-[a-bd-ln-zA-Z]+ )*-[bBdOqsuv]*[IES]", " ".join(arguments))
+            return start.has_probe and not re.match(ISOLATING_FLAGS, " ".join(arguments))
         paths = [os.path.join(folder, word) for word in arguments if word and not word.startswith("-")]
         if _COMPILERS.fullmatch(name) and not any(word.startswith("-o") and word != "-o" for word in arguments):
             outputs = [os.path.join(folder, word) for flag, word in zip(arguments, arguments[1:]) if flag == "-o"]
