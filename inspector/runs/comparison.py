@@ -27,7 +27,7 @@ _CANDIDATES, _GLIMPSE = 4, 200
 _ROLE_KEYS = ("role", "from", "type")
 
 
-class Tokens(NamedTuple):
+class IdsAndLabels(NamedTuple):
     """Of one document, without padding. Its first token has no label, since only another document could predict it."""
 
     ids: tuple[int, ...]
@@ -35,12 +35,12 @@ class Tokens(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Difference:
+class RowDifference:
     sequence: str
     position: int
     """In the document."""
-    measured: Tokens
-    modelled: Tokens | None
+    measured: IdsAndLabels
+    modelled: IdsAndLabels | None
     """None if the recipe drops the row."""
 
 
@@ -49,7 +49,7 @@ class Comparison:
     recipe: str
     """With its version."""
     same: int = 0
-    differences: tuple[Difference, ...] = ()
+    differences: tuple[RowDifference, ...] = ()
     not_found: int = 0
     """Documents whose row is not among those that were read."""
     problem: str | None = None
@@ -78,7 +78,7 @@ def compare(measured: Batch, lane: Lane, data: Data, access: Access) -> Comparis
             result = replace(result, same=result.same + 1)
         else:
             nearest = max(theirs, key=lambda other: shared_prefix(ours.ids, other.ids), default=None)
-            difference = Difference(document.name, _first_difference(ours, nearest), ours, nearest)
+            difference = RowDifference(document.name, _first_difference(ours, nearest), ours, nearest)
             result = replace(result, differences=(*result.differences, difference))
     return result
 
@@ -105,13 +105,13 @@ def _likeliest_rows(texts: Sequence[str], examples: Iterable[Example]) -> list[l
     return [[example for *_, example in sorted(kept, reverse=True)] for kept in best]
 
 
-def _tokens(sequence: TokenSequence) -> Tokens:
+def _tokens(sequence: TokenSequence) -> IdsAndLabels:
     places = [at for at in sequence.documents[0] if at not in sequence.cut]
     labels = (IGNORED, *map(sequence.label, places[1:]))
-    return Tokens(tuple(sequence.ids[at] for at in places), labels)
+    return IdsAndLabels(tuple(sequence.ids[at] for at in places), labels)
 
 
-def _first_difference(ours: Tokens, theirs: Tokens | None) -> int:
+def _first_difference(ours: IdsAndLabels, theirs: IdsAndLabels | None) -> int:
     if theirs is None:
         return 0
     return shared_prefix(ours.ids, theirs.ids) if ours.ids != theirs.ids else shared_prefix(ours.labels, theirs.labels)

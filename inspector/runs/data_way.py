@@ -36,8 +36,12 @@ def emptying_step(folder: Path) -> DataStep | None:
     return min(emptying, key=lambda step: step.split not in (None, "train"), default=None) if is_used else None
 
 
+def _would_last(change: HeldBack) -> bool:
+    return change.action != "removed" or Path(change.path).exists()
+
+
 def held_back(folder: Path) -> str | None:
-    paths = {Path(record.path): None for record in RecordReader(folder, HeldBack)}
+    paths = {Path(record.path): None for record in RecordReader(folder, HeldBack) if _would_last(record)}
     here = Path.cwd()
     names = [str(path.relative_to(here)) if path.is_relative_to(here) else path.name for path in paths]
     return f"Held back the command's changes to {count(len(names), 'path')}: {listing(names, 3)}." if names else None

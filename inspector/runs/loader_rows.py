@@ -9,7 +9,7 @@ from inspector.core.example import GivenRow
 from inspector.core.sequence import IGNORED
 from inspector.probe.records import MASK_NAMES, LoaderBatch
 from inspector.runs.labels import Row, with_last_target
-from inspector.runs.saved import Loaded, Pass, Table
+from inspector.runs.saved import LoadedTables, Pass, Table
 
 Fields = dict[str, list[int] | None]
 """One row of each of a batch's tables."""
@@ -19,7 +19,7 @@ _ATTENTION = "attention_mask"
 
 
 class LoaderRows:
-    def __init__(self, seen: Pass, loaded: Loaded, measured: Sequence[Row], pad_id: int | None) -> None:
+    def __init__(self, seen: Pass, loaded: LoadedTables, measured: Sequence[Row], pad_id: int | None) -> None:
         self._ids, self._has_decoder = loaded.ids, seen.source is not None
         self.labeller = None
         """None where no field agrees with the gradient."""
@@ -72,7 +72,7 @@ def _departs_from_batch(row: Row) -> bool:
     )
 
 
-def _labellers(loaded: Loaded, pad_id: int | None) -> Iterator[Labeller]:
+def _labellers(loaded: LoadedTables, pad_id: int | None) -> Iterator[Labeller]:
     """The likelier first: labels, masks, and the ids themselves. A loss may also skip the pad token by its id."""
     names = sorted(loaded.tables.keys() - {loaded.ids, _ATTENTION}, key=lambda name: (name not in MASK_NAMES, name))
     masks = [name for name in names if {value for row in loaded.tables[name] for value in row} <= {0, 1}]

@@ -33,7 +33,7 @@ class EncoderInput(Part):
     attention_mask: Table | None
 
 
-class Loaded(Part):
+class LoadedTables(Part):
     """The loader's batch that a pass came from. It shows how to read the others, and is not saved once they are."""
 
     ids: Short
@@ -63,7 +63,7 @@ class Pass(Part):
     source: EncoderInput | None = None
     prompt_ends: list[Annotated[int, Field(ge=0)] | None] | None = None
     documents_attend: bool | None = None
-    loaded: Loaded | None = None
+    loaded: LoadedTables | None = None
 
     @model_validator(mode="after")
     def _check_shapes(self) -> Self:

@@ -5,7 +5,7 @@ from typing import Any
 from inspector.core.engine import Engine
 from inspector.core.printable import count, quote
 from inspector.core.sequence import IGNORED
-from inspector.runs.comparison import MOST_ROWS, Comparison, Difference, Tokens
+from inspector.runs.comparison import MOST_ROWS, Comparison, IdsAndLabels, RowDifference
 
 
 def sentence(comparison: Comparison, engine: Engine) -> str:
@@ -29,12 +29,12 @@ def sentence(comparison: Comparison, engine: Engine) -> str:
     )
 
 
-def _evidence(difference: Difference, engine: Engine) -> str:
+def _evidence(difference: RowDifference, engine: Engine) -> str:
     at, ours, theirs = difference.position, difference.measured, difference.modelled
     if theirs is None:
         return f"It drops the row of {difference.sequence}."
 
-    def rest(tokens: Tokens) -> str:
+    def rest(tokens: IdsAndLabels) -> str:
         return quote(engine.spelling(tokens.ids[at : at + 8])) if at < len(tokens.ids) else "nothing"
 
     if ours.ids != theirs.ids:
