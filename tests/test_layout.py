@@ -75,7 +75,8 @@ def test_a_trainer_is_named_only_in_its_folder_the_registry_and_the_samples(name
     spelling = re.compile(name.replace("-", ".?"), re.IGNORECASE)
     naming = {path for path, tree in MODULES.items() if any(map(spelling.search, texts(tree) + imports(tree)))}
     assert recipes.find(name).trainer
-    allowed = {Path("recipes/__init__.py"), Path("rules/samples.py")}
+    # The probe runs without the recipes, and must know where a trainer keeps its compiled kernels.
+    allowed = {Path("recipes/__init__.py"), Path("rules/samples.py"), Path("probe/guards/caches.py")}
     assert {path for path in naming - allowed if path.parts[:2] != ("recipes", name.replace("-", "_"))} == set()
 
 
