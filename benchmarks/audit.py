@@ -5,7 +5,6 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import suppress
 from itertools import cycle, islice
 from pathlib import Path
 from statistics import median_low
@@ -14,7 +13,7 @@ from typing import Any, NamedTuple
 
 import psutil
 
-from benchmarks.timing import Line, data_folder, with_bytecode
+from benchmarks.timing import Line, data_folder, peak_bytes, with_bytecode
 
 ROWS, ROUNDS = 20_000, 3
 Chat = list[dict[str, str]]
@@ -62,9 +61,9 @@ def measure(rows: int = ROWS) -> Iterator[Line]:
     tokenizer, peer = data / "tokenizers" / "qwen2", "a one-core loop of `apply_chat_template(tokenize=True)`"
     with TemporaryDirectory() as folder:
         path = Path(folder, "rows.jsonl")
-        _save(path, _instructions(data), rows)
+        _save(path, instructions(data), rows)
         yield _with_start_up(path, rows, peer)
-        for kind, chats, most in (("short instructions", _instructions(data), None), ("chats", _chats(data), 1)):
+        for kind, chats, most in (("short instructions", instructions(data), None), ("chats", _chats(data), 1)):
             _save(path, chats, rows)
             ours, theirs = _in_turns(_AUDIT, path, tokenizer)
             work = f"`audit` on two cores, {rows:,} {kind} of {ours.tokens / rows:.0f} tokens on average, all rules"
@@ -102,7 +101,7 @@ def _chats(data: Path) -> list[Chat]:
     return [*renamed, *(row["messages"] for row in _demo(data, "kto_en"))]
 
 
-def _instructions(data: Path) -> list[Chat]:
+def instructions(data: Path) -> list[Chat]:
     return [
         [
             {"role": "user", "content": "\n".join(filter(None, [row["instruction"], row["input"]]))},
@@ -120,14 +119,10 @@ def _save(path: Path, chats: list[Chat], rows: int) -> None:
 
 
 def _cost(script: str, data: Path, tokenizer: Path | str, *, is_whole: bool = False) -> Cost:
-    quiet, peak = {**with_bytecode(), "TRANSFORMERS_VERBOSITY": "error"}, 0
+    quiet = {**with_bytecode(), "TRANSFORMERS_VERBOSITY": "error"}
     started = time.perf_counter()
     with psutil.Popen([sys.executable, "-c", script, data, tokenizer], stdout=subprocess.PIPE, env=quiet) as process:
-        while process.poll() is None:
-            with suppress(psutil.Error):
-                peak = max(peak, sum(one.memory_info().rss for one in (process, *process.children(recursive=True))))
-            with suppress(psutil.TimeoutExpired):
-                process.wait(0.25)
+        peak = peak_bytes(process)
         seconds, tokens = process.stdout.read().split()
     return Cost(time.perf_counter() - started if is_whole else float(seconds), int(tokens), peak)
 

@@ -1,14 +1,18 @@
 """What `inspector run` adds to the time that a command needs for its first step: python -m benchmarks.run"""
 
 import json
-import os
-import subprocess
+import shlex
 import sys
 from collections.abc import Iterator
+from itertools import cycle
 from pathlib import Path
+from subprocess import DEVNULL
 from tempfile import TemporaryDirectory
 
-from benchmarks.timing import Line, side_by_side
+import psutil
+
+from benchmarks.audit import ROWS, instructions
+from benchmarks.timing import Line, data_folder, peak_bytes, side_by_side, with_bytecode
 from inspector.rules.samples import SMOL, chat
 from scripts.trainer_environments import built
 
@@ -23,33 +27,62 @@ class Leave(TrainerCallback):
     def on_pre_optimizer_step(self, *args, **kwargs):
         os._exit(0)
 
-config = SFTConfig("out", use_cpu=True, bf16=False, report_to="none", max_length=256, packing="packed" in sys.argv)
+config = SFTConfig("out", use_cpu=True, bf16=False, report_to="none", packing="packed" in sys.argv)
 data = load_dataset("json", data_files="chats.jsonl", split="train")
 SFTTrainer({SMOL!r}, args=config, train_dataset=data, callbacks=[Leave()]).train()
 """
-_CHATS = [chat(f"What is {number} squared?", f"{number} times {number} is {number**2}.") for number in range(8)]
+_OURS = [sys.executable, "-m", "inspector", "run", "--fail-on", "never"]
 _ROUNDS = 3
+_FEW_ROWS = 8
 
 
 def measure() -> Iterator[Line]:
-    with TemporaryDirectory() as folder:
-        Path(folder, "train.py").write_text(_SCRIPT)
-        Path(folder, "chats.jsonl").write_text("\n".join(map(json.dumps, _CHATS)))
-        yield _line("`run` on TRL's SFT of SmolLM2-135M", folder, [], [])
-        yield _line("The same, packed", folder, [], ["packed"])
-        yield _line("The same, unpacked, with `--no-weights`", folder, ["--no-weights"], [])
+    with TemporaryDirectory() as name:
+        folder = Path(name)
+        (folder / "train.py").write_text(_SCRIPT)
+        _save_chats(folder, _FEW_ROWS)
+        yield _line(f"`run` on TRL's SFT of SmolLM2-135M, {_FEW_ROWS} short chats", folder, [], [], 1.2)
+        yield _line("The same, packed", folder, [], ["packed"], 1.2)
+        yield _line("The same, unpacked, with `--no-weights`", folder, ["--no-weights"], [], 1.2)
+        _save_chats(folder, ROWS)
+        yield _line(f"`run` on {ROWS:,} one-turn Alpaca chats, all judged", folder, [], [], 1.5)
+        small = _peak_megabytes(folder, ROWS)
+        _save_chats(folder, 10 * ROWS)
+        yield Line("Its peak memory with 10× the chats", "itself", _peak_megabytes(folder, 10 * ROWS), small, 1.3, "MB")
 
 
-def _line(work: str, folder: str, flags: list[str], arguments: list[str]) -> Line:
-    bare = [str(built("new") / "python"), "train.py", *arguments]
-    variables = {**os.environ, "HF_HUB_DISABLE_TELEMETRY": "1"}
+def _save_chats(folder: Path, rows: int) -> None:
+    """Each has its number, since a text that repeats is stored only once."""
+    chats = instructions(data_folder()) if rows > _FEW_ROWS else [chat("Name a knot.", "Bowline.")["messages"]]
+    with (folder / "chats.jsonl").open("w", encoding="utf-8") as file:
+        for number, (asked, reply) in zip(range(rows), cycle(chats)):
+            print(json.dumps(chat(f"{number}. {asked['content']}", reply["content"])), file=file)
 
-    def start(command: list[str]) -> None:
-        subprocess.run(command, cwd=folder, env=variables, capture_output=True, check=True)
 
-    ours = [sys.executable, "-m", "inspector", "run", *flags, "--", *bare]
-    times = side_by_side(lambda: start(ours), lambda: start(bare), _ROUNDS)
-    return Line(work, "The bare command, to its first step", *times, 1.2)
+def _line(work: str, folder: Path, flags: list[str], arguments: list[str], most: float) -> Line:
+    bare = _bare(*arguments)
+    times = side_by_side(lambda: _run(folder, [*_OURS, *flags, "--", *bare]), lambda: _run(folder, bare), _ROUNDS)
+    return Line(work, "The bare command, to its first step", *times, most)
+
+
+def _bare(*arguments: str) -> list[str]:
+    return [str(built("new") / "python"), "train.py", *arguments]
+
+
+def _peak_megabytes(folder: Path, rows: int) -> float:
+    """The stand-in keeps a model's memory from hiding ours."""
+    return _run(folder, [*_OURS, "--no-weights", "--rows", str(rows), "--", *_bare()]) / 1e6
+
+
+def _run(folder: Path, command: list[str]) -> int:
+    """Its peak memory. No dataset is cached yet."""
+    with TemporaryDirectory() as cache:
+        variables = {**with_bytecode(), "HF_HUB_DISABLE_TELEMETRY": "1", "HF_DATASETS_CACHE": cache}
+        process = psutil.Popen(command, cwd=folder, env=variables, stdout=DEVNULL, stderr=DEVNULL)
+        peak = peak_bytes(process)
+    if process.returncode:
+        sys.exit(f"{shlex.join(command)} ended with status {process.returncode}.")
+    return peak
 
 
 if __name__ == "__main__":

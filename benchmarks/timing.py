@@ -4,9 +4,12 @@ import os
 import sys
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from statistics import median
 from typing import NamedTuple
+
+import psutil
 
 
 class Line(NamedTuple):
@@ -43,6 +46,17 @@ def side_by_side(ours: Callable[[], object], theirs: Callable[[], object], round
             work()
             taken.append(time.perf_counter() - start)
     return median(times[0][1:]), median(times[1][1:])
+
+
+def peak_bytes(process: psutil.Popen) -> int:
+    """Waits for it. Resident, of the process and its descendants together."""
+    peak = 0
+    while process.poll() is None:
+        with suppress(psutil.Error):
+            peak = max(peak, sum(one.memory_info().rss for one in (process, *process.children(recursive=True))))
+        with suppress(psutil.TimeoutExpired):
+            process.wait(0.25)
+    return peak
 
 
 def with_bytecode() -> dict[str, str]:
