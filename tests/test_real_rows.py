@@ -34,7 +34,7 @@ WHOLE = [
     *("dropping_the_last_batch", "sampling_for_ever", "as_tuples_shifted_by_the_loader"),
 ]
 PARTIAL = {
-    "endless": (84, "Raise --rows"),
+    "endless": (84, "--rows N"),
     "failing_later": (20, "KeyError: 'answer'"),
     "with_no_loader": (6, "no DataLoader"),
 }

@@ -184,6 +184,14 @@ def test_two_runs_in_another_order_keep_the_same_200_rows_and_open_as_they_were_
     assert shown["versions"] | {"trainer": "Careless", "torch": "2.13.0+cpu"} == shown["versions"]
 
 
+def test_workers_give_the_report_that_one_process_does(path, monkeypatch):
+    joined_script(400).saved(path)
+    alone = inspector.run(path).audit
+    monkeypatch.setattr("inspector.runs.judging._OWN_CHUNKS", 1)
+    assert inspector.run(path).audit == alone and alone.findings[0].rows == 40
+    assert sorted(alone.rows[digest].number % 10 for digest in alone.findings[0].examples) == [9] * 5
+
+
 def test_ctrl_c_gives_the_report_of_the_rows_so_far(path):
     joined_script(300).saved(path)
     code = "from inspector.cli import main, progress; progress._SECONDS_BETWEEN_LOG_LINES = -1; exit(main())"

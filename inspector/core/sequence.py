@@ -3,6 +3,8 @@
 from bisect import bisect_left, bisect_right
 from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field
+from itertools import compress
+from operator import eq
 from types import MappingProxyType
 from typing import Literal, NamedTuple, TypeVar
 
@@ -111,6 +113,12 @@ class Tokens:
         labels = self.kept(self.labels or ())
         return len(labels) - labels.count(IGNORED)
 
+    @property
+    def aligned_labels(self) -> Sequence[int]:
+        """Each target at its own position, however the labels were given."""
+        labels = self.labels or ()
+        return (IGNORED, *labels[:-1]) if self.masking and self.masking.label_shift else labels
+
     def label(self, position: int) -> int:
         """What the model learns to predict at this position, whatever the cut."""
         at = position - (self.masking.label_shift if self.masking else 0)
@@ -197,6 +205,12 @@ class TokenSequence(Tokens):
         while start < stop and self.inserted.get(start) == "padding":
             start += 1
         return [range(start, stop)]
+
+
+def labels_naming(ids: Sequence[int], labels: Sequence[int]) -> int:
+    """How many labels equal the id at their place."""
+    same = [*compress(labels, map(eq, ids, labels))]
+    return len(same) - same.count(IGNORED)
 
 
 class ReplyTokens(NamedTuple):

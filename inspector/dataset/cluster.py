@@ -20,7 +20,7 @@ from inspector.dataset.plan import Plan
 from inspector.dataset.records import Record, Scan
 from inspector.dataset.sources import Data, Shard
 from inspector.dataset.summary import DataSummary
-from inspector.dataset.transfer import ChunkTask, done_alone, packed, unpacked
+from inspector.dataset.transfer import Chunk, ChunkTask, done_alone, packed, unpacked
 
 T = TypeVar("T")
 _MOST_ATTEMPTS = 4
@@ -48,7 +48,7 @@ def _judge_stripe(plan: bytes, stripe: Stripe) -> Iterator[DataSummary]:
         yield summary
 
 
-def _do_chunk(plan: bytes, task: ChunkTask[T], chunk: Sequence[Record]) -> T | InspectorError:
+def _do_chunk(plan: bytes, task: ChunkTask[Chunk, T], chunk: Chunk) -> T | InspectorError:
     try:
         return done_alone(unpacked(plan), task, chunk, is_careful=True)
     except InspectorError as error:
@@ -66,7 +66,7 @@ class Cluster:
         self._chunk_task = self._ray.remote(max_retries=_MOST_ATTEMPTS)(_do_chunk)
         self._started: list[Any] = []
 
-    def submit(self, task: ChunkTask[T], chunk: Sequence[Record]) -> Future[T | InspectorError]:
+    def submit(self, task: ChunkTask[Chunk, T], chunk: Chunk) -> Future[T | InspectorError]:
         """For rows that only this process has."""
         future: Future[T | InspectorError] = self._chunk_task.remote(self._plan, task, chunk).future()
         return future

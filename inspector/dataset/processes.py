@@ -10,15 +10,13 @@ import subprocess
 import sys
 import threading
 import traceback
-from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from typing import IO, TypeVar, cast
 
 from inspector.core.errors import InspectorError
 from inspector.dataset.plan import Plan
-from inspector.dataset.records import Record
-from inspector.dataset.transfer import ChunkTask, done_alone, packed, unpacked
+from inspector.dataset.transfer import Chunk, ChunkTask, done_alone, packed, unpacked
 
 T = TypeVar("T")
 _START = "import sys; sys.path[:] = sys.argv[1:]; from inspector.dataset.processes import serve; serve()"
@@ -38,7 +36,7 @@ class Processes:
         self._workers: dict[int, subprocess.Popen[bytes]] = {}
         self._lock, self._is_closed = threading.Lock(), False
 
-    def submit(self, task: ChunkTask[T], chunk: Sequence[Record]) -> Future[T | InspectorError]:
+    def submit(self, task: ChunkTask[Chunk, T], chunk: Chunk) -> Future[T | InspectorError]:
         if self._packed is None:
             return self._threads.submit(task, self._plan, chunk)
         return self._threads.submit(self._done, task, chunk)
@@ -52,7 +50,7 @@ class Processes:
         for worker in self._workers.values():
             _end(worker)
 
-    def _done(self, task: ChunkTask[T], chunk: Sequence[Record]) -> T:
+    def _done(self, task: ChunkTask[Chunk, T], chunk: Chunk) -> T:
         for is_careful in (False, True):
             try:
                 worker = self._workers.get(threading.get_ident()) or self._started()

@@ -2,7 +2,7 @@
 
 import gc
 import pickle
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import lru_cache
@@ -10,14 +10,14 @@ from typing import TypeVar
 
 from inspector.core.case import parse_lane
 from inspector.dataset.plan import Plan, PlannedLane
-from inspector.dataset.records import Record
 from inspector.engines import Engine, load
 from inspector.engines.agreement import Agreement, agreement
 from inspector.engines.tokenizers_backend import TokenizersCodec
 from inspector.templates.in_process import rendering_in_process
 
 T = TypeVar("T")
-ChunkTask = Callable[[Plan, Sequence[Record]], T]
+Chunk = TypeVar("Chunk")
+ChunkTask = Callable[[Plan, Chunk], T]
 """What a worker does with a chunk. It travels by its name."""
 
 
@@ -55,7 +55,7 @@ def unpacked(data: bytes) -> Plan:
     return replace(plan, planned_lanes=planned_lanes)
 
 
-def done_alone(plan: Plan, task: ChunkTask[T], chunk: Sequence[Record], *, is_careful: bool) -> T:
+def done_alone(plan: Plan, task: ChunkTask[Chunk, T], chunk: Chunk, *, is_careful: bool) -> T:
     """A runaway template ends this process. The caller then asks again with `is_careful`, which costs only its row."""
     # All of a chunk is in use until its end, so collecting any earlier would find nothing.
     gc.disable()

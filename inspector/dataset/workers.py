@@ -12,7 +12,7 @@ from inspector.dataset.judging import chunks
 from inspector.dataset.plan import Plan
 from inspector.dataset.processes import Processes, usable_cores
 from inspector.dataset.records import Record
-from inspector.dataset.transfer import ChunkTask
+from inspector.dataset.transfer import Chunk, ChunkTask
 
 T = TypeVar("T")
 HEAD_ROWS = 200
@@ -23,7 +23,7 @@ _WAIT_SECONDS = 0.1
 class _Workers(Protocol):
     width: int
 
-    def submit(self, task: ChunkTask[T], chunk: Sequence[Record]) -> Future[T | InspectorError]: ...
+    def submit(self, task: ChunkTask[Chunk, T], chunk: Chunk) -> Future[T | InspectorError]: ...
 
 
 def first_rows(records: Iterator[Record]) -> list[Record]:
@@ -35,12 +35,12 @@ def first_rows(records: Iterator[Record]) -> list[Record]:
     return head
 
 
-def done_here(plan: Plan, task: ChunkTask[T], records: Sequence[Record]) -> Iterator[T]:
+def done_here(plan: Plan, task: ChunkTask[Sequence[Record], T], records: Sequence[Record]) -> Iterator[T]:
     return (task(plan, records[at : at + _OWN_CHUNK_ROWS]) for at in range(0, len(records), _OWN_CHUNK_ROWS))
 
 
 def mapped(
-    plan: Plan, task: ChunkTask[T], records: Iterator[Record], jobs: int | None, ray: str | None
+    plan: Plan, task: ChunkTask[Sequence[Record], T], records: Iterator[Record], jobs: int | None, ray: str | None
 ) -> Generator[T | None, None, None]:
     """With None in between while nothing is ready. The first rows are done here, while the workers start."""
     own = done_here(plan, task, first_rows(records))
@@ -49,16 +49,16 @@ def mapped(
         from inspector.dataset.cluster import Cluster
 
         with closing(Cluster(plan, ray, jobs)) as cluster:
-            yield from _in_order(cluster, task, own, chunks(chain(following, records)))
+            yield from in_order(cluster, task, own, chunks(chain(following, records)))
     elif following:
         with closing(Processes(plan, jobs or usable_cores())) as processes:
-            yield from _in_order(processes, task, own, chunks(chain(following, records)))
+            yield from in_order(processes, task, own, chunks(chain(following, records)))
     else:
         yield from own
 
 
-def _in_order(
-    workers: _Workers, task: ChunkTask[T], first: Iterable[T], rest: Iterator[list[Record]]
+def in_order(
+    workers: _Workers, task: ChunkTask[Chunk, T], first: Iterable[T], rest: Iterator[Chunk]
 ) -> Iterator[T | None]:
     """Reads only a few chunks ahead, so that memory does not grow with the data."""
     pending = deque(workers.submit(task, chunk) for chunk in islice(rest, 4 * workers.width))

@@ -3,7 +3,7 @@
 import codecs
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import groupby, takewhile
+from itertools import accumulate, groupby, takewhile
 from types import MappingProxyType
 
 from inspector.core.batch import Batch, Dropped, Facts, Link, Remark, Task, Unread
@@ -15,7 +15,7 @@ from inspector.core.layout import Layout, Reply, Segment
 from inspector.core.markers import MEDIA_TAG
 from inspector.core.measurement import SourceText
 from inspector.core.printable import count, quote
-from inspector.core.sequence import IGNORED, Insertion, Masking, Recovery, TokenSequence
+from inspector.core.sequence import IGNORED, Insertion, Masking, Recovery, TokenSequence, labels_naming
 from inspector.pipeline.measured import measured_batch
 from inspector.pipeline.recovery import Recoverer
 from inspector.pipeline.sources import with_seams, with_sources
@@ -159,10 +159,10 @@ def _sequences(engine: Engine, given: GivenIds, rows: Sequence[GivenRow]) -> Ite
 
 def label_shift(rows: Sequence[GivenRow]) -> int | None:
     """0 if most labels name their own position's id, 1 if the next one's, None if they name some other text."""
-    trained = [(row.ids, at, label) for row in rows for at, label in enumerate(row.labels or ()) if label != IGNORED]
-    same = sum(label == ids[at] for ids, at, label in trained)
-    following = sum(label in ids[at + 1 : at + 2] for ids, at, label in trained)
-    return None if 2 * max(same, following) < len(trained) else int(following > same)
+    labelled = [(row.ids, row.labels) for row in rows if row.labels]
+    trained = sum(len(labels) - labels.count(IGNORED) for _, labels in labelled)
+    same, following = (sum(labels_naming(ids[ahead:], labels) for ids, labels in labelled) for ahead in (0, 1))
+    return None if 2 * max(same, following) < trained else int(following > same)
 
 
 def _fills_masks(engine: Engine, row: GivenRow) -> bool:
@@ -207,13 +207,16 @@ def _sequence(engine: Engine, row: GivenRow, pad_id: int | None, shift: int | No
 
 def spelt(engine: Engine, ids: Sequence[int]) -> tuple[str, tuple[int, ...], tuple[int, ...]]:
     decoder = codecs.getincrementaldecoder("utf-8")("replace")
-    texts, starts, ends, length = [], [], [], 0
-    for token in ids:
-        starts.append(length)
-        texts.append(decoder.decode(engine.text(token).encode(errors="surrogateescape")))
-        length += len(texts[-1])
-        ends.append(length + bool(decoder.getstate()[0]))
-    return "".join(texts) + decoder.decode(b"", final=True), tuple(starts), tuple(ends)
+    texts, unfinished = [*map(engine.text, ids)], list[int]()
+    for at, text in enumerate(texts):
+        if not text.isascii() or (unfinished and unfinished[-1] == at - 1):
+            texts[at] = decoder.decode(text.encode(errors="surrogateescape"))
+            unfinished += [at] * bool(decoder.getstate()[0])
+    edges = [0, *accumulate(map(len, texts))]
+    ends = edges[1:]
+    for at in unfinished:
+        ends[at] += 1
+    return "".join(texts) + decoder.decode(b"", final=True), tuple(edges[:-1]), tuple(ends)
 
 
 def _media(engine: Engine, ids: Sequence[int], has_media: bool) -> Iterator[range]:

@@ -9,7 +9,7 @@ from inspector.core.example import Example, GivenIds, GivenRow
 from inspector.core.layout import Segment
 from inspector.core.measurement import Caveat, Measurement
 from inspector.core.printable import count, listing, quote
-from inspector.core.sequence import IGNORED, Masking, TokenSequence
+from inspector.core.sequence import IGNORED, Masking, TokenSequence, labels_naming
 
 Reader = Callable[[Example], Batch]
 _CAVEATS: dict[Caveat, tuple[str, str]] = {
@@ -99,10 +99,10 @@ def _evidence(batch: Batch, measured: Measurement) -> Evidence:
 
 def _copies_its_input(given: GivenIds) -> bool:
     """Each position is trained towards its own id. The labels are then read as a loss that does not shift gets them."""
-    rows = [row for row in given.rows if row.labels and not row.decoder_ids]
-    trained = [(row.ids, at, it) for row in rows for at, it in enumerate(row.labels or ()) if at and it != IGNORED]
-    own, before = (sum(label == ids[at - back] for ids, at, label in trained) for back in (0, 1))
-    return 2 * before > len(trained) and before > own
+    rows = [(row.ids, row.labels[1:]) for row in given.rows if row.labels and not row.decoder_ids]
+    trained = sum(len(labels) - labels.count(IGNORED) for _, labels in rows)
+    own, before = (sum(labels_naming(ids[first:], labels) for ids, labels in rows) for first in (1, 0))
+    return 2 * before > trained and before > own
 
 
 def _at_predicting_positions(row: GivenRow) -> GivenRow:

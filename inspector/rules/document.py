@@ -70,9 +70,7 @@ class Document:
 
     @cached_property
     def labels(self) -> Sequence[int]:
-        """Each target at its own position, however the labels were given."""
-        labels = self.sequence.labels or ()
-        return (IGNORED, *labels[:-1]) if self.masking.label_shift else labels
+        return self.sequence.aligned_labels
 
     @property
     def uses_shipped_template(self) -> bool:

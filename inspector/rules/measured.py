@@ -105,7 +105,8 @@ def frozen_new_tokens(document: Document) -> Finding | None:
     if (rows := document.batch.evidence.trainable_rows) is None:
         return None
     sequence = document.sequence
-    used = [at for at in range(len(sequence)) if sequence.inserted.get(at) != "padding"]
+    is_any_frozen = rows.frozen_inputs or rows.frozen_outputs
+    used = [at for at in range(len(sequence)) if sequence.inserted.get(at) != "padding"] if is_any_frozen else []
     unread = [at for at in used if sequence.ids[at] in (rows.frozen_inputs or ())]
     unwritten = [at for at in used if sequence.label(at) in rows.frozen_outputs]
     if not (places := sorted({*unread, *unwritten})):

@@ -1,19 +1,22 @@
 """Judges every row of a run from the probe's records, while they are still being written."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from functools import partial
-from itertools import islice, repeat
+from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
 
 from inspector import recipes
-from inspector.core.batch import Facts
 from inspector.core.budget import new_budget
 from inspector.core.example import Example, GivenIds
 from inspector.core.printable import count
 from inspector.core.provenance import StaleColumn
+from inspector.dataset.mapping import Renaming
+from inspector.dataset.plan import Plan, PlannedLane
+from inspector.dataset.processes import Processes, usable_cores
+from inspector.dataset.workers import in_order
 from inspector.pipeline.fixes import advice_for
 from inspector.pipeline.lanes import in_chunks
 from inspector.pipeline.results import LaneResult
@@ -30,13 +33,15 @@ from inspector.runs.ties import RowTier
 from inspector.templates.lane_tokenizer import LaneTokenizer
 
 _CHUNK_TOKENS = 50_000
+_OWN_CHUNKS = 8
+"""So many are judged sooner than workers would start."""
 _MODEL_COLUMN = re.compile(r"(input|prompt|chosen|rejected|completion)_ids$|labels$|masks?$")
 _ONLY_MEASURED = "So only the rows of the measured steps were judged. --steps N measures more."
 _WHY_PARTIAL = {
     "unsaved": "This run was saved with its measured steps only. Measure it again to judge every row.",
     "absent": f"The rows come from no DataLoader. {_ONLY_MEASURED}",
     "changed": f"The model got other ids than the DataLoader's batch holds. {_ONLY_MEASURED}",
-    "limit": "The loader has more rows. Raise --rows to judge them.",
+    "limit": "The loader has more rows. `inspector run --rows N` judges more.",
     "interrupted": "The reading of rows was stopped.",
     "failed": "The loader then failed, as it would in training: {}",
     "partial": "The loader left some rows out, as when it drops its last batch.",
@@ -60,13 +65,39 @@ def judge_run(run: SavedRun, tokenizer: LaneTokenizer, feed: Feed, most_rows: in
         return _RunJudge(run, tokenizer, feed, index).audit(most_rows)
 
 
+class _Chunk(NamedTuple):
+    given: GivenIds
+    indices: list[int | None]
+    bound: str
+
+
+def _kept(plan: Plan, chunk: _Chunk) -> RowKeeper:
+    tokenizer, keeper = plan.planned_lanes[0].tokenizer(plan.access), RowKeeper(chunk.bound)
+    advice = partial(advice_for, recipes.choose(tokenizer.lane, Example({}, "ids"))[0])
+    with new_budget(plan.access.limits):
+        batches = [*row_batches(chunk.given, tokenizer)]
+        judgements = judge(batches)
+    for batch, (findings, not_checked, _), index in zip(batches, judgements, chunk.indices, strict=False):
+        keeper.add(LaneResult(tokenizer.lane, "", batch, None, tuple(findings), not_checked, advice_for=advice), index)
+    return keeper
+
+
+def _all_kept(plan: Plan, chunks: Iterator[_Chunk]) -> Generator[RowKeeper | None, None, None]:
+    """With None in between while nothing is ready."""
+    yield from (_kept(plan, chunk) for chunk in islice(chunks, _OWN_CHUNKS))
+    if following := [*islice(chunks, 1)]:
+        with closing(Processes(plan, plan.access.policy.audit_jobs or usable_cores())) as workers:
+            yield from in_order(workers, _kept, (), chain(following, chunks))
+
+
 class _RunJudge:
     def __init__(self, run: SavedRun, tokenizer: LaneTokenizer, feed: Feed, index: TextIndex) -> None:
         self._run, self._tokenizer, self._feed, self._index = run, tokenizer, feed, index
-        self._steps, self._keeper, self._facts = first_steps(run), RowKeeper(), Facts()
+        self._steps, self._keeper = first_steps(run), RowKeeper()
         self._loader = LoaderStream(run, self._steps, feed.folder, tokenizer.engine.pad_id)
         self._encodings, self._tier = RecordReader(feed.folder, Encoding), RowTier(index, tokenizer.engine)
-        self._advice = partial(advice_for, recipes.choose(tokenizer.lane, Example({}, "ids"))[0])
+        lane = PlannedLane(tokenizer.lane, (tokenizer.engine, tokenizer.source))
+        self._plan = Plan((lane,), Renaming(), tokenizer.access)
 
     def audit(self, most_rows: int) -> SavedAudit:
         outcome, keeper = self._read_loader(most_rows), self._keeper
@@ -75,15 +106,12 @@ class _RunJudge:
         assert steps.measured
         is_from_loader = bool(keeper.tally)
         if not is_from_loader:
-            self._judge(steps, repeat(None))
+            keeper.merge(_kept(self._plan, _Chunk(steps, [None] * len(steps.rows), keeper.bound)))
         errors = (end.error for end in self._loader.ends if end.error)
         learnt = {
-            "limit": self._facts.limit,
-            "limit_name": self._facts.limit_name,
             "total": self._total(outcome),
             "partial": _WHY_PARTIAL.get(outcome, "").format(next(errors, "")) or None,
             "notes": [*self._notes(is_from_loader)],
-            "tied": keeper.tied,
             "steps": data_steps(self._feed.folder),
             "held_back": held_back(self._feed.folder),
             "step_sources": [row.sources for row in steps.measured.rows],
@@ -95,19 +123,20 @@ class _RunJudge:
 
     def _read_loader(self, most_rows: int) -> str:
         """How the reading ended."""
-        feed, tally, like = self._feed, self._keeper.tally, self._steps.measured
-        assert like
-        rows = self._loader.rows(feed.processes, feed.waited)
-        while len(tally) < most_rows and not feed.is_stopped():
-            wanted = islice(rows, most_rows - len(tally))
-            if not (chunk := next(in_chunks(wanted, _tokens, _CHUNK_TOKENS), None)):
-                break
-            self._index.add(self._encodings)
-            self._judge(self._tier.tied(as_given(chunk, like)), (row.number for row in chunk))
-            feed.show_progress(len(tally))
+        feed, tally = self._feed, self._keeper.tally
+        rows, has_more = self._loader.rows(feed.processes, feed.waited), False
+        chunks = map(self._tied, in_chunks(islice(rows, most_rows), _tokens, _CHUNK_TOKENS))
+        with closing(_all_kept(self._plan, chunks)) as keepers:
+            for kept in keepers:
+                # Packed rows reach the limit before their sequences do.
+                if (has_more := len(tally) >= most_rows) or feed.is_stopped():
+                    break
+                if kept:
+                    self._keeper.merge(kept)
+                    feed.show_progress(len(tally))
         if feed.is_stopped():
             return "interrupted"
-        if next(rows, None):
+        if has_more or next(rows, None):
             return "limit"
         outcomes = {end.outcome for end in self._loader.ends}
         if not tally:
@@ -115,18 +144,11 @@ class _RunJudge:
         others = (outcome for outcome in reversed(_WHY_PARTIAL) if outcome in outcomes)
         return next(others, "whole" if len(self._loader.ends) >= feed.processes else "interrupted")
 
-    def _judge(self, given: GivenIds, indices: Iterator[int | None]) -> None:
-        # A tokenizer remembers what it has encoded.
-        old = self._tokenizer
-        tokenizer = LaneTokenizer(old.lane, old.access, (old.engine, old.source))
-        with new_budget(old.access.limits):
-            batches = [*row_batches(given, tokenizer)]
-            judgements = judge(batches)
-        for batch, (findings, not_checked, _), index in zip(batches, judgements, indices, strict=False):
-            result = LaneResult(old.lane, "", batch, None, tuple(findings), not_checked, advice_for=self._advice)
-            self._keeper.add(result, index)
-        if batches and (batches[0].facts.limit or 0) >= (self._facts.limit or 0):
-            self._facts = batches[0].facts
+    def _tied(self, rows: list[LoadedRow]) -> _Chunk:
+        assert self._steps.measured
+        self._index.add(self._encodings)
+        given = self._tier.tied(as_given(rows, self._steps.measured))
+        return _Chunk(given, [row.number for row in rows], self._keeper.bound)
 
     def _total(self, outcome: str) -> int | None:
         """The dataset's size counts sequences, and says nothing of the rows where they are packed."""

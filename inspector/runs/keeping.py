@@ -5,10 +5,11 @@ from array import array
 from base64 import b64encode
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from hashlib import blake2b
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from inspector.core.batch import Batch
+from inspector.core.batch import Batch, Facts
 from inspector.core.example import GivenIds
 from inspector.core.finding import SEVERITIES, Finding
 from inspector.core.sequence import TokenSequence
@@ -21,22 +22,28 @@ from inspector.runs.marked_text import marked_text
 from inspector.runs.saved import DIGEST_LENGTH, KeptRow, SavedAudit, SavedFinding
 
 MOST_KEPT_ROWS = 200
+_NO_BOUND = "~"
 T = TypeVar("T")
 
 
 class _Lowest(Generic[T]):
     """The values of the lowest keys. A value is made only if it is kept."""
 
-    def __init__(self, most: int) -> None:
-        self._most, self._highest = most, "~"
+    def __init__(self, most: int, bound: str = _NO_BOUND) -> None:
+        self._most, self.bound = most, bound
+        """No key from here on is kept."""
         self.values: dict[str, T] = {}
 
     def offer(self, key: str, make: Callable[[], T]) -> None:
-        if key < self._highest and key not in self.values:
+        if key < self.bound and key not in self.values:
             self.values[key] = make()
             if len(self.values) > self._most:
                 del self.values[max(self.values)]
-                self._highest = max(self.values)
+                self.bound = max(self.values)
+
+    def merge(self, later: "_Lowest[T]", moved: Callable[[T], T]) -> None:
+        for key, value in later.values.items():
+            self.offer(key, partial(moved, value))
 
     def in_order(self) -> list[T]:
         return [self.values[key] for key in sorted(self.values)]
@@ -50,17 +57,35 @@ class _Kept(NamedTuple):
 
 
 class RowKeeper:
-    def __init__(self) -> None:
-        self.tally, self.tied = Tally[None](), 0
+    def __init__(self, bound: str = _NO_BOUND) -> None:
+        """`bound` is that of the keeper that it will be merged into."""
+        self.tally, self.tied, self.facts = Tally[None](), 0, Facts()
         self._digests: list[str] = []
         self._numbers: list[int | None] = []
-        self._rows = _Lowest[_Kept](MOST_KEPT_ROWS)
+        self._rows = _Lowest[_Kept](MOST_KEPT_ROWS, bound)
         self._examples: dict[Cause, _Lowest[tuple[_Kept, SavedFinding]]] = {}
+
+    @property
+    def bound(self) -> str:
+        return self._rows.bound
+
+    def merge(self, later: "RowKeeper") -> None:
+        def moved(row: _Kept) -> _Kept:
+            return row._replace(position=len(self.tally) + row.position)
+
+        self._rows.merge(later._rows, moved)
+        for cause, examples in later._examples.items():
+            self._examples.setdefault(cause, _Lowest(MOST_EXAMPLES)).merge(examples, lambda it: (moved(it[0]), it[1]))
+        self.tally.merge(later.tally)
+        self.tied += later.tied
+        self.facts = max(later.facts, self.facts, key=lambda facts: facts.limit or 0)
+        self._digests += later._digests
+        self._numbers += later._numbers
 
     def add(self, result: LaneResult, index: int | None) -> None:
         """`index` is its place in the loader's dataset."""
         assert result.batch
-        rows = [*rows_within(result.batch)]
+        rows, self.facts = [*rows_within(result.batch)], result.batch.facts
         for documents, figures in rows:
             findings = [it for it in result.findings if not it.documents or documents.keys() & it.documents]
             self._keep(result, result.batch, [*documents.values()], findings)
@@ -96,6 +121,9 @@ class RowKeeper:
         is_numbered = len({*self._numbers} - {None}) == len(tally)
         numbers = [number or 0 for number in self._numbers] if is_numbered else range(len(tally))
         return SavedAudit(
+            limit=self.facts.limit,
+            limit_name=self.facts.limit_name,
+            tied=self.tied,
             digests="".join(self._digests),
             figures=b64encode(tally.figures).decode(),
             rows={it.digest: KeptRow(number=numbers[it.position], example=it.example) for it in kept.values()},

@@ -11,7 +11,7 @@ from inspector.core.layout import Layout, Reply, Segment
 from inspector.core.markers import REASONING_TAGS
 from inspector.core.printable import quote
 from inspector.core.rendering import Departure, ReplyRendering
-from inspector.core.sequence import Recovery, TokenSequence
+from inspector.core.sequence import IGNORED, Recovery, TokenSequence
 from inspector.templates.chat_format import START, ChatFormat
 from inspector.templates.turns import Turn, before_unexplained, departures, is_marked, written_after_header
 
@@ -132,7 +132,8 @@ def _seam(text: str, turn: Turn, chat_format: ChatFormat) -> int:
 def _reply_segments(document: TokenSequence, engine: Engine, start: int, end: int, turn: int) -> Iterator[Segment]:
     """Without what is masked on purpose: a pre-filled opening, reasoning that is only context, or a tool's result."""
     tokens = document.overlapping(start, end)
-    runs = [(is_trained, [*run]) for is_trained, run in groupby(tokens, document.is_trained)] if document.labels else []
+    has_masked = IGNORED in document.aligned_labels[tokens.start : tokens.stop]
+    runs = [(is_trained, [*run]) for is_trained, run in groupby(tokens, document.is_trained)] if has_masked else []
     done = start
     for is_trained, run in runs if len(runs) > 1 else ():
         first, last = max(document.starts[run[0]], start), min(document.ends[run[-1]], end)

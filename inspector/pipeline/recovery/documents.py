@@ -6,7 +6,7 @@ from itertools import pairwise
 from types import MappingProxyType
 
 from inspector.core.layout import Layout, concatenated
-from inspector.core.sequence import TokenSequence
+from inspector.core.sequence import IGNORED, TokenSequence
 
 
 def with_extent(sequence: TokenSequence) -> TokenSequence:
@@ -16,7 +16,8 @@ def with_extent(sequence: TokenSequence) -> TokenSequence:
         return sequence
     excused = {*(at for run in sequence.media for at in run), *masking.masked_as_padding}
     real = [at for at in sequence.text_positions[1:] or sequence.text_positions if at not in excused]
-    return replace(sequence, masking=replace(masking, trains_all=bool(real) and all(map(sequence.is_trained, real))))
+    trains_all = bool(real and (labels := sequence.aligned_labels)) and IGNORED not in map(labels.__getitem__, real)
+    return replace(sequence, masking=replace(masking, trains_all=trains_all))
 
 
 def split(sequence: TokenSequence, starts: Sequence[int]) -> dict[int, TokenSequence]:
