@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 from tokenizers import Tokenizer
 
 from inspector.core.provenance import CodeLine
-from inspector.probe.records import Encoding, LoaderBatch, LoaderEnd, Records
+from inspector.probe.records import Encoding, LoaderBatch, LoaderEnd, ModelInput, Records
 
 GOLDEN = json.loads((Path(__file__).with_name("golden") / "run-1.json").read_text())
 TOKENIZER = Tokenizer.from_str(GOLDEN["tokenizer"]["files"]["tokenizer.json"])
@@ -57,15 +57,31 @@ class Script:
             "masks": {"labels": first.tables["labels"]},
             "loaded": {"ids": "input_ids", "tables": first.tables},
         }
-        with TemporaryDirectory() as folder:
-            records = Records(Path(folder))
-            for record in (*self.records, *batches, LoaderEnd(outcome)):
-                records.add(record)
-            (file,) = Path(folder).iterdir()
-            packed = b64encode(gzip.compress(file.read_bytes())).decode()
+        packed = _packed([*self.records, *batches, LoaderEnd(outcome)])
         loader = {"has_loader": True, "loader_size": len(self.rows), "where": ["train.py", 99, "trainer.train()"]}
         path.write_text(json.dumps({**GOLDEN, "version": 2, "passes": [seen], "records": packed, **loader}))
         return path
+
+
+def _packed(written):
+    with TemporaryDirectory() as folder:
+        records = Records(Path(folder))
+        for record in written:
+            records.add(record)
+        (file,) = Path(folder).iterdir()
+        return b64encode(gzip.compress(file.read_bytes())).decode()
+
+
+def asking(path, prompts):
+    """Gives `generate` one prompt at a time."""
+    script = Script()
+    calls = [ModelInput("prompts", "model", [ids], [[1] * len(ids)], True) for ids in map(script.encode, prompts)]
+    layout = {"attention_mask": calls[0].attention_mask, "position_ids": None, "document_starts": [[]]}
+    seen = {"step": 1, "trains": "nothing", "input_ids": calls[0].ids, **layout}
+    asked = {"purpose": "prompts", "is_masked": True, "knows_stops": True}
+    run = {"version": 2, "passes": [seen], "asked": asked, "records": _packed([*script.records, *calls])}
+    path.write_text(json.dumps({**GOLDEN, **run}))
+    return path
 
 
 def joined_script(rows=40, spaced_every=10):

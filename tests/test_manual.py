@@ -19,11 +19,12 @@ from inspector import recipes
 from inspector.cli import main
 from inspector.core.case import parse_case
 from inspector.rules import RULES
-from inspector.rules.samples import CHAT, chatml
+from inspector.rules.samples import CHAT, IDS, chatml
 from tests.browser.harness import ROOT, served
+from tests.recorded_runs import asking
 from tests.tokenizer_files import tiny_json, write_gguf
 
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 BUILTIN_FILES = ROOT / "inspector" / "engines" / "builtin"
 PAIR = RULES["dataset-empty"].explanation.example
 SERVER = "http://127.0.0.1:7860"
@@ -58,6 +59,7 @@ def user_files(tmp_path, monkeypatch, hub):
     texts = {
         "row.json": json.dumps(CHAT),
         "batch.txt": "{'input_ids': tensor([[1, 4365, 2]]), 'labels': tensor([[-100, 4365, 2]])}",
+        **dict.fromkeys(("before.jsonl", "after.jsonl"), json.dumps({"input_ids": IDS})),
         "pair.json": json.dumps(PAIR),
         "data.json": json.dumps([PAIR]),
         "train.sh": "llamafactory-cli train --stage rm --template qwen --model_name_or_path runs/final",
@@ -68,6 +70,9 @@ def user_files(tmp_path, monkeypatch, hub):
     for name, text in texts.items():
         (tmp_path / name).write_text(text, encoding="utf-8")
     shutil.copy(ROOT / "tests/golden/run-1.json", tmp_path / "run.json")
+    for name in ("before", "after", "expected", "now", "train"):
+        shutil.copy(ROOT / "tests/golden/run-2.json", tmp_path / f"{name}.json")
+    asking(tmp_path / "answer.json", ["Say yes."])
     (tmp_path / "report.png").write_bytes(b64decode((ROOT / "tests/golden/picture-1.png.base64").read_text()))
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("HOME", str(tmp_path))

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 from filelock import FileLock
 
+import inspector
 from inspector.api.report import run
 from inspector.cli import main
 from inspector.core.access import LOCAL
@@ -65,7 +66,7 @@ def test_a_shared_case(case, shared, hub, tmp_path, monkeypatch, capsys):
     assert not [path for path in tmp_path.glob("out/**/*") if path.is_file()]
 
 
-@pytest.mark.parametrize("case", shared_cases("scripts.jsonl", ("safe-", "rows-")))
+@pytest.mark.parametrize("case", shared_cases("scripts.jsonl", ("safe-", "rows-", "infer-", "diff-")))
 def test_a_shared_script(case, shared, hub, tmp_path, monkeypatch, capsys):
     activate(case["env"], monkeypatch)
     run_case(case, tmp_path, monkeypatch, capsys)
@@ -113,6 +114,29 @@ def test_a_faulty_run_has_its_cause_named_once_with_advice(scenarios, name):
     lane, _ = outcome(scenarios, name)
     assert faults(lane) == {FAULTY[name]}, lane["findings"]
     assert all(found["advice"] and not found["fix"] for found in lane["findings"] if found["severity"] != "note")
+
+
+ASKED = {
+    "asked_through_an_adapter": ("prompt", {}),
+    "asked_through_a_pipeline": ("prompt", {}),
+    "asked_through_a_pipeline_that_pads_right": ("prompt", {"padding-side": 3}),
+    "asked_with_a_mask_that_generate_makes": ("prompt", {}),
+    "asked_with_no_mask": ("prompt", {"padding-side": 3}),
+    "asked_with_another_stop": ("prompt", {"stop-token-mismatch": 4}),
+    "asked_with_a_stop_of_its_own": ("prompt", {}),
+    "asked_in_a_loop_of_its_own": ("prompt", {"generation-prompt-mismatch": 4}),
+    "asked_to_score": ("choice", {}),
+    "asked_to_score_after_a_space": ("choice", {"boundary-merge": 4}),
+    "asked_to_classify": ("unknown", {}),
+}
+
+
+@pytest.mark.parametrize("name", ASKED)
+def test_each_way_of_asking_gives_its_four_rows_with_their_texts(scenarios, name):
+    lane, _ = outcome(scenarios, name)
+    report = inspector.run(scenarios / f"{name}.json")
+    assert (lane["task"], {it.rule: it.rows for it in report.findings if it.severity != "note"}) == ASKED[name]
+    assert (report.audit.read, report.audit.tied, report.audit.partial) == (4, 4, None)
 
 
 @pytest.mark.parametrize("name", ["packed_by_positions", "packed_with_cache", "packed_by_square_mask"])
@@ -195,7 +219,7 @@ def test_a_script_for_many_gpus_is_measured_with_no_gpu_and_no_weights(environme
     settings |= {"tf32": True, "optim": "paged_adamw_8bit", "deepspeed": "zero3.json", "gradient_checkpointing": True}
     settings |= {"report_to": "wandb", "push_to_hub": True}
     words = [f"{key}={json.dumps(value)}" for key, value in settings.items()]
-    (lane,) = measured(capsys, "--", "python", "train.py", "large", *words)["lanes"]
+    (lane,) = measured(capsys, "--", "python", "train.py", "large", "asks_first=true", *words)["lanes"]
     assert (faults(lane), trained_texts(lane)) == (set(), sorted(REPLIES))
     assert "attention back end" in {it["rule"]: it["reason"] for it in lane["not_checked"]}["documents-attend"]
     assert "`quantization_config`" in lane["approximations"][0]
@@ -218,6 +242,14 @@ def test_a_launcher_gives_every_ranks_batches_and_saves_nothing(launcher, folder
     assert (faults(lane), trained_texts(lane)) == (set(), sorted(REPLIES))
     assert any("short of those asked for" in note for note in lane["approximations"])
     assert written(folder) == ["config.json"]
+
+
+@pytest.mark.parametrize(("ending", "rows", "said"), [([], 5, "more to ask"), (["fail"], 1, "The reply is no JSON")])
+def test_a_script_that_only_asks_gets_short_replies_and_ends(ending, rows, said, folder, monkeypatch, capsys):
+    activate("old", monkeypatch)
+    audit = measured(capsys, "--rows", "5", "--", "python", "answer.py", "large", *ending)["audit"]
+    assert (audit["rows"]["read"], audit["complete"], audit["findings"]) == (rows, False, [])
+    assert said in audit["notes"][0]
 
 
 def test_the_probe_runs_a_script_by_itself_and_show_opens_what_it_saved(folder, monkeypatch, capsys):

@@ -23,6 +23,7 @@ TAGGED = chatml(
 MARKERS = {"response_marker": "<|im_start|>assistant\n", "instruction_marker": "<|im_start|>user\n"}
 THINKING = "<think>Three divides it.</think>No."
 STRIPS_HISTORY = RULES["history-rewritten"].explanation.lane
+PADDED_LEFT = {key: [[*row[11:], *row[:11]], rest] for key, (row, rest) in samples.PROMPTS_PADDED_RIGHT.items()}
 NEW_MARKER = {"added_tokens": ["<|answer|>"]}
 
 
@@ -32,6 +33,8 @@ def call(arguments):
 
 
 LOOK_ALIKES = {
+    "empty-tools": ({**CHAT, "tools": []}, {**samples.EMPTY_TOOLS_PASSED_ON, "recipe": "trl"}),
+    "padding-side": (PADDED_LEFT, {}),
     "added-token-inside-word": (chat("Say sop, 他说", "sop"), {"overrides": {"added_tokens": ["sop", "他"]}}),
     "added-token-renumbered": ({"text": "<|user|>hello"}, {"tokenizer": "sample:gaps", "loader": "files"}),
     "answer-empty": (call({"level": 3}), {}),
@@ -134,6 +137,7 @@ WITHOUT_FIX = {
     "document-split",
     "documents-attend",
     "input-unread",
+    "padding-side",
     "loss-ignores-labels",
     "phantom-space",
     "tokenizer-mismatch",

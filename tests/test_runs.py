@@ -59,6 +59,14 @@ def test_a_run_that_version_1_saved_opens_with_its_own_tokenizer(capsys):
     assert "4 of 4 sequences" in lane["findings"][0]["message"]
 
 
+def test_a_run_that_version_2_saved_opens_with_all_its_rows(capsys):
+    status, report = shown(capsys, path := GOLDEN.with_name("run-2.json"))
+    (found,) = report["audit"]["findings"]
+    assert (status, report["audit"]["rows"]["read"], found["rule"], found["rows"]) == (1, 12, "boundary-merge", 3)
+    assert [line["line"] for line in found["where"]] == [5, 6]
+    assert inspector.diff(path, path).to_dict()["rows"]["same"] == 12
+
+
 def test_a_loss_that_follows_the_batchs_labels_is_no_fault(tmp_path):
     document = golden()
     (seen,) = document["passes"]

@@ -21,6 +21,11 @@ def test_what_a_library_or_trainer_does_is_followed(shared, hub, case, tmp_path,
     run_case(case, tmp_path, monkeypatch, capsys)
 
 
+@pytest.mark.parametrize("case", shared_cases("data.jsonl", "prompt-"))
+def test_a_prompt_gets_its_verdict(shared, hub, case, tmp_path, monkeypatch, capsys):
+    run_case(case, tmp_path, monkeypatch, capsys)
+
+
 @pytest.mark.parametrize("case", shared_cases("data.jsonl", "repair-"))
 def test_a_repair_keeps_the_meaning_and_replaces_no_input(shared, hub, case, tmp_path, monkeypatch, capsys):
     run_case(case, tmp_path, monkeypatch, capsys)

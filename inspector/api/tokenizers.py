@@ -1,10 +1,10 @@
-"""`inspector.check` and `inspector.diff`, and what they return."""
+"""`inspector.check`, and what it returns."""
 
 from dataclasses import dataclass
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
-from inspector.api.results import Finding, Judged, Result
+from inspector.api.results import Finding, Judged
 from inspector.core.access import own_access
 from inspector.core.case import parse_lane
 from inspector.serving.sources import served_with
@@ -13,7 +13,6 @@ if TYPE_CHECKING:
     from rich.console import Console
 
     from inspector.tokenizer import check as checking
-    from inspector.tokenizer import diff as diffing
 
 
 @dataclass(frozen=True, repr=False)
@@ -38,29 +37,6 @@ class Check(Judged):
         return f"<Check: {check_verdict(self._result).sentence}>"
 
 
-@dataclass(frozen=True, repr=False)
-class Diff(Result):
-    _result: "diffing.TokenizerDiff"
-
-    @property
-    def changes_ids(self) -> bool:
-        """Whether some text reaches the model as other ids."""
-        return self._result.changes_ids
-
-    def to_dict(self) -> dict[str, Any]:
-        return self._result.to_dict()
-
-    def _print(self, console: "Console") -> None:
-        from inspector.views.tokenizer_terminal import print_diff
-
-        print_diff(self._result, console)
-
-    def __repr__(self) -> str:
-        from inspector.views.tokenizer_wording import diff_verdict
-
-        return f"<Diff: {diff_verdict(self._result).sentence}>"
-
-
 def check(
     source: Any,
     *,
@@ -75,10 +51,3 @@ def check(
     access = own_access(trust_remote_code=trust_remote_code)
     (lane,) = served_with([parse_lane(source)], serving, serving_model, access)
     return Check(checking.check(lane, access, weights=weights))
-
-
-def diff(a: Any, b: Any, *, trust_remote_code: bool = False) -> Diff:
-    """Shows what changed from one tokenizer to another. Each is a lane, as for `inspect`."""
-    from inspector.tokenizer import diff as diffing
-
-    return Diff(diffing.diff(parse_lane(a), parse_lane(b), own_access(trust_remote_code=trust_remote_code)))

@@ -42,7 +42,9 @@ def add_shared_flags(parser: ArgumentParser, *, has_serving: bool = True) -> Non
     if has_serving:
         serving = parser.add_argument_group("serving")
         serving.add_argument(
-            "--serving", metavar="FILE|URL", help="a Jinja template, a Modelfile, a GGUF, or a running server"
+            "--serving",
+            metavar="FILE|URL",
+            help="a model's folder, a Jinja template, a Modelfile, a GGUF, or a running server",
         )
         serving.add_argument("--serving-model", metavar="NAME", help="which of that server's models")
     result = parser.add_argument_group("result")

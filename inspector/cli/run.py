@@ -27,15 +27,16 @@ if TYPE_CHECKING:
     from inspector.runs.comparison import Comparison
 
 _DESCRIPTION = (
-    "Starts the command, measures its first training step, and judges the rest of its rows. No weight and no file of "
-    "yours changes. Example: inspector run --no-weights -- python train.py"
+    "Starts the command, measures its first training step, and judges the rest of its rows. Of a command that only "
+    "generates or scores, it judges the prompts. No weight and no file of yours changes. "
+    "Example: inspector run --no-weights -- python train.py"
 )
 
 
 def add_parser(commands: Any) -> None:
     parser = commands.add_parser(
         "run",
-        help="measure what a training command really trains",
+        help="measure what a command really trains, or asks a model",
         description=_DESCRIPTION,
         usage="%(prog)s [options] -- COMMAND...",
     )

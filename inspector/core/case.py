@@ -71,10 +71,13 @@ class ServerAnswer(Settings):
     refusal: str | None = None
 
 
+ServerKind = Literal["ollama", "llama.cpp", "vllm", "transformers"]
+
+
 class ServerRecord(Settings):
     """What a server or a GGUF told. It has no address, so no case can make us call one."""
 
-    kind: Literal["ollama", "llama.cpp", "vllm"]
+    kind: ServerKind
     name: str
     is_running: bool = True
     modelfile: str | None = None

@@ -112,6 +112,7 @@ class GivenIds:
     editable: Mapping[str, str] = field(default_factory=dict)
     """The row's own spelling of `input_ids`, `labels` and `attention_mask`, if its labels alone decide the mask."""
     measured: Measurement | None = None
+    is_of_dataset: bool = False
 
 
 Variant = Pieces | Chat | TokenList | GivenIds

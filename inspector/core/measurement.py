@@ -1,7 +1,7 @@
 """What only a measurement knows of a batch. An example holds it under `measured`, beside its ids and labels."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 from pydantic import Field
 
@@ -12,6 +12,8 @@ from inspector.core.provenance import CodeLine, StaleColumn
 RUN_FORMAT, RUN_VERSION = "inspector-run", 2
 Short = Annotated[str, Field(max_length=200)]
 Place = Annotated[int, Field(ge=0)]
+Purpose = Literal["prompts", "choices", "inputs"]
+"""Why a model is called without training: to write on, to score tokens, or for any other output."""
 Caveat = Literal[
     "targets-inferred",
     "targets-assumed",
@@ -61,6 +63,8 @@ class MeasuredRow(Settings):
     unreached: list[Place] = Field(default_factory=list)
     """Not trained, although the batch asks for them."""
     sources: list[SourceText] = Field(default_factory=list)
+    is_masked: bool = True
+    """If not, the model got no attention mask, and the row's only tells its padding."""
 
 
 class Measurement(Settings):
@@ -73,11 +77,12 @@ class Measurement(Settings):
     """0 for rows that were read from the loader, and never reached the model."""
     where: CodeLine | None = None
     """The line that took the step."""
-    outcome: Literal["tokens", "scores", "not-finite", "crashed"] = "tokens"
+    outcome: Literal["tokens", "scores", "not-finite", "crashed", Purpose] = "tokens"
     """What the gradient trains, or why there is none to read."""
     asked_by: list[Short] = Field(default_factory=list)
     """The names of the batch's own labels and masks."""
     has_auxiliary_loss: bool = False
+    knows_stops: bool = True
     attention: Short | None = None
     documents_attend: bool | None = None
     trains_all_rows: bool = True
@@ -96,6 +101,10 @@ class Measurement(Settings):
     splits_documents: bool = False
     """Other rows of the run show that packing carries texts over."""
     stale: list[StaleColumn] = Field(default_factory=list)
+
+    @property
+    def only_asks(self) -> bool:
+        return self.outcome in get_args(Purpose)
 
 
 def check_run_version(document: Mapping[str, Any]) -> None:

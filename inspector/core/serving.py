@@ -4,11 +4,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, Protocol
 
+from inspector.core.case import ServerKind
 from inspector.core.example import Chat
 from inspector.core.fix import Fix
 from inspector.core.layout import Reply
 from inspector.core.overlap import shared_prefix
 from inspector.core.sequence import TokenSequence
+
+ServingKind = Literal["jinja", ServerKind]
 
 
 class Prompt(NamedTuple):
@@ -56,7 +59,7 @@ class ModelfileEditor(Protocol):
 
 @dataclass(frozen=True, eq=False)
 class Serving:
-    kind: Literal["jinja", "ollama", "llama.cpp", "vllm"]
+    kind: ServingKind
     name: str
     """As a sentence names it: "the Modelfile"."""
     is_measured: bool

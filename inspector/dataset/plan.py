@@ -81,7 +81,8 @@ class Plan:
         """Raises `Unreadable`."""
         row = self.renaming.row(record)
         try:
-            return read_example(row, self.access.limits, what="The row")
+            example = read_example(row, self.access.limits, what="The row")
         except InspectorError as error:
             cause = "it has no known column" if isinstance(error, UnknownShape) else TOO_LARGE
             raise Unreadable(cause, str(error)) from None
+        return replace(example, variants=(replace(example.given, is_of_dataset=True),)) if example.given else example

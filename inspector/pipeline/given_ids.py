@@ -17,6 +17,7 @@ from inspector.core.measurement import SourceText
 from inspector.core.printable import count, quote
 from inspector.core.sequence import IGNORED, Insertion, Masking, Recovery, TokenSequence, labels_naming
 from inspector.pipeline.measured import measured_batch
+from inspector.pipeline.prompts import TAKEN_FOR_PROMPTS, are_prompts, as_prompt
 from inspector.pipeline.recovery import Recoverer
 from inspector.pipeline.sources import with_seams, with_sources
 from inspector.recipes import Recipe
@@ -83,7 +84,12 @@ def _batch(recipe: Recipe, options: Settings, example: Example, tokenizer: LaneT
     recovered, splits = recoverer.recovered([sequence for sequence, _ in sourced], starts)
     recovered = tuple(with_seams(it, measured.frame if measured else (), tokenizer) for it in recovered)
     facts = replace(facts, splits_documents=splits or facts.splits_documents)
-    return replace(batch, sequences=recovered, facts=facts, task=_task(engine, given, recovered))
+    batch = replace(batch, sequences=recovered, facts=facts, task=_task(engine, given, recovered))
+    may_be_asked = batch.task == "unknown" and not (measured or given.pairs)
+    if may_be_asked and are_prompts(engine, recovered, needs_turns=given.is_of_dataset):
+        prompts = tuple(map(as_prompt, recovered))
+        return replace(batch, sequences=prompts, task="prompt", remarks=(*batch.remarks, TAKEN_FOR_PROMPTS))
+    return batch
 
 
 def _sources(given: GivenIds) -> list[list[SourceText]]:

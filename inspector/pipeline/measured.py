@@ -3,15 +3,17 @@
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
-from inspector.core.batch import Batch, Remark, Unread
+from inspector.core.batch import Batch, Remark, Task, Unread
 from inspector.core.evidence import Attention, Disagreement, Evidence, Gradient, TrainableRows
 from inspector.core.example import Example, GivenIds, GivenRow
 from inspector.core.layout import Segment
-from inspector.core.measurement import Caveat, Measurement
+from inspector.core.measurement import Caveat, MeasuredRow, Measurement
 from inspector.core.printable import count, listing, quote
 from inspector.core.sequence import IGNORED, Masking, TokenSequence, labels_naming
+from inspector.pipeline.prompts import as_prompt
 
 Reader = Callable[[Example], Batch]
+_TASKS: dict[str, Task] = {"scores": "score", "prompts": "prompt", "choices": "choice", "inputs": "unknown"}
 _CAVEATS: dict[Caveat, tuple[str, str]] = {
     "targets-assumed": (
         "token",
@@ -48,6 +50,8 @@ _CAVEATS: dict[Caveat, tuple[str, str]] = {
 def measured_batch(example: Example, given: GivenIds, measured: Measurement, as_given: Reader) -> Batch:
     copies = _copies_its_input(given)
     rows = tuple(map(_at_predicting_positions, given.rows)) if copies else given.rows
+    if measured.only_asks:
+        rows = tuple(replace(row, document_starts=()) for row in rows)
 
     def read(rows: tuple[GivenRow, ...]) -> Batch:
         return as_given(replace(example, variants=(replace(given, rows=rows, loss_shifts=not copies),)))
@@ -63,9 +67,17 @@ def measured_batch(example: Example, given: GivenIds, measured: Measurement, as_
     batch = replace(batch, sequences=tuple(_with_extent(it, it.name in chosen) for it in batch.sequences))
     facts = replace(batch.facts, has_saved_tokenizer=False, trains_embeddings=measured.trains_all_rows)
     facts = replace(facts, step_line=measured.where, limit=facts.limit or _cutting_length(batch))
+    facts = facts if measured.knows_stops else replace(facts, stop_ids=None)
     batch = replace(batch, origin="measured", example=example, facts=facts, evidence=_evidence(batch, measured))
-    task = "score" if measured.outcome == "scores" else batch.task
-    return replace(batch, task=task, remarks=tuple(_remarks(batch, measured)))
+    if batch.task != "sequence-to-sequence" or measured.outcome == "scores":
+        batch = replace(batch, task=_TASKS.get(measured.outcome, batch.task))
+    if batch.task == "prompt":
+        batch = replace(batch, sequences=tuple(map(_as_asked, batch.sequences, measured.rows)))
+    return replace(batch, remarks=tuple(_remarks(batch, measured)))
+
+
+def _as_asked(sequence: TokenSequence, row: MeasuredRow) -> TokenSequence:
+    return as_prompt(sequence if row.is_masked else replace(sequence, attention_mask=None))
 
 
 def _cutting_length(batch: Batch) -> int | None:
@@ -99,7 +111,8 @@ def _evidence(batch: Batch, measured: Measurement) -> Evidence:
 
 def _copies_its_input(given: GivenIds) -> bool:
     """Each position is trained towards its own id. The labels are then read as a loss that does not shift gets them."""
-    rows = [(row.ids, row.labels[1:]) for row in given.rows if row.labels and not row.decoder_ids]
+    own_labels = (row for row in given.rows if not row.decoder_ids and len(row.labels or ()) == len(row.ids))
+    rows = [(row.ids, row.labels[1:]) for row in own_labels if row.labels]
     trained = sum(len(labels) - labels.count(IGNORED) for _, labels in rows)
     own, before = (sum(labels_naming(ids[first:], labels) for ids, labels in rows) for first in (1, 0))
     return 2 * before > trained and before > own
@@ -149,6 +162,8 @@ def _remarks(batch: Batch, measured: Measurement) -> Iterator[Remark]:
         yield f"A tiny model with random weights stood in for the real one{without}."
     if measured.outcome == "scores":
         yield "The loss trains a score or a class, and no token. Only the ids are checked."
+    if measured.outcome == "prompts":
+        yield "Replies may have been cut short, so a prompt that quotes an earlier one is not what it would have been."
     if any(row.generated_from for row in measured.rows):
         yield "The model wrote these replies itself. Their prompts and masks are judged, and not their text or end."
     for caveat, (noun, sentence) in _CAVEATS.items():

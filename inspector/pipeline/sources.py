@@ -9,7 +9,7 @@ from dataclasses import replace
 from types import MappingProxyType
 
 from inspector.core.engine import Encoded
-from inspector.core.layout import Layout, Segment
+from inspector.core.layout import Layout, Reply, Segment
 from inspector.core.measurement import SourceText
 from inspector.core.sequence import IGNORED, EncodedPart, Insertion, TokenSequence, reply_tokens
 from inspector.pipeline.recovery.documents import joined
@@ -182,6 +182,10 @@ def _document(document: TokenSequence, frame: Sequence[str], tokenizer: LaneToke
     if document.chat:
         return _with_cut_labels(document, tokenizer)
     layout = _with_prompt_ends(document)
+    for prompt in parts[0].source.prompts if document.labels is None else ():
+        start, seam, end = spans[0][0], spans[0][0] + prompt.characters, spans[0][1]
+        segments = Segment(start, seam, "prompt"), Segment(seam, end, "answer")
+        layout = Layout(document.text, segments, (Reply(seam, end, seam=seam),)) if seam < end else layout
     if recovery and layout.replies and all(reply.seam for reply in layout.replies):
         recovery = replace(recovery, why_no_roles=None)
     return replace(document, layout=_without_frame(layout, frame), recovery=recovery)

@@ -55,7 +55,7 @@ def measure(
                 raise RuntimeError(state.refusal)
             run = probe.with_all_rows()
     if run is None:
-        raise RuntimeError("No language model took a training step inside the block, so nothing was measured.")
+        raise RuntimeError("No language model was trained or asked inside the block, so nothing was measured.")
     write_whole(target, run)
     print(f"Wrote {path}. No weight has changed. {HOLDS_ALL_ROWS} Open it with `inspector show`.")
 

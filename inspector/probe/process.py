@@ -16,9 +16,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NoReturn
 
-from inspector.probe.records import FOLDER_VARIABLE, MOST_ROWS, FirstSteps, Reached
+from inspector.probe.records import FOLDER_VARIABLE, MOST_ROWS, FirstInput, FirstSteps, Reached
 from inspector.probe.session import HOLDS_ALL_ROWS, Probe, write_whole
 from inspector.probe.state import RunState
+from inspector.probe.taps.prompts import shows_training
 
 
 def _watch_process(
@@ -42,6 +43,7 @@ def _watch_process(
 
     run = RunState(folder, end, has_stand_in=no_weights)
     probe = Probe(run, steps, rows)
+    probe.prompts.guess_from_script()
     run.patches.wrap("transformers.training_args:TrainingArguments.__post_init__", untracked)
     # A compiled model would hide its calls, and takes minutes to reach its first step.
     run.patches.set_variables({"TORCHDYNAMO_DISABLE": "1", "TORCH_COMPILE_DISABLE": "1"})
@@ -65,7 +67,9 @@ def attach() -> None:
         os._exit(1)
 
     probe = _watch_process(folder, settings["steps"], settings["rows"], settings["no_weights"], deliver)
-    probe.run.records.add(Reached("python"))
+    records, prompts = probe.run.records, probe.prompts
+    prompts.on_first_call = lambda call: records.add(FirstInput(probe.asking_run(call), prompts.may_train))
+    records.add(Reached("python"))
 
 
 def _is_running(pid: int) -> bool:
@@ -78,7 +82,9 @@ def _is_running(pid: int) -> bool:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description="Measures a script's first training step, and writes a saved run.")
+    parser = argparse.ArgumentParser(
+        description="Measures what a script trains or asks a model, and writes a saved run."
+    )
     parser.add_argument("--no-weights", action="store_true", help="swap in a tiny model of the same architecture")
     parser.add_argument("--steps", type=int, default=1, metavar="N", help="measure N batches")
     parser.add_argument("--rows", type=int, default=MOST_ROWS, metavar="N", help="read at most N rows")
@@ -94,7 +100,7 @@ def main() -> None:
         probe.run.patches.undo.close()
         folder.cleanup()
         if run is None:
-            said = probe.run.refusal or "No language model took a training step, so nothing was measured."
+            said = probe.run.refusal or "No language model was trained or asked, so nothing was measured."
             print(said, file=sys.stderr, flush=True)
         elif int(os.environ.get("RANK", 0)) == 0:
             write_whole(target, run)
@@ -102,6 +108,7 @@ def main() -> None:
         os._exit(2 if run is None else 0)
 
     probe = _watch_process(Path(folder.name), max(1, flags.steps), flags.rows, flags.no_weights, deliver)
+    probe.prompts.may_train |= shows_training(flags.script)
     sys.argv, sys.path[0] = [str(flags.script), *flags.arguments], str(flags.script.resolve().parent)
     try:
         runpy.run_path(str(flags.script), run_name="__main__")

@@ -17,6 +17,8 @@ HOME_VARIABLE = "INSPECTOR_PROBE_HOME"
 """Names the folder that `inspector run` was started in."""
 MOST_ROWS = 100_000
 MASK_NAMES = ("labels", "shift_labels", "loss_mask", "completion_mask", "assistant_masks", "response_mask")
+PURPOSES = ("prompts", "choices", "inputs")
+"""Why a model is called without training: to write on, to score tokens, or for another output."""
 RECORDS_SUFFIX = ".records"
 
 
@@ -73,8 +75,27 @@ class LoaderBatch(NamedTuple):
 
 class LoaderEnd(NamedTuple):
     outcome: str
-    """whole, partial, limit, interrupted or failed"""
+    """whole, partial, limit, interrupted or failed. For a model's inputs, enough."""
     error: str | None = None
+
+
+class ModelInput(NamedTuple):
+    """One call of a model that trains nothing."""
+
+    purpose: str
+    """One of `PURPOSES`."""
+    model: str
+    ids: list[list[int]]
+    attention_mask: list[list[int]]
+    is_masked: bool
+    """If not, the model got no mask, and this one only tells the padding."""
+
+
+class FirstInput(NamedTuple):
+    """It counts only if no process of the command trains."""
+
+    run: dict[str, Any]
+    may_train: bool
 
 
 class FirstSteps(NamedTuple):

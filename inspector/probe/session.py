@@ -13,13 +13,25 @@ from typing import Any
 
 from inspector.core.provenance import DataStep, StaleColumn
 from inspector.probe.guards import install_guards
-from inspector.probe.records import FORMAT, MOST_ROWS, RECORDS_SUFFIX, VERSION, Encoding, LoaderBatch, LoaderEnd
+from inspector.probe.records import (
+    FORMAT,
+    MOST_ROWS,
+    PURPOSES,
+    RECORDS_SUFFIX,
+    VERSION,
+    Encoding,
+    LoaderBatch,
+    LoaderEnd,
+    ModelInput,
+)
 from inspector.probe.stand_in import StandIn
 from inspector.probe.state import RunState
 from inspector.probe.taps.generation import GenerationTap
+from inspector.probe.taps.gradient import ForwardPass
 from inspector.probe.taps.holdings import HeldTokenizers, model_files, short_name
 from inspector.probe.taps.loader import LoaderTap
 from inspector.probe.taps.model import ModelTap
+from inspector.probe.taps.prompts import FirstCall, PromptTap
 from inspector.probe.taps.steps import StepTap
 from inspector.probe.taps.texts import TextTap
 
@@ -33,18 +45,38 @@ class Probe:
         self._tokenizers = HeldTokenizers(run.patches, texts, tokenizer)
         self.loader = LoaderTap(run)
         self.model = ModelTap(run, steps, self.loader, GenerationTap(run))
+        self.prompts = PromptTap(run, texts, rows)
         StepTap(run, texts, max(rows, MOST_ROWS))
         install_guards(run)
         self.stand_in = StandIn(run) if run.has_stand_in else None
 
     def saved_run(self) -> dict[str, Any] | None:
-        """None if nothing was measured."""
+        """None if no step was measured."""
         model = self.model
         model.finish()
         if (seen := model.shown) is None:
             return None
-        is_frozen = any(table and (table["exceptions"] or not table["trains"]) for table in model.tables.values())
-        ids = {token for result in model.results for row in result["input_ids"] for token in row}
+        return {
+            **self._described(seen, model.results, model.tables),
+            "steps": {"asked": model.wanted, "measured": model.steps, "passed_over": model.passed_over},
+            "has_loader": self.loader.has_batches,
+            "loader_size": seen.match and seen.match.size,
+            "crashed": model.crashed,
+        }
+
+    def asking_run(self, call: FirstCall) -> dict[str, Any]:
+        """The saved run of code that only asks the model."""
+        seen, given, stop_ids = call
+        tables = {"input": {"trains": True, "exceptions": []}, "output": None}
+        run = self._described(seen, [{**seen.record, "step": 1, "trains": "nothing"}], tables)
+        if stop_ids is not None:
+            run["model"]["files"]["generation_config.json"] = json.dumps({"eos_token_id": stop_ids})
+        asked = {"purpose": given.purpose, "is_masked": given.is_masked, "knows_stops": stop_ids is not None}
+        return {**run, "steps": {"asked": 1, "measured": 1, "passed_over": 0}, "crashed": False, "asked": asked}
+
+    def _described(self, seen: ForwardPass, passes: list[dict[str, Any]], tables: dict[str, Any]) -> dict[str, Any]:
+        is_frozen = any(table and (table["exceptions"] or not table["trains"]) for table in tables.values())
+        ids = {token for result in passes for row in result["input_ids"] for token in row}
         tokenizer = self._tokenizers.describe(seen, ids, needs_new_ids=is_frozen)
         config = getattr(seen.backbone, "config", None)
         packages = [*seen.callers["packages"], "transformers", "torch"]
@@ -54,21 +86,17 @@ class Probe:
             "version": VERSION,
             "libraries": {name: str(version) for name, version in versions.items() if version},
             "trainer": seen.callers["trainer"] and type(seen.callers["trainer"]).__name__,
-            "steps": {"asked": model.wanted, "measured": model.steps, "passed_over": model.passed_over},
             "where": seen.callers["where"],
-            "has_loader": self.loader.has_batches,
-            "loader_size": seen.match and seen.match.size,
-            "crashed": model.crashed,
             "stand_in": self.stand_in and {"dropped": sorted(self.stand_in.dropped)},
             "model": {
                 "name": short_name(getattr(seen.model, "name_or_path", "")),
                 "architecture": type(seen.model).__name__,
                 "fills_masks": type(seen.model).__name__.endswith(("ForMaskedLM", "ForPreTraining")),
                 "attention": getattr(config, "_attn_implementation", None),
-                "tables": model.tables,
+                "tables": tables,
                 "files": model_files(seen.model, seen.rows),
             },
-            "passes": model.results,
+            "passes": passes,
             "tokenizer": tokenizer,
         }
 
@@ -78,10 +106,16 @@ class Probe:
 
     def with_all_rows(self) -> dict[str, Any] | None:
         """The saved run where no inspector is at hand to judge the rows: it holds their records."""
-        if (run := self.saved_run()) is None:
+        calls = [self.prompts.first_calls[purpose] for purpose in PURPOSES if purpose in self.prompts.first_calls]
+        kinds: list[type] = [Encoding, DataStep, StaleColumn, LoaderBatch, LoaderEnd]
+        if run := self.saved_run():
+            self.read_rows()
+        elif calls and not self.run.has_stepped:
+            run = self.asking_run(calls[0])
+            kinds.append(ModelInput)
+        else:
             return None
-        self.read_rows()
-        tags = tuple(f"{kind.__name__} ".encode() for kind in (Encoding, DataStep, StaleColumn, LoaderBatch, LoaderEnd))
+        tags = tuple(f"{kind.__name__} ".encode() for kind in kinds)
         packed = io.BytesIO()
         with gzip.open(packed, "wb", compresslevel=1) as archive:
             for path in sorted(self.run.folder.glob(f"*{RECORDS_SUFFIX}")):

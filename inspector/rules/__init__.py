@@ -22,6 +22,7 @@ from inspector.rules import (
     masks,
     measured,
     packing,
+    prompts,
     python_values,
     reasoning,
     rendering,
@@ -39,7 +40,7 @@ __all__ = ["RULES", "Judgement", "Rule", "judge", "judge_totals", "rule_names", 
 
 # Among findings of one severity, those of an earlier family come first: it is nearer to the cause.
 _FAMILIES = [unused_input, rendering, python_values, content, reasoning]
-_FAMILIES += [control_tokens, seams, measured, masks, start_tokens, end_tokens, stops, serving, consistency]
+_FAMILIES += [control_tokens, prompts, seams, measured, masks, start_tokens, end_tokens, stops, serving, consistency]
 _FAMILIES += [packing, lengths, round_trips, loaders, embeddings, datasets]
 RULES = {rule.name: rule for family in _FAMILIES for rule in vars(family).values() if isinstance(rule, Rule)}
 

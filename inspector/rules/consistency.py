@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from inspector.core.finding import Finding, Severity
 from inspector.core.fix import Fix, Goal
 from inspector.core.markers import MARKER_SHAPE, REASONING_TAGS
-from inspector.core.overlap import shared_prefix
 from inspector.core.printable import quote
 from inspector.core.rendering import ReplyRendering, whole
-from inspector.rules import common_fixes, samples
+from inspector.rules import common_fixes, prompts, samples
 from inspector.rules.document import Document, first_parting, one, others
-from inspector.rules.needs import TRAINING
+from inspector.rules.needs import TRAINED_OR_ASKED, TRAINING
 from inspector.rules.rule import Explanation, NotChecked, document_rule
+from inspector.rules.template_habits import parting
 
 _REASONING_ADVICE = (
     "This model always reasons first. Give each reply its reasoning, in a template that keeps it. For replies without "
@@ -24,7 +24,8 @@ _EMPTY_REASONING = re.compile("|".join(re.escape(opening + closing) for opening,
 @document_rule(
     "generation-prompt-mismatch",
     Explanation(
-        what="The generation prompt is not how the assistant's turn begins in training.",
+        what="The generation prompt is not how the assistant's turn begins in training, or a prompt lacks it. A note "
+        "says what it pre-fills.",
         why="At inference the model continues from text that it never saw before a reply: a pre-filled `<think>` that "
         "the data lacks, or no assistant header at all.",
         fine="The user turn already ends with the header, or the data begins with what is pre-filled.",
@@ -32,10 +33,15 @@ _EMPTY_REASONING = re.compile("|".join(re.escape(opening + closing) for opening,
         example=samples.CHAT,
         lane={"template": samples.chatml(prompt="<|im_start|>assistant\n<think>")},
     ),
-    needs=[TRAINING],
+    needs=[TRAINED_OR_ASKED],
     of_set_up=True,
 )
 def generation_prompt_mismatch(document: Document) -> Finding | None:
+    if prompt_asked := prompts.asked(document):
+        if prompts.automatic_ending(document):
+            return None
+        found = _prompt_alone(document) or prompts.unopened_reply(document, prompt_asked)
+        return found or prompts.prefilled_reasoning(document, prompt_asked)
     if document.is_prompt:
         return _prompt_alone(document)
     targets = {reply.reply.turn: reply for reply in document.targets}
@@ -48,7 +54,7 @@ def generation_prompt_mismatch(document: Document) -> Finding | None:
         return None
     turn, sequence = faulty[0], document.sequence
     prompt, through = turn.prompt or "", turn.through or ""
-    at = _parting(prompt, through)
+    at = parting(prompt, through)
     if turn.missing_header:
         message = (
             f"`add_generation_prompt` adds nothing, but in training {quote(turn.missing_header)} stands before the "
@@ -106,13 +112,6 @@ def _prompt_alone(document: Document) -> Finding | None:
         lambda: _prompt_fixes(document, turn, ""),
         kind="absent",
     )
-
-
-def _parting(one_text: str, other: str) -> int:
-    """Where two renderings part, but not in the middle of a marker or tag."""
-    at = shared_prefix(one_text, other)
-    opened = one_text.rfind("<", max(at - 40, 0), at)
-    return opened if opened >= 0 and not set(one_text[opened:at]) & set("> \n") else at
 
 
 def _prompt_fixes(document: Document, turn: ReplyRendering, prefilled: str) -> Iterator[Fix]:
@@ -193,7 +192,7 @@ def _rewritten_at(document: Document, turn: ReplyRendering) -> int | None:
     text = document.sequence.text
     if turn.through is None or text.startswith(turn.through):
         return None
-    at = _parting(turn.through, text)
+    at = parting(turn.through, text)
     rest = turn.through[at:]
     # What a template writes once, at the very end, is no part of the history.
     segments = document.sequence.layout.segments

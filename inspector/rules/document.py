@@ -65,8 +65,15 @@ class Document:
 
     @property
     def is_prompt(self) -> bool:
-        """It is trained on, and holds no answer: the model writes that itself, or its decoder gets it."""
-        return self.sequence.masking == _NO_MASKING and not self.targets and self.example.shape != "text"
+        """It holds no answer: the model writes that itself, or its decoder gets it."""
+        is_unanswered = self.sequence.masking == _NO_MASKING and not self.targets and self.example.shape != "text"
+        return is_unanswered or self.batch.task == "prompt"
+
+    @property
+    def is_asked(self) -> bool:
+        """The model gets it at inference: to write on from, or to score the choice that ends it."""
+        task = self.batch.task
+        return self.sequence.masking is None and (task == "prompt" or (task == "choice" and bool(self.replies)))
 
     @cached_property
     def labels(self) -> Sequence[int]:

@@ -11,7 +11,7 @@ from inspector.core.row_fixes import towards_kept
 from inspector.core.sequence import ReplyTokens, TokenSequence
 from inspector.rules import common_fixes, samples
 from inspector.rules.document import REPLY_ROLES, Document, one, place
-from inspector.rules.needs import LABELS, TRAINING
+from inspector.rules.needs import LABELS, TRAINED_OR_ASKED, TRAINING
 from inspector.rules.rule import Explanation, batch_rule, document_rule
 
 
@@ -183,7 +183,7 @@ def _cut_part(document: Document, reply: ReplyTokens) -> list[int]:
         lane={"max_length": 20, "options": {"truncation_side": "left"}},
     ),
     Goal.WHOLE_PROMPT,
-    needs=[TRAINING],
+    needs=[TRAINED_OR_ASKED],
     gives_way_to=["truncated-all-labels"],
 )
 def truncated_prompt(document: Document) -> Finding | None:

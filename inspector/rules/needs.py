@@ -20,6 +20,8 @@ def task_in(*tasks: Task) -> Need:
 
 # A reward model's rows train, but have no labels.
 TRAINING = Need(attrgetter("sequence.masking"))
+TRAINED_OR_ASKED = Need(lambda document: document.sequence.masking or document.is_asked)
+"""It is not only a text that is being tokenized."""
 LABELS = Need(lambda document: document.sequence.labels is not None)
 GIVEN_LABELS = Need(attrgetter("has_given_labels"))
 NEXT_TOKEN_LABELS = Need(

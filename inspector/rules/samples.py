@@ -13,6 +13,9 @@ UNMARKED_PACKING = {"input_ids": IDS * 2, "labels": LABELS * 2}
 # Two chats of "Hi" and "Yo" in the built-in format, cut into blocks of 20 ids.
 _CHAT_IDS = [1, 4, 8163, 263, 304, 337, 5, 263, 4, 24262, 263, 321, 343, 5, 263]
 _BLOCKS = [(_CHAT_IDS * 2)[:20], (_CHAT_IDS * 2)[20:]]
+# The prompts "Hi" and "HiHi", each with its generation prompt.
+_PROMPTS = [[*_CHAT_IDS[:11], 0, 0], [*_CHAT_IDS[:6], *_CHAT_IDS[4:11]]]
+PROMPTS_PADDED_RIGHT = {"input_ids": _PROMPTS, "attention_mask": [[1] * 11 + [0] * 2, [1] * 13]}
 WRAPPED_CHATS = {"input_ids": _BLOCKS, "labels": _BLOCKS, "position_ids": [[*range(15), *range(5)], [*range(5, 15)]]}
 
 
@@ -41,5 +44,7 @@ OLD_REWARD_TRAINER = {
     "max_length": 1024,
     "options": {"template": "qwen", "stage": "reward"},
 }
+_TOOLS_TURN = "{% if tools is not none %}<|im_start|>system\nCall one of these: {{ tools }}<|im_end|>\n{% endif %}"
+EMPTY_TOOLS_PASSED_ON = {"recipe": "trl@1.16.0", "template": chatml().replace("{% for", _TOOLS_TURN + "{% for")}
 MASK_LOST_TO_KERNEL = {"recipe": "trl@0.19.1", "options": {"use_liger_kernel": True}}
 PARTS_APART = {"tokenizer": "FacebookAI/xlm-roberta-base", "recipe": "collie"}

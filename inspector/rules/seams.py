@@ -10,10 +10,11 @@ from inspector.core.overlap import first_difference, shared_prefix
 from inspector.core.printable import count, quote
 from inspector.core.row_fixes import without_opening_blanks
 from inspector.core.sequence import ReplyTokens, last_added_before
-from inspector.rules import common_fixes, samples
+from inspector.rules import common_fixes, prompts, samples
 from inspector.rules.document import Document, one, others, spelt
-from inspector.rules.needs import LABELS, SOURCE_TEXT, TRAINING
+from inspector.rules.needs import LABELS, SOURCE_TEXT, TRAINED_OR_ASKED
 from inspector.rules.rule import Explanation, document_rule
+from inspector.rules.served_prompts import parting_at_the_seam
 
 _MANY_REPLIES, _NEARBY_TOKENS = 12, 16
 # Blank lines and a lone space. The first line's indentation is content.
@@ -22,7 +23,8 @@ _MANY_REPLIES, _NEARBY_TOKENS = 12, 16
 @document_rule(
     "boundary-merge",
     Explanation(
-        what="The prompt's last tokens change when the answer is joined to it: one token spans both.",
+        what="The prompt's last tokens change when the answer is joined to it: one token spans both. A prompt that "
+        "ends in a lone space has the same fault.",
         why="A mask counted from the prompt's length then hides the start of the answer. Even with an exact mask, the "
         "prompt ends at inference on ids that training never showed at that place.",
         fine="A trailing space alone proves nothing: Llama 2 joins it to a letter but not to a digit.",
@@ -31,9 +33,13 @@ _MANY_REPLIES, _NEARBY_TOKENS = 12, 16
         lane={"recipe": "joint"},
     ),
     Goal.CLEAN_SEAM,
-    needs=[LABELS],
 )
 def boundary_merge(document: Document) -> Finding | None:
+    found = _merge_with_answer(document) if document.sequence.labels is not None or document.is_asked else None
+    return found or prompts.trailing_space(document) or parting_at_the_seam(document)
+
+
+def _merge_with_answer(document: Document) -> Finding | None:
     if not document.has_source:
         return _merge_in_ids(document)
     if skipped := _skipped_answer(document):
@@ -120,13 +126,17 @@ def _encoded_from(document: Document, character: int, most: int) -> list[int]:
 
 def _merge_finding(document: Document, reply: ReplyTokens, first: int, alone: list[int], more: str) -> Finding:
     sequence, seam = document.sequence, reply.reply.seam or 0
-    noun = "answer" if sequence.chat is None else "reply"
+    noun = "choice" if document.is_asked else "answer" if sequence.chat is None else "reply"
     crossing = [at for at in sequence.overlapping(seam, seam + 1) if sequence.starts[at] < seam]
     changed = range(first, max([first, *crossing]) + 1)
     message = (
         f"The prompt alone ends in {spelt(document.engine, alone)}. Joined with the {noun}, that becomes "
         f"{'part of ' * bool(crossing)}{spelt(document.engine, sequence.ids[changed.start : changed.stop])}"
     )
+    if document.is_asked:
+        message += ". A score that is summed from the prompt's length on leaves that out."
+        headline = "the end of the prompt merges with the choice"
+        return Finding("warning", headline, message + more, changed, lambda: _fixes(document), kind="scored")
     hidden = [*takewhile(lambda at: not sequence.is_trained(at), reply.tokens)]
     before = range(first - 1, -1, -1)
     leaked = [] if document.masking.trains_all else [*takewhile(sequence.is_trained, before)][::-1]
@@ -257,7 +267,7 @@ def _gains_space(document: Document, position: int) -> bool:
 @document_rule(
     "stray-special",
     Explanation(
-        what="An automatic start, end or separator token stands between the prompt and the answer.",
+        what="An automatic start, end or separator token stands between the prompt and the answer, or ends a prompt.",
         why="Each part was encoded with `add_special_tokens=True`. At inference the token is not there, or it ends "
         "the text.",
         fine="In an encoder's sentence pair, and where the template writes the token.",
@@ -266,7 +276,7 @@ def _gains_space(document: Document, position: int) -> bool:
         lane={"recipe": "separate", "options": {"completion_add_special_tokens": True}},
     ),
     Goal.NO_EXTRA_TOKEN,
-    needs=[TRAINING],
+    needs=[TRAINED_OR_ASKED],
     of_set_up=True,
 )
 def stray_special(document: Document) -> Finding | None:
@@ -280,7 +290,7 @@ def stray_special(document: Document) -> Finding | None:
         if sequence.starts[at] < len(sequence.text)
     ]
     if not strays:
-        return None
+        return prompts.automatic_ending(document)
     message = (
         f"The tokenizer added {document.token(strays[0])} between the prompt and the answer, because that part was "
         "encoded with automatic tokens on. The model learns to answer only after it." + others(len(strays), "token")

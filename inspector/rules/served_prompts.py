@@ -17,7 +17,7 @@ from inspector.rules.stops import modelfile_stops
 EMPTY_REASONING = re.compile(
     r"\s*(?:" + "|".join(rf"{re.escape(opener)}\s*{re.escape(closer)}" for opener, closer in REASONING_TAGS) + r")\s*"
 )
-_DATE = re.compile(
+DATE = re.compile(
     r"(?:cutting knowledge date|knowledge cut-?off(?: date)?|today(?:'s)? date|current date): [\w ,/-]{4,30}\.?\s*",
     re.IGNORECASE,
 )
@@ -30,6 +30,7 @@ _NEW_TEMPLATE = {
     "with. Or save that template with the model and convert it again.",
     "vllm": "Start vLLM with `--chat-template FILE`, naming the template that you trained with, or save that template "
     "with the model.",
+    "transformers": "Save the tokenizer that you trained with, and its template, in the model's folder.",
     "ollama": "No Modelfile could be written for this format. Serve the GGUF with `llama-server --jinja`, which takes "
     "the Jinja template that you trained with.",
 }
@@ -85,7 +86,7 @@ def _mild_cause(trained: str, served: str) -> str | None:
     unreasoned = [EMPTY_REASONING.sub("\n", text) for text in (trained, served)]
     if unreasoned != [trained, served] and unreasoned[0] == unreasoned[1]:
         return "an empty reasoning block"
-    ours, theirs = undated = [_DATE.sub("", text) for text in unreasoned]
+    ours, theirs = undated = [DATE.sub("", text) for text in unreasoned]
     is_alike = ours == theirs or any(
         ours == empty.sub("", theirs, 1) or theirs == empty.sub("", ours, 1) for empty in _EMPTY_SYSTEM_TURNS
     )
@@ -131,6 +132,24 @@ def served_mismatch(document: Document, serving: Serving, prompt: Prompt) -> Fin
         advice,
         kind=f"ids:{serving.name}",
     )
+
+
+def parting_at_the_seam(document: Document) -> Finding | None:
+    """For `boundary-merge`, where only the served prompt shows it."""
+    serving = document.batch.serving
+    prompt = serving.prompts.get(document.sequence) if serving else None
+    if not (serving and isinstance(prompt, Prompt) and prompt.served) or (at := prompt.first_difference) is None:
+        return None
+    if not _parts_only_at_the_seam(document, prompt, at):
+        return None
+    position = prompt.trained.documents[0].start + at
+    message = (
+        f"With {serving.name}, the prompt ends in {spelt(document.engine, prompt.served.ids[at:])}. In training, that "
+        f"text is a part of {document.token(position)}. So the model must go on from ids that it never saw there."
+    )
+    advice = "End the served prompt where training's last whole token does, as by leaving out a space at its end."
+    headline = "the served prompt ends inside a trained token"
+    return Finding("warning", headline, message, one(position), advice=advice, kind="served")
 
 
 def _parts_only_at_the_seam(document: Document, prompt: Prompt, at: int) -> bool:

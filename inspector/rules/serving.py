@@ -12,7 +12,7 @@ from inspector.core.rendering import RenderError, RenderJob, whole
 from inspector.core.row_fixes import as_messages, in_standard_shape, standard_roles
 from inspector.core.sequence import GUESSED_FORMAT
 from inspector.core.serving import NoPrompt, Prompt, prompt_ends
-from inspector.rules import common_fixes, samples
+from inspector.rules import common_fixes, prompts, samples
 from inspector.rules.document import Document, one, others
 from inspector.rules.rule import Explanation, NotChecked, document_rule
 from inspector.rules.served_prompts import EMPTY_REASONING, Difference, difference, served_mismatch, train_with
@@ -25,7 +25,8 @@ _GREETING = whole(Chat("probe", (Message({"role": "user", "content": "Hi"}),)), 
 @document_rule(
     "template-mismatch",
     Explanation(
-        what="The same messages give other ids in training than they will when the model is served.",
+        what="The same messages give other ids in training than they will when the model is served, or a chat model "
+        "is asked without its template.",
         why="The model is tuned on prompts that it will never get. A default system turn and a newline are the usual "
         "differences.",
         fine="The Jinja source differs but the ids agree, or you will save your template with the checkpoint. A header "
@@ -49,7 +50,8 @@ def template_mismatch(document: Document) -> Finding | None:
             return _departure(document)
     if chat is None:
         is_rendered = serving and family(document.sequence.text)
-        return _other_family(document, tokenizer.attempt(_GREETING, serving) or "") if is_rendered else None
+        found = _other_family(document, tokenizer.attempt(_GREETING, serving) or "") if is_rendered else None
+        return found or prompts.bare_text(document)
     if serving is None:
         raise NotChecked("the tokenizer ships no template, and no serving template is given")
     if found := _untranslated_roles(document):
@@ -94,10 +96,13 @@ def _departure(document: Document) -> Finding | None:
     if not departures:
         return None
     start, found, expected, _ = departures[0]
-    message = (
-        f"The ids have {quote(found)} where the chat template writes {quote(expected)}. A server uses the template, so "
-        f"the model is tuned on text that it will not get.{others(len(departures), 'place')}"
+    effect = (
+        "The model is asked in another form than it learnt."
+        if document.is_asked
+        else "A server uses the template, so the model is tuned on text that it will not get."
     )
+    message = f"The ids have {quote(found)} where the chat template writes {quote(expected)}. {effect}"
+    message += others(len(departures), "place")
     advice = (
         "Build the ids with `tokenizer.apply_chat_template`. If you train with a template of your own, save it with "
         "the model, and give it to the inspector as the chat template (--template)."
@@ -237,6 +242,8 @@ def _other_family(document: Document, sample: str) -> Finding | None:
         f"The text is already rendered in the {written} format, but the model is served in the {served} format, so it "
         "is tuned on a prompt that it will not get."
     )
+    if document.is_asked:
+        message = f"The prompt is in the {written} format, and the model's template writes the {served} format."
     headline, example = "the text is in another chat format than the model's", document.example
     advice = f"Give the row as messages, or serve the model with a {written} template."
     return Finding("error", headline, message, fixes=lambda: as_messages(example), advice=advice, kind="family")

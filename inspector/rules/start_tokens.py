@@ -7,7 +7,7 @@ from inspector.core.fix import Fix, Goal
 from inspector.core.rendering import RenderJob
 from inspector.rules import common_fixes, samples
 from inspector.rules.document import Document, named, one
-from inspector.rules.needs import TRAINING
+from inspector.rules.needs import TRAINED_OR_ASKED
 from inspector.rules.rule import Explanation, document_rule
 
 _NO_AUTOMATIC_BOS = Fix(
@@ -56,7 +56,7 @@ def double_bos(document: Document) -> Finding | None:
 @document_rule(
     "missing-bos",
     Explanation(
-        what="The tokenizer or the shipped template puts a start token first, and the training row has none.",
+        what="The tokenizer or the shipped template puts a start token first, and the row or the prompt has none.",
         why="Some models, Gemma above all, degrade badly without the token that began every pre-training text.",
         fine="The token is declared but never added (GPT-2), it doubles as the turn opener (SmolLM2), or the row "
         "continues a packed chunk.",
@@ -65,7 +65,7 @@ def double_bos(document: Document) -> Finding | None:
         lane={"options": {"add_special_tokens": False}},
     ),
     Goal.START_TOKEN,
-    needs=[TRAINING],
+    needs=[TRAINED_OR_ASKED],
     of_set_up=True,
 )
 def missing_bos(document: Document) -> Finding | None:
@@ -84,7 +84,7 @@ def missing_bos(document: Document) -> Finding | None:
         return None  # A packed block of raw text that begins inside one text.
     by = "This tokenizer adds" if added is not None else "The shipped template writes"
     message = f"{by} {named(document.engine, expected)} first, but the row begins with {document.token(first)}."
-    if not document.has_source:
+    if not document.has_source and not document.is_asked:
         message += " That is fine only if the row continues a packed chunk."
     elif document.uses_shipped_template:
         message += " The shipped template leaves it out too, so whether it is there depends on the server."
@@ -117,10 +117,11 @@ def _first_real(document: Document) -> int:
 def _written_by_shipped_template(document: Document) -> int | None:
     chat, bos = document.sequence.chat, document.engine.special.get("bos_token")
     shipped = document.tokenizer.shipped_template(chat)
-    if chat is None or bos is None or shipped is None or not document.replies:
+    if chat is None or bos is None or shipped is None or not (document.replies or document.is_asked):
         return None
     if document.has_own_turns and document.uses_shipped_template:
         return None
-    prompt = document.tokenizer.attempt(RenderJob(chat, document.replies[0].reply.turn or 0, True), shipped) or ""
+    turn = document.replies[0].reply.turn or 0 if document.replies else len(chat.messages)
+    prompt = document.tokenizer.attempt(RenderJob(chat, turn, True), shipped) or ""
     # A token that comes again before the first reply opens turns, not rows.
     return document.engine.bos_id if prompt.startswith(bos) and prompt.count(bos) == 1 else None

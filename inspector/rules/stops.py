@@ -8,9 +8,9 @@ from inspector.core.fix import Fix, Goal
 from inspector.core.printable import listing, quote
 from inspector.core.rendering import whole
 from inspector.core.sequence import ReplyTokens
-from inspector.rules import samples
+from inspector.rules import prompts, samples
 from inspector.rules.document import Document, named, one
-from inspector.rules.needs import AUTHORED_REPLIES, LABELS
+from inspector.rules.needs import AUTHORED_REPLIES, LABELS, Need
 from inspector.rules.rule import Explanation, NotChecked, document_rule
 
 _REASONING, _ANSWER = "Probe0reasoning", "Probe0answer"
@@ -36,11 +36,13 @@ _REASONED_REPLY = Chat(
         lane={"model": {"stop_token_ids": [2]}},
     ),
     Goal.SERVED_FORMAT,
-    needs=[AUTHORED_REPLIES, LABELS],
+    needs=[AUTHORED_REPLIES, Need(lambda document: LABELS.is_met(document) or document.is_asked)],
     of_set_up=True,
     is_follow_up=True,
 )
 def stop_token_mismatch(document: Document) -> Finding | None:
+    if document.is_asked:
+        return prompts.unstopped_reply(document)
     stop_ids = _stop_ids(document)
     if found := _early_stop(document, stop_ids or ()):
         return found
@@ -193,6 +195,8 @@ def _runs_on(document: Document, ignored: list[int], stop_ids: Sequence[int], in
     elif serving and serving.modelfile:
         fixes.append(serving.modelfile.with_stops(modelfile_stops(document)[0], summary))
         advice = f"Add a line `PARAMETER stop` for {quote(engine.text(token))} to the Modelfile."
+    elif serving and serving.kind == "transformers":
+        advice = f"In the folder's generation_config.json, set `eos_token_id` to {[*stop_ids, *closers]}."
     elif _is_decided_by_server(document):
         advice = (
             f"Make {quote(engine.text(token))} the tokenizer's `eos_token` and convert the model again, or start "

@@ -12,6 +12,8 @@ from inspector.core.sequence import IGNORED
 from inspector.runs.labels import PassLabels, Row, read_pass
 from inspector.runs.saved import Pass, SavedAudit, SavedRun
 
+_OUTCOMES: dict[str, Any] = {"tokens": "tokens", "scores": "scores", "unknown": "not-finite", "nothing": "inputs"}
+
 
 class _Line(NamedTuple):
     seen: Pass
@@ -38,6 +40,8 @@ def first_steps(run: SavedRun) -> GivenIds:
     ]
     names, pairs = _names(lines)
     own_rows, audit = [*map(_measured_row, names, lines)], run.audit or SavedAudit()
+    if run.asked and not run.asked.is_masked:
+        own_rows = [row.model_copy(update={"is_masked": False}) for row in own_rows]
     if len(audit.step_sources) == len(own_rows):
         own_rows = [
             row.model_copy(update={"sources": it}) for row, it in zip(own_rows, audit.step_sources, strict=True)
@@ -48,7 +52,8 @@ def first_steps(run: SavedRun) -> GivenIds:
         trainer=run.trainer,
         libraries=run.libraries,
         steps=run.steps.measured,
-        outcome="crashed" if run.crashed else "not-finite" if passes[0].trains == "unknown" else passes[0].trains,
+        outcome=run.asked.purpose if run.asked else "crashed" if run.crashed else _OUTCOMES[passes[0].trains],
+        knows_stops=not run.asked or run.asked.knows_stops,
         asked_by=[*dict.fromkeys(name for reading in readings for name in reading.asked_by)],
         has_auxiliary_loss=any(reading.has_auxiliary_loss for reading in readings),
         attention=run.model.attention,

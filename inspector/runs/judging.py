@@ -4,14 +4,15 @@ import re
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from functools import partial
-from itertools import chain, islice
+from itertools import chain, groupby, islice
+from operator import attrgetter
 from pathlib import Path
 from typing import NamedTuple
 
 from inspector import recipes
 from inspector.core.budget import new_budget
 from inspector.core.example import Example, GivenIds
-from inspector.core.printable import count
+from inspector.core.printable import count, listing, quote
 from inspector.core.provenance import StaleColumn
 from inspector.dataset.mapping import Renaming
 from inspector.dataset.plan import Plan, PlannedLane
@@ -20,14 +21,14 @@ from inspector.dataset.workers import in_order
 from inspector.pipeline.fixes import advice_for
 from inspector.pipeline.lanes import in_chunks
 from inspector.pipeline.results import LaneResult
-from inspector.probe.records import Encoding
+from inspector.probe.records import Encoding, LoaderEnd
 from inspector.rules import judge
 from inspector.runs.data_way import data_steps, held_back
 from inspector.runs.first_steps import first_steps
 from inspector.runs.keeping import RowKeeper
 from inspector.runs.records import RecordReader
 from inspector.runs.saved import SavedAudit, SavedRun
-from inspector.runs.stream import LoadedRow, LoaderStream, as_given, row_batches
+from inspector.runs.stream import InputStream, LoadedRow, LoaderStream, as_given, row_batches
 from inspector.runs.texts import TextIndex
 from inspector.runs.ties import RowTier
 from inspector.templates.lane_tokenizer import LaneTokenizer
@@ -44,6 +45,8 @@ _WHY_PARTIAL = {
     "limit": "The loader has more rows. `inspector run --rows N` judges more.",
     "interrupted": "The reading of rows was stopped.",
     "failed": "The loader then failed, as it would in training: {}",
+    "enough": "The command had more to ask. `inspector run --rows N` lets it go on.",
+    "crashed": "The command then failed, perhaps on a reply that the inspector had cut short: {}",
     "partial": "The loader left some rows out, as when it drops its last batch.",
 }
 
@@ -58,6 +61,8 @@ class Feed(NamedTuple):
     """Returns after a while, with whether more may still be written."""
     is_stopped: Callable[[], bool] = lambda: False
     show_progress: Callable[[int], None] = lambda rows: None
+    ending: LoaderEnd | None = None
+    """Where the command itself could not tell it."""
 
 
 def judge_run(run: SavedRun, tokenizer: LaneTokenizer, feed: Feed, most_rows: int) -> SavedAudit:
@@ -95,6 +100,8 @@ class _RunJudge:
         self._run, self._tokenizer, self._feed, self._index = run, tokenizer, feed, index
         self._steps, self._keeper = first_steps(run), RowKeeper()
         self._loader = LoaderStream(run, self._steps, feed.folder, tokenizer.engine.pad_id)
+        self._fields = {name for seen in run.passes if seen.loaded for name in seen.loaded.tables}
+        self._inputs = InputStream(run, feed.folder) if run.asked else None
         self._encodings, self._tier = RecordReader(feed.folder, Encoding), RowTier(index, tokenizer.engine)
         lane = PlannedLane(tokenizer.lane, (tokenizer.engine, tokenizer.source))
         self._plan = Plan((lane,), Renaming(), tokenizer.access)
@@ -107,25 +114,34 @@ class _RunJudge:
         is_from_loader = bool(keeper.tally)
         if not is_from_loader:
             keeper.merge(_kept(self._plan, _Chunk(steps, [None] * len(steps.rows), keeper.bound)))
-        errors = (end.error for end in self._loader.ends if end.error)
+        errors = (end.error for end in self._ends if end.error)
         learnt = {
+            "purpose": self._run.asked and self._run.asked.purpose,
             "total": self._total(outcome),
             "partial": _WHY_PARTIAL.get(outcome, "").format(next(errors, "")) or None,
             "notes": [*self._notes(is_from_loader)],
             "steps": data_steps(self._feed.folder),
             "held_back": held_back(self._feed.folder),
             "step_sources": [row.sources for row in steps.measured.rows],
+            "fields": sorted(self._fields),
             "frame": steps.measured.frame,
             "splits_documents": steps.measured.splits_documents,
             "stale": [*filter(self._reaches_model, RecordReader(self._feed.folder, StaleColumn))],
         }
         return keeper.audit().model_copy(update=learnt)
 
+    @property
+    def _ends(self) -> list[LoaderEnd]:
+        if self._inputs:
+            return [*self._inputs.ends, *filter(None, [self._feed.ending])]
+        return self._loader.ends
+
     def _read_loader(self, most_rows: int) -> str:
         """How the reading ended."""
         feed, tally = self._feed, self._keeper.tally
-        rows, has_more = self._loader.rows(feed.processes, feed.waited), False
-        chunks = map(self._tied, in_chunks(islice(rows, most_rows), _tokens, _CHUNK_TOKENS))
+        rows, has_more = self._inputs.rows() if self._inputs else self._loader.rows(feed.processes, feed.waited), False
+        groups = (group for _, group in groupby(islice(rows, most_rows), attrgetter("purpose")))
+        chunks = (self._tied(chunk) for group in groups for chunk in in_chunks(group, _tokens, _CHUNK_TOKENS))
         with closing(_all_kept(self._plan, chunks)) as keepers:
             for kept in keepers:
                 # Packed rows reach the limit before their sequences do.
@@ -137,12 +153,12 @@ class _RunJudge:
         if feed.is_stopped():
             return "interrupted"
         if has_more or next(rows, None):
-            return "limit"
-        outcomes = {end.outcome for end in self._loader.ends}
+            return "enough" if self._inputs else "limit"
+        outcomes = {end.outcome for end in self._ends}
         if not tally:
             return {True: "changed", False: "absent", None: "unsaved"}[self._run.has_loader]
         others = (outcome for outcome in reversed(_WHY_PARTIAL) if outcome in outcomes)
-        return next(others, "whole" if len(self._loader.ends) >= feed.processes else "interrupted")
+        return next(others, "whole" if self._inputs or len(self._loader.ends) >= feed.processes else "interrupted")
 
     def _tied(self, rows: list[LoadedRow]) -> _Chunk:
         assert self._steps.measured
@@ -169,6 +185,8 @@ class _RunJudge:
                 "No field of the loader's batch agrees with the gradient, so the mask is known only for the measured "
                 "steps. Of the other rows, the ids are judged."
             )
+        if self._inputs and self._inputs.other_models:
+            yield f"What the command gave {listing([*map(quote, sorted(self._inputs.other_models))], 3)} is not judged."
         if untied := len(keeper.tally) - keeper.tied:
             cause = (
                 "The code encoded no text while it was watched"
@@ -182,8 +200,7 @@ class _RunJudge:
     def _reaches_model(self, column: StaleColumn) -> bool:
         if isinstance(column.cached, str):
             return len(column.cached) > 1 and self._index.has_text_with(column.cached)
-        names = {name for seen in self._run.passes if seen.loaded for name in seen.loaded.tables}
-        return column.name in names or _MODEL_COLUMN.search(column.name) is not None
+        return column.name in self._fields or _MODEL_COLUMN.search(column.name) is not None
 
 
 def _tokens(row: LoadedRow) -> int:

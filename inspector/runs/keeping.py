@@ -1,12 +1,10 @@
-"""Counts a run's rows, and keeps a few whole. They are chosen by digest, so two runs of one script keep the same."""
+"""Counts a run's rows, and keeps a few whole. They are chosen by digests of their text, so two runs keep the same."""
 
 import json
-from array import array
 from base64 import b64encode
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
-from hashlib import blake2b
+from functools import cache, partial
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from inspector.core.batch import Batch, Facts
@@ -19,7 +17,8 @@ from inspector.pipeline.lines import pointers, suggested_code
 from inspector.pipeline.results import LaneResult
 from inspector.pipeline.tally import MOST_EXAMPLES, Cause, Tally
 from inspector.runs.marked_text import marked_text
-from inspector.runs.saved import DIGEST_LENGTH, KeptRow, SavedAudit, SavedFinding
+from inspector.runs.prints import print_of
+from inspector.runs.saved import KeptRow, SavedAudit, SavedFinding
 
 MOST_KEPT_ROWS = 200
 _NO_BOUND = "~"
@@ -60,9 +59,9 @@ class RowKeeper:
     def __init__(self, bound: str = _NO_BOUND) -> None:
         """`bound` is that of the keeper that it will be merged into."""
         self.tally, self.tied, self.facts = Tally[None](), 0, Facts()
-        self._digests: list[str] = []
+        self._prints: list[str] = []
         self._numbers: list[int | None] = []
-        self._rows = _Lowest[_Kept](MOST_KEPT_ROWS, bound)
+        self._rows = _Lowest[_Kept](2 * MOST_KEPT_ROWS, bound)
         self._examples: dict[Cause, _Lowest[tuple[_Kept, SavedFinding]]] = {}
 
     @property
@@ -79,7 +78,7 @@ class RowKeeper:
         self.tally.merge(later.tally)
         self.tied += later.tied
         self.facts = max(later.facts, self.facts, key=lambda facts: facts.limit or 0)
-        self._digests += later._digests
+        self._prints += later._prints
         self._numbers += later._numbers
 
     def add(self, result: LaneResult, index: int | None) -> None:
@@ -93,14 +92,19 @@ class RowKeeper:
             self._numbers.append(index if len(rows) == 1 else None)
 
     def _keep(self, result: LaneResult, batch: Batch, documents: list[TokenSequence], findings: list[Finding]) -> None:
-        self._digests.append(digest := _digest(documents))
+        own = print_of(documents, batch.engine)
+        digest = own.digest
+        self._prints.append("".join(own))
         self.tied += any(document.source for document in documents)
 
+        @cache
         def row() -> _Kept:
             example = json.dumps(measured_row(_alone(batch, documents)), separators=(",", ":"))
             return _Kept(digest, len(self.tally), example, "\n".join(map(marked_text, documents)))
 
-        self._rows.offer(digest, row)
+        # Each row has two chances, so that two runs keep it both whether its prompt or its answer has changed.
+        for part in (own.ending, own.longest_line):
+            self._rows.offer(f"{part}{own.text}{digest}", row)
         for finding in findings:
             lowest = self._examples.setdefault(Cause(finding.rule, finding.kind, finding.drop), _Lowest(MOST_EXAMPLES))
             key = f"{SEVERITIES.index(finding.severity)}{digest}"
@@ -124,7 +128,7 @@ class RowKeeper:
             limit=self.facts.limit,
             limit_name=self.facts.limit_name,
             tied=self.tied,
-            digests="".join(self._digests),
+            prints="".join(self._prints),
             figures=b64encode(tally.figures).decode(),
             rows={it.digest: KeptRow(number=numbers[it.position], example=it.example) for it in kept.values()},
             findings=findings,
@@ -153,17 +157,6 @@ def saved_finding(result: LaneResult, finding: Finding) -> SavedFinding:
         suggested_code=suggested_code(result.batch, finding),
         where=pointers(result.batch, finding),
     )
-
-
-def _digest(documents: Sequence[TokenSequence]) -> str:
-    """The first label is left out, since it trains nothing, and packing masks it."""
-    digest = blake2b(digest_size=DIGEST_LENGTH // 2)
-    for document in documents:
-        (real,) = document.documents
-        stop = real.stop - len(document.cut)
-        ids, labels = document.kept(document.ids), document.kept(document.labels or ())
-        digest.update(array("q", [stop - real.start, *ids[real.start : stop], *labels[real.start + 1 : stop]]))
-    return digest.hexdigest()
 
 
 def _alone(batch: Batch, documents: Sequence[TokenSequence]) -> GivenIds:

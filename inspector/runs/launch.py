@@ -15,7 +15,17 @@ from typing import Any
 
 from inspector.core.errors import InspectorError
 from inspector.probe.guards.programs import ISOLATING_FLAGS
-from inspector.probe.records import FOLDER_VARIABLE, HOME_VARIABLE, DataFiles, FirstSteps, Reached, Refusal
+from inspector.probe.records import (
+    FOLDER_VARIABLE,
+    HOME_VARIABLE,
+    PURPOSES,
+    DataFiles,
+    FirstInput,
+    FirstSteps,
+    LoaderEnd,
+    Reached,
+    Refusal,
+)
 from inspector.runs.bundle import PROBE_NAME, probe_source
 from inspector.runs.data_way import emptying_step
 from inspector.runs.processes import Command, signals_noted
@@ -49,9 +59,12 @@ finally:
 _ELSEWHERE = "`inspector probe` prints a file that measures from within your own code."
 # By the furthest stage that a process reached.
 _WHY_NO_STEP = {
-    "model": "A model ran, but no gradient came back to it. Check that the command trains, and not only evaluates.",
-    "torch": "No language model ran with gradients on. Check that the command trains, and that its dataset has rows.",
-    "python": "It never imported torch. Give the command that starts the training itself.",
+    "model": (
+        "A model ran with gradients on, and none came back to it. Check that the command trains. If it only scores "
+        "texts, call the model under `torch.no_grad()`."
+    ),
+    "torch": "No language model was trained or asked. Check that the command does that, and that its dataset has rows.",
+    "python": "It never imported torch. Give the command that runs the model itself.",
     None: (
         "The probe reached no Python of 3.9 or newer. It travels in PYTHONPATH, which a container and a job queue "
         f"do not pass on. {_ELSEWHERE}"
@@ -60,7 +73,10 @@ _WHY_NO_STEP = {
 
 
 class Launched:
-    """A command that has taken its first steps, and now reads the rest of its rows. Or it ended for want of rows."""
+    """A command that has taken its first steps, and now reads the rest of its rows.
+
+    Or it has ended: after it only asked a model, or for want of rows.
+    """
 
     def __init__(self, command: Command, folder: Path, interrupted: threading.Event, no_weights: bool) -> None:
         self.folder, self._command, self.is_stopped = folder, command, interrupted.is_set
@@ -72,13 +88,27 @@ class Launched:
         # A rank that is handed its batches by another reads none itself.
         self.processes = sum(any("loaded" in seen for seen in run["passes"]) for run in runs)
         self.emptied_by = None if runs else emptying_step(folder)
-        if not (runs or self.emptied_by):
+        self.ending: LoaderEnd | None = None
+        """Of a command that only asks a model, if it did not come to its own end."""
+        if not (runs or self.emptied_by or any(result.unrecognised for result in results)):
+            self._take_asking()
+        if not (self.run or self.emptied_by):
             status = command.status
             command.end()
             raise InspectorError(_failure(command, status, folder, results, no_weights=no_weights))
         self.data_files = [*{Path(path): None for files in RecordReader(folder, DataFiles) for path in files.paths}]
         """Those that the command read with `datasets`."""
         self.was_interrupted = False
+
+    def _take_asking(self) -> None:
+        """Code that evaluates first and then fails on its way to training has not shown what it trains."""
+        firsts, status, was_stopped = [*RecordReader(self.folder, FirstInput)], self._command.status, self.is_stopped()
+        if firsts and not ((status or was_stopped) and any(first.may_train for first in firsts)):
+            self._command.end()
+            self.run = min((first.run for first in firsts), key=lambda run: PURPOSES.index(run["asked"]["purpose"]))
+            error = "".join(self._command.last_lines(1)) or f"exit status {status}"
+            self.ending = LoaderEnd("interrupted") if was_stopped else LoaderEnd("crashed", error) if status else None
+            self.is_stopped = lambda: False
 
     def waited(self) -> bool:
         """Returns after a while, with whether the command may still write."""

@@ -79,7 +79,9 @@ def measured_run(
                 draft.write_text(json.dumps(document))
                 run = parse_run(document)
                 tokenizer = _loaded(_lanes(run, str(draft), wanted)[0], wanted.access)
-                feed = Feed(command.folder, command.processes, command.waited, command.is_stopped)
+                feed = Feed(
+                    command.folder, command.processes, command.waited, command.is_stopped, ending=command.ending
+                )
                 run = _with_audit(run, tokenizer, feed, wanted) if tokenizer else run
         if document is not None:
             if save:
@@ -91,7 +93,9 @@ def measured_run(
 def _check(words: Sequence[str], steps: int, rows: int, save: Path | None) -> None:
     """Before the command starts, which may take minutes."""
     if not words:
-        raise InspectorError("Give the command that trains, after two dashes: inspector run -- python train.py")
+        raise InspectorError(
+            "Give the command that trains or asks the model, after two dashes: inspector run -- python train.py"
+        )
     for flag, number in (("--steps", steps), ("--rows", rows)):
         if number < 1:
             raise InspectorError(f"{flag} must be 1 or more, not {number}.")

@@ -9,13 +9,13 @@ from pydantic import ConfigDict, Field, field_validator, model_validator
 
 from inspector.core.case import Settings, validate
 from inspector.core.finding import Severity
-from inspector.core.measurement import RUN_FORMAT, Place, Short, SourceText, check_run_version
+from inspector.core.measurement import RUN_FORMAT, Place, Purpose, Short, SourceText, check_run_version
 from inspector.core.provenance import CodeLine, DataStep, StaleColumn
 from inspector.pipeline.figures import Figures
 from inspector.pipeline.lines import Pointer
 from inspector.rules import RULES
+from inspector.runs.prints import PRINT_LENGTH
 
-DIGEST_LENGTH = 16
 Id = Annotated[int, Field(ge=-(2**31), lt=2**32)]
 Table = list[list[Id]]
 
@@ -49,7 +49,7 @@ class Pass(Part):
     attention_mask: Table | None
     position_ids: Table | None
     document_starts: Table
-    trains: Literal["tokens", "scores", "unknown"]
+    trains: Literal["tokens", "scores", "unknown", "nothing"]
     targets: Table | None = None
     """At the position that predicts it: an id, `NO_GRADIENT` or `NO_SINGLE_TARGET`."""
     is_exact: bool = True
@@ -126,6 +126,15 @@ class Steps(Part):
     passed_over: int
 
 
+class Asking(Part):
+    """Of the first call, in a run that trains nothing."""
+
+    purpose: Purpose
+    is_masked: bool
+    knows_stops: bool
+    """Generation stops at the model's stop ids, and at nothing else."""
+
+
 class StandInNote(Part):
     dropped: list[Short]
 
@@ -162,8 +171,8 @@ class KeptRow(Part):
 class SavedAudit(Part):
     """The tally of every row that was judged."""
 
-    digests: str = ""
-    """Of each row's ids and labels, without padding, end to end."""
+    prints: str = ""
+    """Each row's `RowPrint`, end to end."""
     figures: str = ""
     """Each row's `Figures` as 32-bit numbers, in base64."""
     rows: dict[Short, KeptRow] = Field(default_factory=dict)
@@ -171,6 +180,8 @@ class SavedAudit(Part):
     findings: list[SavedFinding] = Field(default_factory=list)
     approximations: list[str] = Field(default_factory=list)
     not_checked: dict[Short, str] = Field(default_factory=dict)
+    purpose: Purpose | None = None
+    """Only where nothing is trained."""
     has_labels: bool = False
     trains: bool = False
     limit: Place | None = None
@@ -190,12 +201,14 @@ class SavedAudit(Part):
     step_sources: list[list[SourceText]] = Field(default_factory=list)
     """Of each measured row."""
     frame: list[Short] = Field(default_factory=list)
+    fields: list[Short] = Field(default_factory=list)
+    """The tables of the loader's batch."""
     splits_documents: bool = False
     stale: list[StaleColumn] = Field(default_factory=list)
 
     @property
     def read(self) -> int:
-        return len(self.digests) // DIGEST_LENGTH
+        return len(self.prints) // PRINT_LENGTH
 
     @model_validator(mode="after")
     def _check_lengths(self) -> Self:
@@ -220,6 +233,7 @@ class SavedRun(Part):
     model: Model
     passes: Annotated[list[Pass], Field(min_length=1)]
     tokenizer: HeldTokenizer | None
+    asked: Asking | None = None
     where: CodeLine | None = None
     """The line that took the step."""
     has_loader: bool | None = None

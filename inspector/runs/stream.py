@@ -2,14 +2,16 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from itertools import compress
 from pathlib import Path
 from typing import NamedTuple
 
 from inspector.core.batch import Batch
+from inspector.core.errors import InspectorError
 from inspector.core.example import Example, GivenIds, GivenRow
 from inspector.core.measurement import MeasuredRow, Measurement
 from inspector.pipeline.lanes import built
-from inspector.probe.records import LoaderBatch, LoaderEnd
+from inspector.probe.records import PURPOSES, LoaderBatch, LoaderEnd, ModelInput
 from inspector.runs.labels import read_pass
 from inspector.runs.loader_rows import LoaderRows
 from inspector.runs.records import RecordReader
@@ -22,6 +24,9 @@ class LoadedRow(NamedTuple):
     """One, or the chosen and the rejected."""
     number: int | None = None
     """In the loader's dataset."""
+    purpose: str | None = None
+    """Only where nothing is trained."""
+    is_masked: bool = True
 
 
 class LoaderStream:
@@ -44,7 +49,8 @@ class LoaderStream:
         while self.reader:
             for record in self._records:
                 if isinstance(record, LoaderEnd):
-                    self.ends.append(record)
+                    # A training script may first have asked its model more than is noted.
+                    self.ends += [record] * (record.outcome != "enough")
                 else:
                     yield from self._unseen(record, [*self.reader.rows(record)])
             if not is_live or len(self.ends) >= processes:
@@ -67,6 +73,45 @@ class LoaderStream:
                 yield LoadedRow(sides, index)
 
 
+class InputStream:
+    """What a command that has ended asked the run's model."""
+
+    def __init__(self, run: SavedRun, folder: Path) -> None:
+        self.ends: list[LoaderEnd] = [*RecordReader(folder, LoaderEnd)]
+        self.other_models: set[str] = set()
+        self._model, self._folder = run.model.name, folder
+
+    def rows(self) -> Iterator[LoadedRow]:
+        for purpose in PURPOSES:
+            for given in (given for given in self._inputs() if given.purpose == purpose):
+                if [*map(len, given.ids)] != [*map(len, given.attention_mask)] or not all(given.ids):
+                    raise InspectorError("The run's rows are damaged. Measure the run again.")
+                for ids, mask in zip(given.ids, given.attention_mask, strict=True):
+                    # Only a prompt's padding can be at fault.
+                    row = GivenRow("", tuple(ids), None, tuple(mask))
+                    yield LoadedRow((row if purpose == "prompts" else _unpadded(row),), None, purpose, given.is_masked)
+
+    def _inputs(self) -> Iterator[ModelInput]:
+        """A loop that writes by itself looks like scoring for two calls. Its prompt is then noted again, as one."""
+        waiting: list[ModelInput] = []
+        for given in RecordReader(self._folder, ModelInput):
+            if given.model != self._model:
+                self.other_models.add(given.model)
+                continue
+            opening = next(
+                (at for at, it in enumerate(waiting) if (it.purpose, it.ids) == ("choices", given.ids)), None
+            )
+            waiting = [*waiting[: opening if given.purpose == "prompts" else None], given]
+            yield from waiting[:-2]
+            waiting = waiting[-2:]
+        yield from waiting
+
+
+def _unpadded(row: GivenRow) -> GivenRow:
+    ids = tuple(compress(row.ids, row.attention_mask or ())) or row.ids
+    return GivenRow(row.name, ids, None, (1,) * len(ids))
+
+
 def as_given(rows: Sequence[LoadedRow], like: Measurement) -> GivenIds:
     """With what the step measured of the model, and nothing of its gradient."""
     names = [
@@ -79,10 +124,15 @@ def as_given(rows: Sequence[LoadedRow], like: Measurement) -> GivenIds:
     ]
     pairs = [own for own in names if len(own) == 2]
     own_rows = [
-        MeasuredRow(name=it.name, document_starts=None if it.document_starts is None else [*it.document_starts])
-        for it in sides
+        MeasuredRow(
+            name=it.name,
+            document_starts=None if it.document_starts is None else [*it.document_starts],
+            is_masked=is_masked,
+        )
+        for it, is_masked in zip(sides, (row.is_masked for row in rows for _ in row.sides), strict=True)
     ]
-    unmeasured = {"steps": 0, "asked_by": [], "has_auxiliary_loss": False, "caveats": {}}
+    unmeasured: dict[str, object] = {"steps": 0, "asked_by": [], "has_auxiliary_loss": False, "caveats": {}}
+    unmeasured["outcome"] = rows[0].purpose or like.outcome
     measured = like.model_copy(update={**unmeasured, "rows": own_rows, "pairs": pairs})
     return GivenIds(tuple(sides), tuple((first, second) for first, second in pairs), measured=measured)
 

@@ -98,6 +98,13 @@ class TextIndex:
         query = "SELECT * FROM texts WHERE ids > ? AND ids < ? LIMIT ?"
         return [self._known(*found) for found in self._database.execute(query, (key, key + b"\xff" * _WIDTH, most))]
 
+    def next_id(self, ids: Sequence[int]) -> int | None:
+        """The last id of a text that has these and that one."""
+        key = _key(ids)
+        query = "SELECT ids FROM texts WHERE ids > ? AND ids < ? AND length(ids) = ? LIMIT 1"
+        found = self._database.execute(query, (key, key + b"\xff" * _WIDTH, len(key) + _WIDTH)).fetchone()
+        return array("q", found[0])[-1] if found else None
+
     def openings(self, text: str) -> Iterator[Known]:
         """The other texts that this one begins with, longest first."""
         key = text.encode(errors="surrogatepass")[:-1]

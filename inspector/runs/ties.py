@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import NamedTuple
 
 from inspector.core.engine import Engine
@@ -32,10 +32,15 @@ class RowTier:
     def __init__(self, index: TextIndex, engine: Engine) -> None:
         self._index, self._engine = index, engine
         self._tied = self._partial = self._headless = 0
+        self._scores = False
         self._markers, self._lengths = Counter[str](), Counter[int]()
 
     def tied(self, given: GivenIds) -> GivenIds:
-        assert given.measured
+        measured = given.measured
+        assert measured
+        self._scores = measured.outcome == "choices"
+        if self._scores:
+            given = replace(given, rows=tuple(map(self._with_last_id, given.rows)))
         ties = [self._of_row(row) for row in given.rows]
         # A text that packing carries over has its rest at the start of another row. One that a limit cuts has not.
         splits = 2 * self._headless >= self._partial > 0
@@ -45,11 +50,25 @@ class RowTier:
             )
             if own.generated_from is None
             else own
-            for row, own, found in zip(given.rows, given.measured.rows, ties, strict=True)
+            for row, own, found in zip(given.rows, measured.rows, ties, strict=True)
         ]
         frame = [marker for marker, count in self._markers.items() if count >= max(2, _NEARLY_EVERY * self._tied)]
         learnt = {"rows": rows, "frame": frame, "limit": self._limit(), "splits_documents": splits}
-        return replace(given, measured=given.measured.model_copy(update=learnt))
+        return replace(given, measured=measured.model_copy(update=learnt))
+
+    def _with_last_id(self, row: GivenRow) -> GivenRow:
+        """A choice's last token is only scored, so careful code does not give it to the model."""
+        ids = row.ids[row.ids[:1] == self._engine.wrapping.prefix[:1] :]
+        whole, _ = self._index.longest_within(ids)
+        is_whole = whole and whole.length == len(ids) and self._scored_prompt(whole)
+        if is_whole or 0 in (row.attention_mask or ()) or (last := self._index.next_id(ids)) is None:
+            return row
+        return GivenRow(row.name, (*row.ids, last), None, (1,) * (len(row.ids) + 1))
+
+    def _scored_prompt(self, known: Known) -> Known | None:
+        """The text that it begins with, and that the code encoded alone. A longer such text is another choice's."""
+        openings = [*islice(self._index.openings(known.texts[0]), _MOST_RIVALS)] * (not known.call.is_words)
+        return next((it for it in reversed(openings) if 2 * it.length >= max(openings[0].length, 4)), None)
 
     def _limit(self) -> int | None:
         longest = max(self._lengths, default=0)
@@ -117,6 +136,8 @@ class RowTier:
         return SourceText(texts=tie.known.texts, start=tie.start, stop=tie.stop, prompts=prompts, **call._asdict())
 
     def _prompts(self, row: GivenRow, tie: _Tie) -> Iterator[SourcePrompt]:
+        if self._scores and (prompt := self._scored_prompt(tie.known)):
+            yield SourcePrompt(characters=len(prompt.texts[0]), tokens=prompt.length, where=prompt.call.where)
         labels = (row.labels or ())[tie.start : tie.stop + 1] if len(row.labels or ()) == len(row.ids) else ()
         # No first token is trained, so labels that begin at the second follow no prompt.
         firsts = {at for at in range(2, len(labels)) if labels[at - 1] == IGNORED != labels[at]}

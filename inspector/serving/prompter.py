@@ -2,14 +2,14 @@
 
 import re
 from collections.abc import Iterator
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from inspector.core.batch import Remark, Unread
 from inspector.core.case import SHIPPED, Lane, ServerAnswer
 from inspector.core.errors import InspectorError
-from inspector.core.example import Chat, Message
 from inspector.core.printable import quote, shorten
-from inspector.core.rendering import RenderError, whole
+from inspector.core.rendering import RenderError
+from inspector.core.serving import ServingKind
 from inspector.serving import ollama
 from inspector.serving.gguf import stops_by_spelling
 from inspector.serving.modelfile import Modelfile, instruction, is_modelfile, read_modelfile
@@ -54,7 +54,7 @@ class Prompter:
         self.remarks: list[Remark] = []
         self.is_asked = self._template is None
         self.modelfile = self._modelfile()
-        self.kind: Literal["jinja", "ollama", "llama.cpp", "vllm"] = "ollama" if self.modelfile else "jinja"
+        self.kind: ServingKind = "ollama" if self.modelfile else "jinja"
         self.name = "the Modelfile" if self.modelfile else "the serving template"
         if self._record and self.is_asked:
             self.kind, self.name = self._record.kind, self._record.name
@@ -83,8 +83,8 @@ class Prompter:
         told, engine = self._record and self._record.stop_ids, self._tokenizer.engine
         if self.kind in ("jinja", "vllm"):
             return None
-        if told and self.kind == "llama.cpp":
-            return tuple(told)
+        if self.kind == "transformers" or (told and self.kind == "llama.cpp"):
+            return tuple(told or ())
         declared = told or [token for token in [engine.eos_id] if token is not None]
         return tuple(dict.fromkeys([*declared, *stops_by_spelling(engine)]))
 
@@ -114,8 +114,7 @@ class Prompter:
         return Answer(text, (*self.start_ids, *self._tokenizer.encode(text).ids), dropped=dropped)
 
     def _by_jinja(self, question: Question) -> Answer:
-        chat = Chat("served", tuple(map(Message, question.messages)), question.tools, question.template_args)
-        return self._encoded(self._tokenizer.render(whole(chat, add_generation_prompt=True), self._template))
+        return self._encoded(self._tokenizer.render(question.for_jinja(), self._template))
 
     def _by_modelfile(self, modelfile: Modelfile, question: Question) -> Answer:
         tokenizer, architecture = self._tokenizer, self._record.architecture if self._record else None

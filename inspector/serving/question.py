@@ -8,7 +8,8 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from inspector.core.case import ServerAnswer, ServerRecord
-from inspector.core.example import Chat
+from inspector.core.example import Chat, Message
+from inspector.core.rendering import RenderJob, whole
 from inspector.templates.marks import REASONING_KEYS
 
 
@@ -28,6 +29,10 @@ class Question:
     def checksum(self) -> str:
         written = json.dumps([self.messages, self.tools, self.template_args], default=str)
         return hashlib.sha256(written.encode()).hexdigest()[:20]
+
+    def for_jinja(self) -> RenderJob:
+        chat = Chat("served", tuple(map(Message, self.messages)), self.tools, self.template_args)
+        return whole(chat, add_generation_prompt=True)
 
     def for_openai(self) -> dict[str, Any]:
         """As llama.cpp and vLLM take it."""

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shlex
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -13,14 +14,16 @@ from inspector.core.access import Access
 from inspector.core.case import SHIPPED, Lane, ServerRecord
 from inspector.core.errors import InspectorError
 from inspector.core.files import decode_text, read_bytes
-from inspector.core.printable import harmless
+from inspector.core.printable import harmless, listing
 from inspector.engines.sources import UPLOAD_PREFIX, Files, resolve
+from inspector.serving.folder import ModelFolder
 from inspector.serving.gguf import Gguf, is_gguf
 from inspector.serving.modelfile import is_modelfile, read_modelfile
 from inspector.serving.ollama import check_modelled
 from inspector.serving.question import Server
 
 _URL = re.compile(r"[a-z][a-z0-9+.-]*://.*|[\w.\[\]:-]+:\d+(/.*)?", re.IGNORECASE)
+_PYTHON = re.compile(r"(?:\s|#[^\n]*+)*+(?:from [\w.]+ )?import [\w(*]")
 _ON_THE_HUB = re.compile(r"(https?://)?(www\.)?(huggingface\.co|hf\.co)/", re.IGNORECASE)
 
 
@@ -37,7 +40,7 @@ class ServingSource(NamedTuple):
 def open_serving(
     typed: str | os.PathLike[str], model: str | None, access: Access, tell: Callable[[str], object] | None = None
 ) -> ServingSource:
-    """`typed` is a URL, a file, an upload, a GGUF on the Hub or `shipped`.
+    """`typed` is a URL, a file, a folder, an upload, a GGUF on the Hub or `shipped`.
 
     While a server loads its model, `tell` is told so and the call waits. Without `tell` it raises `ServerLoading`.
     """
@@ -52,16 +55,31 @@ def open_serving(
     if model:
         raise InspectorError("--serving-model names a model on a server. Give that server's URL with --serving.")
     if is_here:
-        return _gguf(str(path), access) if is_gguf(path) else _text_file(path, access)
+        return _folder(path, access) if path.is_dir() else _file(path, access)
     if source == SHIPPED:
         return ServingSource(SHIPPED)
     is_on_the_hub = source.lower().endswith(".gguf") and source.count("/") >= 2 and source[0].isalnum()
     if is_on_the_hub or source.startswith(UPLOAD_PREFIX):
         return _gguf(source, access)
     raise InspectorError(
-        f"There is no file {source!r:.80}. Serving takes a Jinja template, a Modelfile, a GGUF, or a URL such as "
-        "http://localhost:11434."
+        f"There is no file {source!r:.80}. Serving takes a model's folder, a Jinja template, a Modelfile, a GGUF, or "
+        "a URL such as http://localhost:11434."
     )
+
+
+def _file(path: Path, access: Access) -> ServingSource:
+    return _gguf(str(path), access) if is_gguf(path) else _text_file(path, access)
+
+
+def _folder(path: Path, access: Access) -> ServingSource:
+    """One with no tokenizer of its own is an export, and stands for its Modelfile or its only GGUF."""
+    exports = [*path.glob("Modelfile")] or sorted(path.glob("*.gguf"))
+    if not exports or (path / "tokenizer_config.json").exists():
+        folder = ModelFolder(path, access)
+        return ServingSource(None, folder.record, folder)
+    if len(exports) > 1:
+        raise InspectorError(f"The folder has {listing([file.name for file in exports])}. Name the one that you serve.")
+    return _file(exports[0], access)
 
 
 def _gguf(source: str, access: Access) -> ServingSource:
@@ -76,6 +94,11 @@ def template_in(text: str, name: str) -> str:
     """For `serving_template`, from the text of a file of that name."""
     if not text.strip():
         raise InspectorError(f"{name} is empty. Give the chat template or the Modelfile that the server uses.")
+    if name.lower().endswith((".py", ".ipynb")) or _PYTHON.match(text):
+        raise InspectorError(
+            f"{name} is Python code, which is not read as serving. To see the prompts that it sends, measure it: "
+            f"inspector run -- python {shlex.quote(name)}"
+        )
     if not holds_modelfile(text, name):
         return _jinja(text, name)
     check_modelled(read_modelfile(text))

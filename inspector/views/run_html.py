@@ -36,7 +36,7 @@ def run_html(
     first = lanes[0]
     verdict = words.verdict(first, audit, outcome, findings)
     others = "".join(f"<p>{prose(words.under_other_lane(lane))}</p>" for lane in lanes[1:])
-    sample = _example("One row", audit.sample) * (verdict.tone == "ok")
+    sample = example_html("One row", audit.sample) * (verdict.tone == "ok")
     found = "".join(_finding(first, finding, medium) for finding in findings)
     good = "".join(f'<p class="ti-good">✓ {prose(it)}</p>' for it in words.as_they_should_be(first, audit, findings))
     held_back = f'<p class="ti-quiet">{prose(audit.held_back)}</p>' if audit.held_back else ""
@@ -50,17 +50,17 @@ def run_html(
     return "".join(f'<section class="ti-card ti-run">{card}</section>' for card in cards if card) + footer
 
 
-def _marked(found: re.Match[str]) -> str:
-    return f'<span class="ti-text-{"trained" if found[1] else "cut"}">{found[0]}</span>'
+def marked_html(text: str) -> str:
+    return _MARKED.sub(lambda it: f'<span class="ti-text-{"trained" if it[1] else "cut"}">{it[0]}</span>', plain(text))
 
 
-def _example(title: str, text: str) -> str:
-    heading = f'<p class="ti-quiet ti-example-title">{title} <span>{_MARKED.sub(_marked, LEGEND)}</span></p>'
-    return f"{heading}<pre>{_MARKED.sub(_marked, plain(text))}</pre>" * bool(text)
+def example_html(title: str, text: str) -> str:
+    legend = f" <span>{marked_html(LEGEND)}</span>" * bool(_MARKED.search(text))
+    return f'<p class="ti-quiet ti-example-title">{title}{legend}</p><pre>{marked_html(text)}</pre>' * bool(text)
 
 
 def _finding(first: LaneResult, found: GroupedFinding, medium: Medium) -> str:
-    example = _example(f"Row {found.examples[0].row + 1:,}" if found.examples else "For example", found.shown)
+    example = example_html(f"Row {found.examples[0].row + 1:,}" if found.examples else "For example", found.shown)
     rows = " ".join(
         f'<button type="button" class="ti-link" data-row="{place.row}">row {place.row + 1:,}</button>'
         for place in sorted(found.examples)

@@ -1,6 +1,6 @@
 """Draws a run in a terminal: the verdict, the findings with their lines of code, and then how it was measured."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from rich.console import Console
 from rich.text import Text
@@ -8,6 +8,7 @@ from rich.text import Text
 from inspector.core.finding import Finding
 from inspector.core.printable import harmless
 from inspector.dataset.results import GroupedFinding, Outcome
+from inspector.pipeline.lines import Pointer
 from inspector.pipeline.results import LaneResult
 from inspector.runs.marked_text import LEGEND
 from inspector.runs.saved import SavedAudit
@@ -40,7 +41,7 @@ def print_run(
             print_finding(console, own, place=wording.letter(number), advice=lane.advice_for(own))
     if tone == "ok" and audit.sample:
         console.print(Text("\nOne row", "bold") + Text(f"  {LEGEND}", "dim"))
-        print_indented(console, _marked(audit.sample))
+        print_indented(console, marked(audit.sample))
     _print_data(console, audit, outcome)
     for good in run_wording.as_they_should_be(first, audit, findings):
         print_indented(console, prose(f"✓ {good}", "green"))
@@ -58,10 +59,8 @@ def _print_found(console: Console, first: LaneResult, found: GroupedFinding) -> 
     )
     if found.shown:
         place = f"Row {found.examples[0].row + 1:,}: " if found.examples else ""
-        print_indented(console, Text(place, "dim") + _marked(found.shown))
-    for file, line, code, what in found.where if found.severity != "note" else ():
-        print_indented(console, Text(harmless(f"{file}:{line}"), "bold") + Text(harmless(f" {what}".rstrip()), "dim"))
-        print_code(console, code)
+        print_indented(console, Text(place, "dim") + marked(found.shown))
+    print_lines(console, found.where if found.severity != "note" else ())
     if fix := run_wording.checked_fix(first, found):
         print_indented(console, prose(f"Checked fix: {fix.summary}.", "green"))
         print_code(console, fix.code)
@@ -70,11 +69,17 @@ def _print_found(console: Console, first: LaneResult, found: GroupedFinding) -> 
         print_code(console, found.code or "")
 
 
-def _marked(text: str) -> Text:
-    marked = Text(harmless(text))
-    marked.highlight_regex("⟦.*?⟧", "green")
-    marked.highlight_regex("✂.*?✂", "dim strike")
-    return marked
+def print_lines(console: Console, lines: Iterable[Pointer]) -> None:
+    for file, line, code, what in lines:
+        print_indented(console, Text(harmless(f"{file}:{line}"), "bold") + Text(harmless(f" {what}".rstrip()), "dim"))
+        print_code(console, code)
+
+
+def marked(text: str) -> Text:
+    drawn = Text(harmless(text))
+    drawn.highlight_regex("⟦.*?⟧", "green")
+    drawn.highlight_regex("✂.*?✂", "dim strike")
+    return drawn
 
 
 def _print_data(console: Console, audit: SavedAudit, outcome: Outcome) -> None:

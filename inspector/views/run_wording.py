@@ -11,12 +11,14 @@ from inspector.runs.saved import SavedAudit
 from inspector.views import audit_wording, wording
 from inspector.views.wording import Verdict
 
+_NOUNS = {"prompts": "prompt", "choices": "scored text", "inputs": "input", None: "row"}
+
 
 def extent(audit: SavedAudit) -> str:
     """extent(...) == "400 of 400 rows" """
     if audit.total is None:
-        return f"{count(audit.read, 'row')} of an unknown number"
-    return f"{audit.read:,} of {count(audit.total, 'row')}"
+        return f"{count(audit.read, _NOUNS[audit.purpose])} of an unknown number"
+    return f"{audit.read:,} of {count(audit.total, _NOUNS[audit.purpose])}"
 
 
 def verdict(first: LaneResult, audit: SavedAudit, outcome: Outcome, findings: Sequence[GroupedFinding]) -> Verdict:
@@ -26,7 +28,9 @@ def verdict(first: LaneResult, audit: SavedAudit, outcome: Outcome, findings: Se
         sentence = f"{wording.no_fault(bool(ignored))} in {extent(audit)}."
         trains = audit.trains or any(sequence.masking for sequence in first.sequences)
         sentence += (
-            " Only the ids are checked."
+            " Nothing is trained."
+            if audit.purpose
+            else " Only the ids are checked."
             if not trains
             else " Only the measured steps' masks are known." * (not audit.trains)
         )
@@ -37,7 +41,11 @@ def verdict(first: LaneResult, audit: SavedAudit, outcome: Outcome, findings: Se
         )
     gravest = faults[0]
     badge = count(sum(finding.severity == gravest.severity for finding in faults), gravest.severity)
-    sentence = f"in {gravest.rows:,} of {count(audit.read, 'row')}, {gravest.cause}" if gravest.rows else gravest.cause
+    sentence = (
+        f"in {gravest.rows:,} of {count(audit.read, _NOUNS[audit.purpose])}, {gravest.cause}"
+        if gravest.rows
+        else gravest.cause
+    )
     judged = f" Judged: {extent(audit)}." * bool(audit.read and (audit.partial or not gravest.rows))
     return wording.with_left_out(
         Verdict(gravest.severity, badge, f"{sentence[0].upper()}{sentence[1:]}.{judged}"), ignored

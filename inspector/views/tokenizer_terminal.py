@@ -23,12 +23,12 @@ _MARKS = {"same": ("", "", "dim"), "removed": ("[-", "-]", "bold red"), "inserte
 
 def print_check(check: TokenizerCheck, console: Console) -> None:
     summary = check.summary
-    _print_verdict(console, words.check_verdict(check))
+    print_verdict(console, words.check_verdict(check))
     console.print()
     _print_source(console, summary)
     _print_rows(console, (), [*summary.facts.items()])
     if summary.engine.added:
-        _print_table(console, words.added_tokens(summary, _MOST_ROWS))
+        print_table(console, words.added_tokens(summary, _MOST_ROWS))
     _print_embeddings(console, summary)
     for observation in check.observations:
         place = harmless(words.probe_names(observation))
@@ -39,12 +39,12 @@ def print_check(check: TokenizerCheck, console: Console) -> None:
 
 
 def print_diff(diff: TokenizerDiff, console: Console) -> None:
-    _print_verdict(console, words.diff_verdict(diff))
+    print_verdict(console, words.diff_verdict(diff))
     console.print()
     for label, side in zip(("Before  ", "After   "), diff.sides, strict=True):
         _print_source(console, side, label)
     for table in words.diff_tables(diff, _MOST_ROWS):
-        _print_table(console, table)
+        print_table(console, table)
     for name, stretches in diff.templates:
         title = "Template" if name == "default" else f"Template {harmless(name)}"
         console.print(Text.assemble("\n", (title, "bold"), ("   [-removed-]  {+inserted+}  · space  ↵ newline", "dim")))
@@ -54,12 +54,12 @@ def print_diff(diff: TokenizerDiff, console: Console) -> None:
             text.append(opening + visible(stretch) + closing, style)
         console.print(Padding(text, (0, 0, 0, 2), expand=False))
     if diff.probes.changed:
-        _print_table(console, words.probe_table(diff))
+        print_table(console, words.probe_table(diff))
     console.print()
     print_versions(console, versions(side.engine for side in diff.sides))
 
 
-def _print_verdict(console: Console, verdict: Verdict) -> None:
+def print_verdict(console: Console, verdict: Verdict) -> None:
     console.print(Text.assemble((f"{verdict.badge}  ", TONES[verdict.tone]), prose(verdict.sentence, "bold")))
 
 
@@ -77,10 +77,10 @@ def _print_embeddings(console: Console, summary: Overview) -> None:
         lines = [weights.sentence(table, found), *weights.text_plot(table, found)]
         console.print(Padding(Text("\n".join(lines)), (0, 0, 0, 2), expand=False))
         if found:
-            _print_table(console, weights.untrained_tokens(engine, found, _MOST_UNTRAINED))
+            print_table(console, weights.untrained_tokens(engine, found, _MOST_UNTRAINED))
 
 
-def _print_table(console: Console, table: words.Listing) -> None:
+def print_table(console: Console, table: words.Listing) -> None:
     console.print(Text(f"\n{table.title}", "bold"))
     _print_rows(console, table.heads, table.rows)
     if table.left_out:

@@ -72,7 +72,8 @@ def _verdict(lanes: Sequence[LaneResult]) -> Verdict:
         return Verdict("note", "loading", "Waiting for the tokenizer.")
     is_trained = any(sequence.masking for lane in shown for sequence in lane.sequences)
     opening = no_fault(any(lane.ignored for lane in lanes))
-    sentence = f"{opening}." if is_trained else f"{opening} in the encoding. Nothing is trained here."
+    is_asked = any(lane.batch and lane.batch.task in ("prompt", "choice") for lane in shown)
+    sentence = f"{opening}." if is_trained or is_asked else f"{opening} in the encoding. Nothing is trained here."
     if names := [*dict.fromkeys(rule for lane in shown for rule in lane.not_checked)]:
         sentence += f" {count(len(names), 'rule')} could not be checked: {listing(names, 4)}."
     if any(lane.batch and lane.batch.origin == "measured" for lane in shown):

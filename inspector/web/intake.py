@@ -10,11 +10,11 @@ from inspector.core.case import validate_known
 from inspector.core.errors import InspectorError
 from inspector.core.printable import listing
 from inspector.web.kinds import Kind, kind_of_file, kind_of_text, text_of
-from inspector.web.runs import open_saved_run
+from inspector.web.runs import compare_saved_runs, open_saved_run
 from inspector.web.uploads import Upload, arrived, as_dataset, as_tokenizer
 
 _TAKEN = (
-    "The page takes a dataset row, a dataset, a trainer's config or command, printed ids, a saved run, "
+    "The page takes a dataset row, a dataset, a trainer's config or command, printed ids, one or two saved runs, "
     "a tokenizer's files, a chat template, a Modelfile, or a saved case or picture."
 )
 
@@ -35,7 +35,9 @@ def take_files(data: Mapping[str, Any], access: Access) -> dict[str, Any]:
             answer["dataset"] = as_dataset(dataset, access)
         for kind, named in by_kind.items():
             first, *others = named
-            if kind == "run":
+            if kind == "run" and others:
+                answer["run"] = compare_saved_runs([named[first], named[others.pop(0)]], access)
+            elif kind == "run":
                 answer["run"] = open_saved_run(named[first], access)
             else:
                 answer["texts"][kind] = {"name": first, "text": text_of(named[first], access)}

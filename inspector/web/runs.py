@@ -1,10 +1,10 @@
-"""Opens a saved run that was uploaded or one that was just measured, and hands out the probe that writes one."""
+"""Opens or compares saved runs, opens one that was just measured, and hands out the probe that writes one."""
 
 import re
 import secrets
 import sys
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -16,8 +16,13 @@ from inspector.core.errors import InspectorError
 from inspector.core.files import decode_text, read_bytes
 from inspector.inputs.parsing_cost import check_json
 from inspector.runs.bundle import PROBE_NAME, probe_source
+from inspector.runs.diff import diff_sides
+from inspector.runs.diff.sides import run_side
 from inspector.runs.measuring import Wanted, opened_run
 from inspector.runs.opening import open_run
+from inspector.views.diff_html import run_diff_file, run_diff_html
+from inspector.views.diff_wording import verdict
+from inspector.views.picture import SCALE, WIDTH
 from inspector.web.inspect_tab import example_text
 from inspector.web.sharing import SharedView
 from inspector.web.uploads import Upload, as_tokenizer
@@ -31,17 +36,34 @@ _handed_over: dict[str, dict[str, Any]] = {}
 
 
 def open_saved_run(path: Path, access: Access) -> dict[str, Any]:
+    limits, (kept, wanted) = access.limits, _admitted(path, access)
+    report = reported(opened_run(path, wanted, kept["source"]), ())
+    if limits.tokens:
+        _check_size(report, path.name, limits)
+    return {"name": path.name, **kept, **_as_page_holds(report)}
+
+
+def compare_saved_runs(paths: Sequence[Path], access: Access) -> dict[str, Any]:
+    """The page holds their comparison as a run with no part to open."""
+    admitted = [(path, *_admitted(path, access)) for path in paths]
+    a, b = (run_side(path, wanted, kept["source"]) for path, kept, wanted in admitted)
+    diff = diff_sides(a, b)
+    picture = {"html": run_diff_file(diff), "width": WIDTH, "scale": SCALE, "chunk": ""}
+    if len(html := run_diff_html(diff)) > access.limits.example_bytes:
+        raise InspectorError(f"The differences of these runs are over this server's limit. {_ON_YOUR_OWN}")
+    whole = {"html": html, "verdict": verdict(diff).sentence, "examples": {}, "picture": picture}
+    shown = {"example": "", "lanes": [a.tokenizer.lane.to_dict()], "view": SharedView().model_dump(), "is_run": True}
+    return {"name": f"{a.name} beside {b.name}", **admitted[0][1], **shown, "whole": whole}
+
+
+def _admitted(path: Path, access: Access) -> tuple[dict[str, Any], Wanted]:
     """The file is kept, because it is also the lane's tokenizer."""
     limits, deadline = access.limits, time.monotonic() + access.policy.run_seconds
     if limits.tokens:
         _check_values(decode_text(read_bytes(path, limits.upload_bytes), path.name), path.name, limits.tokens)
         open_run(path, access)  # Steps that are too large are refused before any row is judged.
-    kept = as_tokenizer({path.name: path}, Upload(), access)
     wanted = Wanted((), access, (), limits.dataset_rows or sys.maxsize, is_stopped=lambda: time.monotonic() > deadline)
-    report = reported(opened_run(path, wanted, kept["source"]), ())
-    if limits.tokens:
-        _check_size(report, path.name, limits)
-    return {"name": path.name, **kept, **_as_page_holds(report)}
+    return as_tokenizer({path.name: path}, Upload(), access), wanted
 
 
 def hand_over(report: RunReport) -> str:
@@ -95,6 +117,6 @@ def _check_values(text: str, name: str, limit: int) -> None:
 
 def _check_size(report: RunReport, name: str, limits: Limits) -> None:
     """Of what would be drawn and sent back, which a saved run states by itself."""
-    said = report.audit.model_dump(exclude={"digests", "figures", "rows", "step_sources"}) if report.audit else {}
+    said = report.audit.model_dump(exclude={"prints", "figures", "rows", "step_sources"}) if report.audit else {}
     if len(str(said)) > limits.example_bytes or sum(map(len, _rows_of_findings(report).values())) > limits.case_bytes:
         raise InspectorError(f"The findings of {name} and their rows are over this server's limit. {_ON_YOUR_OWN}")

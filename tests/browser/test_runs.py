@@ -27,7 +27,7 @@ from tests.browser.harness import (
     verdict,
 )
 from tests.browser.test_sharing import copied
-from tests.recorded_runs import HANDS_OVER, joined_script
+from tests.recorded_runs import HANDS_OVER, asking, joined_script
 from tests.support import chat
 from tests.test_runs import GOLDEN, wait_for
 from tests.visitors import public_server
@@ -82,6 +82,21 @@ def test_the_start_hands_out_the_probe_and_opens_a_run_that_outlasts_a_reload(co
         expect(page.locator(".ti-sequence strong")).to_have_text([names[0], *names[12:]])
         press(page, "Go to the findings ↓")
         expect(finding(page, FAULT)).to_be_in_viewport()
+
+
+@pytest.mark.parametrize("server", ["app_url", "public_url"])
+def test_two_dropped_runs_are_compared_and_give_a_picture(context, request, server, tmp_path):
+    paths = [joined_script(40, every).saved(tmp_path / f"{name}.json") for name, every in (("a", 10), ("b", 41))]
+    a, b, asked = (as_file(it.name, it.read_bytes()) for it in (*paths, asking(tmp_path / "c.json", ["<b>Hi</b>"])))
+    with opened(context, request.getfixturevalue(server)) as page:
+        drop(page, a, b)
+        expect(page.locator("#ti-run .ti-verdict")).to_contain_text("36 the same and 4 different")
+        expect(page.locator('[data-kind="mask"] td:nth-child(3)')).to_have_text(["·many", "⟦·many⟧"])
+        assert downloaded(page, "Save PNG").startswith(b"\x89PNG")
+        drop(page, b, asked)
+        expect(finding(page, "template-mismatch")).to_contain_text("<b>Hi</b>")
+        drop(page, FILE)
+        shows_the_run(page)
 
 
 def test_a_run_is_a_visit_that_neither_takes_from_the_set_up_nor_leaves_anything_in_it(own):

@@ -103,6 +103,7 @@ def test_the_saved_png_looks_like_the_commands_and_reopens_when_dropped(page, tm
         assert ImageStat.Stat(difference).mean[0] < 1.5
     paste_example(page, '{"text": "something else"}')
     drop(page, as_file(path.name, path.read_bytes()))
+    choose(page, "Shape of the example", "Paste or JSON")
     expect(example_text(page)).to_have_value(json.dumps(json.loads(SCRIPTS), ensure_ascii=False, indent=2))
 
 

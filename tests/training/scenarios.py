@@ -11,10 +11,11 @@ import os
 import random
 import sys
 import traceback
-from functools import partial
+from functools import partial, update_wrapper
 from importlib import import_module
 from pathlib import Path
 
+import asking
 import inspector_probe
 import peft
 import tiny
@@ -537,6 +538,13 @@ def updating_by_hand(measure):
     return {"same": [is_same], "written": [path.name for path in FOLDER.glob("by-hand")]}
 
 
+def asked(way, measure):
+    with measure(tokenizer=tokenizer):
+        way(SOURCE, tokenizer)
+    return {}
+
+
+SCENARIOS[:0] = [update_wrapper(partial(asked, way), way) for way in asking.WAYS]
 for function in SCENARIOS:
     if sys.argv[2:] and function.__name__ not in sys.argv[2:]:
         continue

@@ -18,6 +18,8 @@ tokenizer = tiny.tokenizer()
 model = transformers.AutoModelForCausalLM.from_pretrained(sys.argv[1], **load)
 if settings.get("push_to_hub"):
     tokenizer.push_to_hub(huggingface_hub.create_repo("someone/model").repo_id)
+if settings.pop("asks_first", False):
+    model.generate(**tokenizer("Say yes.", return_tensors="pt"), max_new_tokens=2)
 rows = tiny.rows(tokenizer)
 collator = transformers.DataCollatorForSeq2Seq(tokenizer)
 if settings.pop("flatten", False):

@@ -84,6 +84,8 @@ interface WholeRun {
   verdict: string;
   /** By the row's number, and the measured ones under "steps". */
   examples: Record<string, string>;
+  /** Only of two runs that are compared. */
+  picture?: { html: string; width: number; scale: number; chunk: string };
 }
 
 interface State {

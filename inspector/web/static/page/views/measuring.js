@@ -25,6 +25,6 @@ export function measuring() {
     el("p", {}, "See what any trainer really trains. The inspector watches the first step, stops before a weight changes, judges every row, and saves what it saw as ", el("code", {}, "run.json"), "."),
     way("Where the inspector is installed, put it before your training command:", COMMAND, el("small", {}, "With --no-weights a tiny model stands in for yours, so it needs no GPU.")),
     way("In a notebook, put the probe, one Python file, beside your code:", NOTEBOOK, button("Download the probe", downloadProbe)),
-    el("div.ti-row", {}, primary("Open a saved run…", () => chooseFiles(bringFiles, { multiple: false })), el("small", {}, "It holds your tokenizer and some rows of your data, and no weights.")),
+    el("div.ti-row", {}, primary("Open a saved run…", () => chooseFiles(bringFiles, { multiple: true })), el("small", {}, "It holds your tokenizer and some rows of your data, and no weights. Choose two to compare them.")),
   );
 }

@@ -17,6 +17,7 @@ const ONLY_HERE = "Its address is this machine's, so it opens only here. Others 
 
 export function sharingControls() {
   const { run, part } = state.visits.inspect ?? {};
+  if (run?.picture) return comparisonControls(run.picture);
   // A link or a picture holds one example, and a whole run is none.
   const hint = run && !part && "First open one of the run's rows, or its measured steps.";
   const disabled = Boolean(hint) || !shownCase().example.trim();
@@ -28,6 +29,19 @@ export function sharingControls() {
     control("Save PNG", savePicture, "Drop the saved picture on this page to open the same example and lanes again."),
     menu("More", control("Copy image", copyImage), control("Save case", saveCase), button("Open a case or PNG…", () => chooseFiles(bringFiles, { multiple: false }))),
   ];
+}
+
+/** @param {NonNullable<WholeRun["picture"]>} picture */
+function comparisonControls(picture) {
+  async function save() {
+    download(await drawPicture(picture), "two-runs.png");
+    confirm("Saved two-runs.png. It shows the rows and the lines of code that you see here.");
+  }
+  async function copy() {
+    if (await copied("image/png", drawPicture(picture))) confirm("Image copied.");
+    else complain("The browser does not allow copying here. Use Save PNG.");
+  }
+  return Object.entries({ "Save PNG": save, "Copy image": copy }).map(([text, action]) => button(text, () => action().catch((error) => complain(error.message))));
 }
 
 /** @param {Blob} blob @param {string} name */
