@@ -1,6 +1,7 @@
 """One of the two things that are compared: a saved run, or a dataset of ids."""
 
 import json
+import os
 from array import array
 from base64 import b64decode
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
@@ -105,15 +106,16 @@ def run_side(path: Path, wanted: Wanted, source: str | None = None) -> Side:
 
 def tokenized_data(given: object, access: Access) -> Data | None:
     """None for anything but a dataset whose first row has ids."""
-    if isinstance(given, str | Path):
+    if isinstance(given, str):
+        if not os.path.exists(given):  # noqa: PTH110 (it never raises)
+            return None
         with suppress(InspectorError):
             find_vocabulary(Path(given), "")
             return None
-    with suppress(InspectorError, Unreadable, OSError, ValueError):
-        if not isinstance(given, str | Path) or Path(given).exists():
-            data = open_data(given, access).training_split()[0]
-            for record in islice(_records(data, access), 1):
-                return data if Plan((), Renaming(), access).example(record).shape == "ids" else None
+    with suppress(InspectorError, Unreadable):
+        data = open_data(given, access).training_split()[0]
+        for record in islice(_records(data, access), 1):
+            return data if Plan((), Renaming(), access).example(record).shape == "ids" else None
     return None
 
 
