@@ -27,12 +27,12 @@ class Leave(TrainerCallback):
     def on_pre_optimizer_step(self, *args, **kwargs):
         os._exit(0)
 
-config = SFTConfig("out", use_cpu=True, bf16=False, report_to="none", packing="packed" in sys.argv)
+settings = {{name: int(number) for name, number in (word.split("=") for word in sys.argv[1:])}}
+config = SFTConfig("out", use_cpu=True, bf16=False, report_to="none", **settings)
 data = load_dataset("json", data_files="chats.jsonl", split="train")
 SFTTrainer({SMOL!r}, args=config, train_dataset=data, callbacks=[Leave()]).train()
 """
 _OURS = [sys.executable, "-m", "inspector", "run", "--fail-on", "never"]
-_ROUNDS = 3
 _FEW_ROWS = 8
 
 
@@ -42,10 +42,11 @@ def measure() -> Iterator[Line]:
         (folder / "train.py").write_text(_SCRIPT)
         _save_chats(folder, _FEW_ROWS)
         yield _line(f"`run` on TRL's SFT of SmolLM2-135M, {_FEW_ROWS} short chats", folder, [], [], 1.2)
-        yield _line("The same, packed", folder, [], ["packed"], 1.2)
+        yield _line("The same, packed", folder, [], ["packing=1", "max_length=256"], 1.2)
         yield _line("The same, unpacked, with `--no-weights`", folder, ["--no-weights"], [], 1.2)
         _save_chats(folder, ROWS)
-        yield _line(f"`run` on {ROWS:,} one-turn Alpaca chats, all judged", folder, [], [], 1.5)
+        yield _line(f"`run` on {ROWS:,} one-turn Alpaca chats, all judged", folder, [], [], 1.5, rounds=1)
+        yield _line("The same in batches of 2, not 8", folder, [], ["per_device_train_batch_size=2"], 1.5, rounds=1)
         small = _peak_megabytes(folder, ROWS)
         _save_chats(folder, 10 * ROWS)
         yield Line("Its peak memory with 10× the chats", "itself", _peak_megabytes(folder, 10 * ROWS), small, 1.3, "MB")
@@ -59,9 +60,9 @@ def _save_chats(folder: Path, rows: int) -> None:
             print(json.dumps(chat(f"{number}. {asked['content']}", reply["content"])), file=file)
 
 
-def _line(work: str, folder: Path, flags: list[str], arguments: list[str], most: float) -> Line:
+def _line(work: str, folder: Path, flags: list[str], arguments: list[str], most: float, rounds: int = 3) -> Line:
     bare = _bare(*arguments)
-    times = side_by_side(lambda: _run(folder, [*_OURS, *flags, "--", *bare]), lambda: _run(folder, bare), _ROUNDS)
+    times = side_by_side(lambda: _run(folder, [*_OURS, *flags, "--", *bare]), lambda: _run(folder, bare), rounds)
     return Line(work, "The bare command, to its first step", *times, most)
 
 
@@ -71,7 +72,7 @@ def _bare(*arguments: str) -> list[str]:
 
 def _peak_megabytes(folder: Path, rows: int) -> float:
     """The stand-in keeps a model's memory from hiding ours."""
-    return _run(folder, [*_OURS, "--no-weights", "--rows", str(rows), "--", *_bare()]) / 1e6
+    return _run(folder, [*_OURS, "--no-weights", "--rows", str(rows), "--", *_bare("max_length=256")]) / 1e6
 
 
 def _run(folder: Path, command: list[str]) -> int:
