@@ -239,6 +239,7 @@ def test_programs_that_change_nothing_still_run(guarded):
         import ctypes.util, os, platform, subprocess, tempfile
         os.system("git rev-parse HEAD 2>/dev/null; nvidia-smi -L > /dev/null 2>&1; cd out && ls")
         assert subprocess.check_output("cat out/log.txt | sed s/a/b/ | awk '{print NF}'", shell=True).strip() == b"3"
+        os.system('conda list 2>/dev/null; ldconfig -p | grep libcudnn | rev | cut -d" " -f1 | rev')
         assert ctypes.util.find_library("c") and platform.platform()
         with tempfile.TemporaryDirectory() as folder:
             subprocess.run(["cp", "out/log.txt", folder], check=True)

@@ -40,7 +40,7 @@ def print_run(
         for own in lane.findings:
             print_finding(console, own, place=wording.letter(number), advice=lane.advice_for(own))
     if tone == "ok" and audit.sample:
-        console.print(Text("\nOne row", "bold") + Text(f"  {LEGEND}", "dim"))
+        console.print(Text("\nOne row", "bold") + Text(f"  {LEGEND}" * (not audit.purpose), "dim"))
         print_indented(console, marked(audit.sample))
     _print_data(console, audit, outcome)
     for good in run_wording.as_they_should_be(first, audit, findings):

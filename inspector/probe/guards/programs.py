@@ -22,11 +22,12 @@ _HARMLESS_PROGRAMS = re.compile(
     r"(nvidia|rocm|amd|npu|hl|xpu)-smi|rocminfo|rocm_agent_enumerator|hipconfig|(offload|amdgpu)-arch|uname|hostname|"
     r"ls(cpu|pci|blk|b_release)?|sysctl|sw_vers|ver|getconf|nproc|free|df|du|ps|pgrep|uptime|date|id|whoami|pwd|which|"
     r"whereis|type|ldd|objdump|readelf|file|stat|z?cat|head|tail|wc|[ef]?grep|cut|tr|diff|cmp|(md5|sha\d+)sum|ffprobe|"
-    r"basename|dirname|readlink|realpath|echo|printf|printenv|true|false|test|sleep|clear|stty|tput|locale|ulimit|"
+    r"rev|basename|dirname|readlink|realpath|echo|printf|printenv|true|false|test|sleep|clear|stty|tput|locale|ulimit|"
     r"cd|export|set|exit|mkdir|pkg-config|fc-list|dmesg|sestatus|lsof|ifconfig|ibstat|scontrol|squeue|sinfo|raylet|gcs_server"
 )
 _READING_COMMANDS = re.compile(
     r"\S+ (--version|-V)|command -v \S+|ldconfig -p|(sort|uniq)( -[a-np-z]+)*|dpkg -[sl].*|(rpm -q|pacman -Q).*|"
+    r"(conda|mamba|micromamba|pip3?|uv pip) (list|freeze|info)( --?[\w=]+)*|"
     r"awk(?!.*(system|inplace|-f ))[^>|]*|sed(?!.*( -\w*[if]|--in|\b[we]\b)).*|find(?!.* -(delete|exec|ok|f)).*|"
     r"git( -[Cc] \S+| --\S+)* (?!.*--output)("
     r"(version|rev-parse|rev-list|describe|status|diff|diff-index|log|show|show-ref|ls-files|cat-file|merge-base|"
