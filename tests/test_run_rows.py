@@ -87,6 +87,16 @@ def test_parts_that_are_cut_one_by_one_are_told_apart(path):
     assert sorted(faults(inspector.run(script.saved(path)))) == [("truncated-answer", 1), ("truncated-prompt", 1)]
 
 
+@pytest.mark.parametrize(("parts", "expected"), [(2, [("truncated-answer", 12)]), (1, [])])
+def test_a_prompt_and_answer_that_are_all_trained_and_all_cut_are_told_from_raw_text(path, parts, expected):
+    script = Script()
+    for number in range(12):
+        texts = [f"Name river {number}.\n", "The Danube is near, and it is warm."]
+        ids = [token for text in (texts if parts == 2 else ["".join(texts)]) for token in script.encode(text)]
+        script.add([*ids, END][:14])
+    assert faults(inspector.run(script.saved(path))) == expected
+
+
 def test_rows_with_no_text_that_end_at_one_length_without_their_end_token_are_cut(path):
     script = Script()
     for number in range(12):

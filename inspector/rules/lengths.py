@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from itertools import takewhile
 
 from inspector.core.batch import Batch, Dropped
 from inspector.core.finding import Drop, Finding
 from inspector.core.fix import Fix, Goal
+from inspector.core.markers import family
 from inspector.core.printable import count
 from inspector.core.row_fixes import towards_kept
 from inspector.core.sequence import ReplyTokens, TokenSequence
@@ -142,7 +144,7 @@ def truncated_answer(document: Document) -> Finding | None:
         return _cut_inside_turn(document)
     cut_replies = [(reply, lost) for reply in document.targets if (lost := _cut_part(document, reply))]
     if not cut_replies:
-        return None
+        return _cut_exchange(document)
     reply, lost = cut_replies[0]
     total = sum(len(positions) for _, positions in cut_replies)
     message = f"{_over(document)} That cuts {count(total, 'token')} of the answer: {document.excerpt(lost)}."
@@ -150,6 +152,21 @@ def truncated_answer(document: Document) -> Finding | None:
         message += " The end token is lost, so this answer does not teach stopping."
     elif reply.closer is not None and lost[-1] == reply.tokens[-1]:
         message += " The end token is kept, so the model learns to stop in mid-answer."
+    return Finding(
+        "warning", "the length limit cuts the answer", message, range(lost[0], lost[-1] + 1), _raised(document.batch)
+    )
+
+
+def _cut_exchange(document: Document) -> Finding | None:
+    """Where every token is trained, a prompt and its answer still show as two encoded texts, or by a known format."""
+    sequence = document.sequence
+    is_exchange = len(sequence.parts) == 2 or family(sequence.text)
+    if document.replies or not document.masking.trains_all or document.batch.facts.splits_documents or not is_exchange:
+        return None
+    lost = [*takewhile(sequence.cut.__contains__, reversed(sequence.documents[0]))][::-1]
+    if all(map(document.is_blank, lost)):
+        return None
+    message = f"{_over(document)} That cuts off its end: {document.excerpt(lost)}. So this row does not teach stopping."
     return Finding(
         "warning", "the length limit cuts the answer", message, range(lost[0], lost[-1] + 1), _raised(document.batch)
     )

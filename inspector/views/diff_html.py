@@ -1,7 +1,7 @@
 """Two compared runs as HTML, for the page, a notebook, a file and a picture. Every text of a run is escaped here."""
 
 from inspector.core.printable import count
-from inspector.pipeline.report_json import versions
+from inspector.pipeline.report_json import run_versions
 from inspector.runs.diff import RowDifference, RunDiff
 from inspector.runs.saved import SavedFinding
 from inspector.views import diff_wording as words
@@ -20,7 +20,7 @@ from inspector.views.run_html import example_html, marked_html
 
 
 def run_diff_html(diff: RunDiff) -> str:
-    sides = "".join(f'<p class="ti-quiet">{plain(side)}</p>' for side in words.sides(diff))
+    sides = f'<p class="ti-quiet ti-named-sides">{plain(" · ".join(words.sides(diff)))}</p>'
     found = "".join(map(_finding, diff.findings)) + "".join(map(_difference, diff.differences))
     changes, sentence = words.changes(diff), words.tokenizers(diff)
     rows = "".join(f"<tr>{''.join(f'<td>{prose(cell)}</td>' for cell in row)}</tr>" for row in changes.rows)
@@ -28,7 +28,7 @@ def run_diff_html(diff: RunDiff) -> str:
     rest = f'<p><strong>{changes.title}</strong></p><table class="ti-sides"><tr>{heads}</tr>{rows}</table>' * bool(rows)
     rest += f"<p>{prose(sentence)}</p>" if sentence else ""
     cards = (verdict_html(words.verdict(diff)) + sides + found, rest + notes_html(*words.caveats(diff)))
-    footer = footer_html([(*entry, "") for entry in diff.not_checked.items()], versions([]))
+    footer = footer_html([(*entry, "") for entry in diff.not_checked.items()], run_versions({}, None))
     return "".join(f'<section class="ti-card ti-run">{card}</section>' for card in cards if card) + footer
 
 

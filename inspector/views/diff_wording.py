@@ -52,7 +52,7 @@ def _of_frames(diff: RunDiff) -> Verdict:
 
 def sides(diff: RunDiff) -> Iterator[str]:
     for letter, side in zip("AB", diff.sides, strict=True):
-        yield f"{letter}  {side.name}, {count(len(side.rows), 'prompt' if side.purpose == 'prompts' else 'row')}"
+        yield f"{letter}: {side.name}, {count(len(side.rows), 'prompt' if side.purpose == 'prompts' else 'row')}"
 
 
 def caveats(diff: RunDiff) -> Iterator[str]:
