@@ -7,8 +7,13 @@ from jinja2 import TemplateError
 
 import inspector
 from inspector.cli import main
+from inspector.core.access import LOCAL
+from inspector.core.case import parse_lane
 from inspector.rules.samples import chatml
+from inspector.templates.lane_tokenizer import LaneTokenizer
+from tests.real_templates import TEMPLATES, as_transformers, lane_for
 from tests.support import SMOL, real, saved_lines
+from tests.test_real_templates import OF_ANOTHER_MODEL
 
 QUESTION = [{"role": "user", "content": "Name a knot."}]
 HISTORY = [*QUESTION, {"role": "assistant", "content": "Bowline."}, {"role": "user", "content": "Another?"}]
@@ -117,6 +122,16 @@ def test_an_empty_list_of_tools_is_found_in_every_real_template_that_writes_inst
         found[path.name] = fires == [False, has_instructions, False], has_instructions
     assert [name for name, (is_right, _) in found.items() if not is_right] == []
     assert sum(has_instructions for _, has_instructions in found.values()) > 2
+
+
+@pytest.mark.parametrize("path", TEMPLATES)
+def test_a_real_templates_own_prompt_raises_no_alarm(shared, path):
+    lane = lane_for(path)
+    tokenizer = LaneTokenizer(parse_lane(lane), LOCAL)
+    for text in filter(None, (as_transformers(lane["template"], {"messages": it}, True) for it in (QUESTION, HISTORY))):
+        result = inspector.inspect({"input_ids": tokenizer.encode(text).ids}, lane).lanes[0]
+        assert {finding.rule for finding in result.faults} <= OF_ANOTHER_MODEL
+        assert result.batch.task == "prompt" or result.sequences[0].chat is None
 
 
 def test_a_models_folder_serves_with_its_own_template_and_stop_ids(tmp_path):

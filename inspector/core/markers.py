@@ -12,6 +12,7 @@ REASONING_TAGS = (
     *(("<think>", "</think>"), ("[THINK]", "[/THINK]"), ("<seed:think>", "</seed:think>")),
     *(("<|channel>thought", "<channel|>"), ("<|START_THINKING|>", "<|END_THINKING|>")),
 )
+REASONING_TAG = re.compile("|".join(re.escape(tag) for pair in REASONING_TAGS for tag in pair))
 
 # The first whose every sign is there names the format.
 _FAMILIES = {

@@ -1,16 +1,13 @@
 """Tells ids that a model is to continue from other ids without labels."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 
 from inspector.core.engine import Engine
-from inspector.core.markers import REASONING_TAGS
 from inspector.core.sequence import TokenSequence
 from inspector.templates.roles import real_text
 
 TAKEN_FOR_PROMPTS = "These ids have no labels and end as prompts do, so they are judged as prompts for generation."
-_REASONING_TAG = re.compile("|".join(re.escape(tag) for pair in REASONING_TAGS for tag in pair))
 _BLOCK = 32
 """A length limit is a multiple of this, and may cut a text anywhere."""
 
@@ -19,10 +16,14 @@ def are_prompts(engine: Engine, sequences: Sequence[TokenSequence], *, needs_tur
     """`needs_turns` is for a dataset's rows, some of whose texts end in a question by chance."""
     if engine.is_encoder or any(it.labels is not None or it.packed or not it.documents[0] for it in sequences):
         return False
-    if any(sequence.chat for sequence in sequences):
-        is_whole = any(_is_answered(it) or (it.recovery and it.recovery.starts_inside) for it in sequences)
-        return not is_whole and any(_awaits_reply(it) and not (needs_turns and _is_block(it)) for it in sequences)
-    return not needs_turns and all(_is_question(engine, it) for it in sequences) and not all(map(_is_block, sequences))
+    are_questions = (
+        not needs_turns and all(_is_question(engine, it) for it in sequences) and not all(map(_is_block, sequences))
+    )
+    if not any(sequence.chat for sequence in sequences):
+        return are_questions
+    if any(_is_answered(it) or (it.recovery and it.recovery.starts_inside) for it in sequences):
+        return False
+    return are_questions or any(_awaits_reply(it) and not (needs_turns and _is_block(it)) for it in sequences)
 
 
 def as_prompt(sequence: TokenSequence) -> TokenSequence:
@@ -35,11 +36,7 @@ def _is_block(sequence: TokenSequence) -> bool:
 
 
 def _is_answered(sequence: TokenSequence) -> bool:
-    """An open reply that has no text of its own is what the template pre-fills."""
-    last = sequence.chat.messages[-1] if sequence.chat and sequence.chat.messages else None
-    if last is None or last.role != "assistant":
-        return False
-    return bool(_REASONING_TAG.sub("", last.fields["content"]).strip()) or not sequence.layout.replies[-1].is_open
+    return sequence.chat is not None and [it.role for it in sequence.chat.messages[-1:]] == ["assistant"]
 
 
 def _awaits_reply(sequence: TokenSequence) -> bool:

@@ -1,7 +1,6 @@
 """What a chat template writes around a question, learnt from probe chats."""
 
 import json
-import re
 import threading
 from collections.abc import Hashable
 from typing import Any, NamedTuple
@@ -10,7 +9,7 @@ from cachetools import LRUCache, cached
 
 from inspector.core.batch import Tokenizer
 from inspector.core.example import Chat, Message
-from inspector.core.markers import REASONING_TAGS
+from inspector.core.markers import REASONING_TAG
 from inspector.core.overlap import shared_prefix
 from inspector.core.rendering import RenderJob
 
@@ -18,7 +17,6 @@ _QUESTION, _ANSWER = "Probe0question", "Probe0answer"
 _MESSAGES = (Message({"role": "user", "content": _QUESTION}), Message({"role": "assistant", "content": _ANSWER}))
 _PARAMETERS = {"type": "object", "properties": {"a": {"type": "string", "description": "A."}}, "required": ["a"]}
 _TOOL = {"type": "function", "function": {"name": "probe", "description": "A probe.", "parameters": _PARAMETERS}}
-_REASONING_OPENER = re.compile("|".join(re.escape(opener) for opener, _ in REASONING_TAGS))
 _LEAD_CHARACTERS = 48
 
 
@@ -55,7 +53,7 @@ def habits_of(tokenizer: Tokenizer) -> Habits:
 
     asked = rendered(1, asks=True)
     added = asked[parting(asked, rendered(1) or asked) :]
-    habits = Habits(_REASONING_OPENER.split(added)[0], rendered(2).partition(_ANSWER)[2])
+    habits = Habits(REASONING_TAG.split(added)[0], rendered(2).partition(_ANSWER)[2])
     if "tools" not in template or (empty := rendered(1, asks=True, tools=[])) in ("", asked):
         return habits
     listed = rendered(1, asks=True, tools=[_TOOL])

@@ -13,7 +13,7 @@ from cachetools import LRUCache
 
 from inspector.core.engine import Engine
 from inspector.core.example import Chat, Message
-from inspector.core.markers import MARKER_SHAPE, REASONING_TAGS
+from inspector.core.markers import MARKER_SHAPE, REASONING_TAG
 from inspector.core.overlap import shared_prefix, shared_suffix
 from inspector.core.rendering import RenderJob, whole
 from inspector.templates.lane_tokenizer import LaneTokenizer
@@ -222,4 +222,4 @@ class _Learner:
 
 
 def _before_reasoning(text: str) -> str:
-    return re.split("|".join(re.escape(tag) for pair in REASONING_TAGS for tag in pair), text)[0]
+    return REASONING_TAG.split(text)[0]

@@ -8,7 +8,7 @@ from itertools import groupby
 from inspector.core.engine import Engine
 from inspector.core.example import Chat, Message
 from inspector.core.layout import Layout, Reply, Segment
-from inspector.core.markers import REASONING_TAGS
+from inspector.core.markers import REASONING_TAG, REASONING_TAGS
 from inspector.core.printable import quote
 from inspector.core.rendering import Departure, ReplyRendering
 from inspector.core.sequence import IGNORED, Recovery, TokenSequence
@@ -66,8 +66,8 @@ def _laid_out(
         contents = [(written_after_header(text, turn, chat_format), turn.end) for turn in own]
         if role != "assistant":
             segments.append(Segment(*contents[0], own[0].role, number))
-        elif own == turns[-1:] and own[0].start == own[0].end and not own[0].is_closed:
-            continue  # A generation prompt.
+        elif own == turns[-1:] and _is_generation_prompt(document, own[0], chat_format):
+            continue
         else:
             for start, end in contents:
                 segments += _reply_segments(document, engine, start, end, number)
@@ -76,6 +76,15 @@ def _laid_out(
         messages.append(_message(own[0].role, text[slice(*contents[-1])]))
     replies = _with_targets(document, replies, ends_in_reply=turns[-1].role == "assistant")
     return messages, Layout(text, tuple(segments), tuple(replies))
+
+
+def _is_generation_prompt(document: TokenSequence, last: Turn, chat_format: ChatFormat) -> bool:
+    """With no labels, that includes what it pre-fills, under either setting of a reasoning switch."""
+    if last.start == last.end and not last.is_closed:
+        return True
+    rest = document.text[last.opens + len(last.header) : real_text(document)[1]]
+    prefilled = (chat_format.generation_prompt or "").rpartition(last.header)[2]
+    return document.labels is None and (rest == prefilled or not REASONING_TAG.sub("", rest).strip())
 
 
 def _with_unknown_turn(document: TokenSequence, turn: Turn, engine: Engine, chat_format: ChatFormat) -> TokenSequence:
