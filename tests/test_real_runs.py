@@ -252,6 +252,16 @@ def test_a_script_that_only_asks_gets_short_replies_and_ends(ending, rows, said,
     assert said in audit["notes"][0]
 
 
+def test_replies_that_were_cut_short_stay_out_of_the_datasets_cache(folder, monkeypatch, capsys):
+    activate("old", monkeypatch)
+    set_up = "import tiny, datasets; tiny.llama(400).save_pretrained('model'); "
+    set_up += "datasets.Dataset.from_dict({'question': ['Answer:']}).save_to_disk('questions')"
+    subprocess.run(["python", "-c", set_up], check=True)
+    before = sorted(folder.glob("questions/*"))
+    assert main(["run", "--", "python", "answer_in_map.py"]) == 0
+    assert "2" in capsys.readouterr().err.splitlines() and sorted(folder.glob("questions/*")) == before
+
+
 def test_the_probe_runs_a_script_by_itself_and_show_opens_what_it_saved(folder, monkeypatch, capsys):
     activate("old", monkeypatch)
     assert main(["probe"]) == 0

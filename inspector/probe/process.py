@@ -68,7 +68,7 @@ def attach() -> None:
 
     probe = _watch_process(folder, settings["steps"], settings["rows"], settings["no_weights"], deliver)
     records, prompts = probe.run.records, probe.prompts
-    prompts.on_first_call = lambda call: records.add(FirstInput(probe.asking_run(call), prompts.may_train))
+    prompts.on_first_call = lambda call: records.add(FirstInput(probe.asking_run(call)))
     records.add(Reached("python"))
 
 

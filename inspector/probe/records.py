@@ -95,7 +95,10 @@ class FirstInput(NamedTuple):
     """It counts only if no process of the command trains."""
 
     run: dict[str, Any]
-    may_train: bool
+
+
+class MeansToTrain(NamedTuple):
+    """The script shows that it does, or has made a trainer."""
 
 
 class FirstSteps(NamedTuple):

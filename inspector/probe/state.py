@@ -17,6 +17,7 @@ class RunState:
         self.folder = folder
         """For all processes of the command. It is removed at the end."""
         self.has_stand_in = has_stand_in
+        self.cuts_replies = False
         self.has_stepped = False
         self.is_paused = False
         """The probe itself is calling the model, or has seen enough of it."""

@@ -131,6 +131,7 @@ class _Frame:
         firm = [it.start() for it in self._boundary.finditer(ending) if it[0] not in ":："]
         if firm:
             return ending[firm[0] :]
+        ending = ending[-_SHOWN:]
         return ending[ending.find(" ") :] if re.search(r" .*(?:[:：=]|->)\s*$", ending) else ""
 
     def departure(self, text: str, document: Document) -> Finding | None:

@@ -23,6 +23,7 @@ from inspector.probe.records import (
     FirstInput,
     FirstSteps,
     LoaderEnd,
+    MeansToTrain,
     Reached,
     Refusal,
 )
@@ -103,7 +104,7 @@ class Launched:
     def _take_asking(self) -> None:
         """Code that evaluates first and then fails on its way to training has not shown what it trains."""
         firsts, status, was_stopped = [*RecordReader(self.folder, FirstInput)], self._command.status, self.is_stopped()
-        if firsts and not ((status or was_stopped) and any(first.may_train for first in firsts)):
+        if firsts and not ((status or was_stopped) and [*RecordReader(self.folder, MeansToTrain)]):
             self._command.end()
             self.run = min((first.run for first in firsts), key=lambda run: PURPOSES.index(run["asked"]["purpose"]))
             error = "".join(self._command.last_lines(1)) or f"exit status {status}"

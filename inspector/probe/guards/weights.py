@@ -101,8 +101,8 @@ class WeightGuard:
         return original(*args, **kwargs)
 
     def _look_up(self, original: Any, *args: Any, **kwargs: Any) -> Any:
-        if self._run.has_stand_in and not self._run.is_paused:
-            # A real run must not find the stand-in's scores in its cache.
+        if (self._run.has_stand_in or self._run.cuts_replies) and not self._run.is_paused:
+            # A real run must not find the stand-in's scores, or replies that were cut short, in its cache.
             self._caches.hold_back_datasets()
         return self._unlocked(original, *args, **kwargs)
 

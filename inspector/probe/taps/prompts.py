@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from inspector.probe.libraries import is_table, model_part, torch
-from inspector.probe.records import MOST_ROWS, LoaderEnd, ModelInput
+from inspector.probe.records import MOST_ROWS, LoaderEnd, MeansToTrain, ModelInput
 from inspector.probe.state import RunState
 from inspector.probe.taps.calls import Call
 from inspector.probe.taps.gradient import ForwardPass
@@ -59,16 +59,21 @@ class PromptTap:
         """For a whole process, whose script shows whether it means to train."""
 
         def make_trainer(original: Any, *args: Any, **kwargs: Any) -> Any:
-            self.may_train = True
+            self.expect_training()
             return original(*args, **kwargs)
 
         def look(_: Any) -> None:
             script = getattr(sys.modules["__main__"], "__file__", None)
-            self.may_train |= script not in (None, __file__) and shows_training(Path(str(script)))
+            if script not in (None, __file__) and shows_training(Path(str(script))):
+                self.expect_training()
 
         self.may_train = False
         self._run.patches.after_import("torch", look)
         self._run.patches.wrap("transformers.trainer:Trainer.__init__", make_trainer)
+
+    def expect_training(self) -> None:
+        self.may_train = True
+        self._run.records.add(MeansToTrain())
 
     @contextmanager
     def _inside(self) -> Iterator[None]:
@@ -103,6 +108,7 @@ class PromptTap:
             known_stops = None if own_stops or setting("stop_strings") else stops
             self._note("prompts", model, ids, mask, {*stops, *pads}, known_stops)
         if not self.may_train and len(args) < 4:
+            self._run.cuts_replies = True
             kwargs["stopping_criteria"] = [*own_stops, _short_reply()]
         with self._inside():
             return original(model, *args, **kwargs)

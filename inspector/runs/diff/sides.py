@@ -1,6 +1,5 @@
 """One of the two things that are compared: a saved run, or a dataset of ids."""
 
-import json
 import os
 from array import array
 from base64 import b64decode
@@ -16,6 +15,7 @@ from inspector.core.batch import Batch
 from inspector.core.budget import new_budget
 from inspector.core.case import BUILTIN, Lane
 from inspector.core.errors import InspectorError
+from inspector.core.files import parse_json
 from inspector.core.sequence import TokenSequence
 from inspector.dataset.mapping import Renaming, Unreadable
 from inspector.dataset.plan import Plan, PlannedLane
@@ -72,12 +72,13 @@ def run_side(path: Path, wanted: Wanted, source: str | None = None) -> Side:
     tokenizer, prints = LaneTokenizer(first.lane, access), read_prints(audit.prints)
 
     def whole(positions: Collection[int]) -> dict[int, WholeRow]:
-        kept = {at: audit.rows[prints[at].digest] for at in positions}
-        with new_budget(access.limits):
-            batches = {
-                at: built(tokenizer, read_example(json.loads(it.example), access.limits)) for at, it in kept.items()
-            }
-        return {at: WholeRow(kept[at].number, it, own) for at, it in batches.items() for own in islice(_rows(it), 1)}
+        rows = {}
+        for at in positions:
+            kept = audit.rows[prints[at].digest]
+            with new_budget(access.limits):
+                batch = built(tokenizer, read_example(parse_json(kept.example, "A row of the run"), access.limits))
+            rows |= {at: WholeRow(kept.number, batch, own) for own in islice(_rows(batch), 1)}
+        return rows
 
     figures = array("i", b64decode(audit.figures))
     width = len(Figures._fields)
