@@ -72,12 +72,13 @@ def run_side(path: Path, wanted: Wanted, source: str | None = None) -> Side:
     tokenizer, prints = LaneTokenizer(first.lane, access), read_prints(audit.prints)
 
     def whole(positions: Collection[int]) -> dict[int, WholeRow]:
-        rows = {}
+        rows: dict[int, WholeRow] = {}
         for at in positions:
             kept = audit.rows[prints[at].digest]
             with new_budget(access.limits):
                 batch = built(tokenizer, read_example(parse_json(kept.example, "A row of the run"), access.limits))
-            rows |= {at: WholeRow(kept.number, batch, own) for own in islice(_rows(batch), 1)}
+            if documents := next(_rows(batch), None):
+                rows[at] = WholeRow(kept.number, batch, documents)
         return rows
 
     figures = array("i", b64decode(audit.figures))
