@@ -34,7 +34,8 @@ class Line(NamedTuple):
         return f"| {' | '.join((self.work, self.beside, *figures, target))} |"
 
     def _written(self, figure: float) -> str:
-        return f"{figure * 1000:.3g} ms" if self.unit == "s" and figure < 1 else f"{figure:.3g} {self.unit}"
+        number, unit = (figure * 1000, "ms") if self.unit == "s" and figure < 1 else (figure, self.unit)
+        return f"{float(f'{number:.3g}'):,g} {unit}"
 
 
 def side_by_side(ours: Callable[[], object], theirs: Callable[[], object], rounds: int) -> tuple[float, float]:
