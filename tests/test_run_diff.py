@@ -125,7 +125,15 @@ def test_a_dataset_that_padding_or_a_limit_changed_is_told_without_its_text(tmp_
     assert main(["diff", "a.jsonl", "c.jsonl", "-t", "run.json", "-o", "diff.html"]) == 1
     assert "12 rows: cut at another place" in capsys.readouterr().out
     assert 'data-kind="cut"' in (tmp_path / "diff.html").read_text(encoding="utf-8")
-    assert main(["diff", "a.jsonl", "builtin"]) == 2
+
+
+@pytest.mark.parametrize(("text", "said"), [(None, "no file"), ("", "no rows"), ('{"text": "a"}', "Row 1 of b.jsonl")])
+def test_a_dataset_beside_something_with_no_ids_names_the_cause(tmp_path, capsys, text, said):
+    saved_lines(tmp_path / "a.jsonl", [tokenized("Hi")])
+    if text is not None:
+        (tmp_path / "b.jsonl").write_text(text)
+    assert main(["diff", "a.jsonl", "b.jsonl"]) == 2
+    assert said in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("masks", [True, False])

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any
 from inspector.api.results import Finding, Judged, Result
 from inspector.core.access import Access, own_access
 from inspector.core.case import SCHEMA, Lane, parse_lane
-from inspector.core.errors import InspectorError
 from inspector.core.printable import harmless
 
 if TYPE_CHECKING:
@@ -123,6 +122,7 @@ def _difference_json(difference: "RowDifference") -> dict[str, Any]:
 
 def diff_rows(given: Sequence[Any], lanes: Sequence[Lane], access: Access, ignored: Collection[str]) -> RowsDiff | None:
     """None unless both have rows. `lanes` read the datasets' ids: one for both, or one for each."""
+    from inspector.dataset.sources import open_data
     from inspector.engines.formats import holds_saved_run
     from inspector.runs.diff import diff_sides
     from inspector.runs.diff.sides import data_side, run_side, tokenized_data
@@ -131,12 +131,13 @@ def diff_rows(given: Sequence[Any], lanes: Sequence[Lane], access: Access, ignor
     given = [fspath(it) if isinstance(it, PathLike) else it for it in given]
     are_runs = [isinstance(it, str) and holds_saved_run(Path(it)) for it in given]
     data = [None if is_run else tokenized_data(it, access) for it, is_run in zip(given, are_runs, strict=True)]
-    if not all(is_run or own for is_run, own in zip(are_runs, data, strict=True)):
-        if any(data):
-            raise InspectorError(
-                "A dataset of ids is compared with another, or with a saved run. The other is neither."
-            )
+    if not any(data) and not all(are_runs):
         return None
+    # Beside a dataset of ids, the other is read as one too, which then says what is wrong with it.
+    data = [
+        own or (None if is_run else open_data(it, access))
+        for it, is_run, own in zip(given, are_runs, data, strict=True)
+    ]
     wanted = Wanted((), access, (), sys.maxsize)
     runs = {at: run_side(Path(it), wanted) for at, it in enumerate(given) if are_runs[at]}
     lanes = [*lanes] or [run.tokenizer.lane for run in runs.values()]

@@ -136,6 +136,9 @@ def data_side(data: Data, lane: Lane | None, access: Access) -> Side:
         rows += own
         places += [(number, at) for at in range(len(own))]
 
+    if not rows:
+        raise InspectorError(f"{name} has no rows to compare.")
+
     def whole(positions: Collection[int]) -> dict[int, WholeRow]:
         numbers = {places[at][0] for at in positions}
         records = enumerate(islice(_records(data, access), max(numbers, default=-1) + 1))
