@@ -11,6 +11,7 @@ from inspector.api.results import Finding, Judged, Result
 from inspector.core.access import Access, own_access
 from inspector.core.case import SCHEMA, Lane, parse_lane
 from inspector.core.printable import harmless
+from inspector.pipeline.report_json import lines_json, not_checked_json
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -84,10 +85,10 @@ class RowsDiff(Judged):
             "changes": [change._asdict() for change in result.settings],
             "findings": [
                 {**it.model_dump(include={"rule", "severity", "message", "rows", "advice"}), "fix": None}
-                | {"where": [line._asdict() for line in it.where]}
+                | lines_json(it.where, None)
                 for it in result.findings
             ],
-            "not_checked": [{"rule": rule, "reason": reason} for rule, reason in result.not_checked.items()],
+            "not_checked": not_checked_json(result.not_checked),
             "notes": [*caveats(result)],
         }
 

@@ -55,10 +55,10 @@ def _of_tokenizers(flags: Namespace) -> Diff:
 
 
 def _write(rows: RowsDiff, path: Path) -> None:
-    from inspector.views.diff_html import run_diff_file
+    from inspector.views.diff_html import run_diff_file, run_diff_html
     from inspector.views.screenshot import screenshot
 
-    document = run_diff_file(rows._result)
+    document = run_diff_file(run_diff_html(rows._result))
     write_file(
         path, screenshot(document) if path.suffix.lower() == ".png" else document.encode(errors="backslashreplace")
     )

@@ -73,6 +73,10 @@ class Plan:
     baseline: Baseline | None = None
     accepts_all: bool = False
 
+    @classmethod
+    def of_one_lane(cls, tokenizer: LaneTokenizer) -> "Plan":
+        return cls((PlannedLane(tokenizer.lane, (tokenizer.engine, tokenizer.source)),), Renaming(), tokenizer.access)
+
     def bare(self) -> "Plan":
         """For a further pass, which needs only the findings."""
         return replace(self, keeps_previews=False, compares_text=False, group_by=None, id_column=None)

@@ -14,7 +14,7 @@ from inspector.core.overlap import shared_prefix, shared_suffix
 from inspector.core.printable import listing, quote
 from inspector.core.serving import prompt_ends
 from inspector.rules import consistency, loaders, prompts, seams, serving, start_tokens, stops
-from inspector.rules.document import Document, named
+from inspector.rules.document import Document, named, spelt
 from inspector.rules.rule import Rule
 from inspector.rules.served_prompts import DATE
 from inspector.rules.template_habits import parting
@@ -233,21 +233,18 @@ def _other_tokenizer(trained: Document, asked: Document) -> Finding | None:
         if expected == given:
             return None
         at = shared_prefix(expected, given)
-        sides = (
-            " ".join(named(engine, it) for it in own[at : at + 3])
-            for engine, own in ((theirs, given), (ours, expected))
-        )
-        message = "The prompt has {}, where the tokenizer of training gives {}.".format(*sides)
+        has, should = spelt(theirs, given[at : at + 3]), spelt(ours, expected[at : at + 3])
+        message = f"The prompt has {has}, where the tokenizer of training gives {should}."
     advice = "Load the tokenizer that training saved with the model, and not the base model's."
     found = _finding(loaders.tokenizer_mismatch, "the prompt has another tokenizer than training", message, "prompt")
     return replace(found, advice=advice)
 
 
-def _trained_endings(trained: Sequence[Document]) -> list[int]:
-    """The markers that most whole rows teach after their last word."""
+def _trained_endings(trained: Sequence[Document]) -> list[int] | None:
+    """The markers that most whole rows teach after their last word. None if no row is whole."""
     whole = [it for it in trained if not (it.sequence.is_cut or it.recovery.is_cut or it.sequence.generated_from)]
     counts = Counter(token for document in whole for token in dict.fromkeys(_ending(document)))
-    return [token for token, number in counts.items() if 2 * number >= len(whole)] if whole else [-1]
+    return [token for token, number in counts.items() if 2 * number >= len(whole)] if whole else None
 
 
 def _ending(document: Document) -> Iterator[int]:
@@ -258,9 +255,9 @@ def _ending(document: Document) -> Iterator[int]:
             return
 
 
-def _unstopped(trained: Document, endings: list[int], asked: Document) -> Finding | None:
+def _unstopped(trained: Document, endings: list[int] | None, asked: Document) -> Finding | None:
     stop_ids, engine = asked.batch.facts.stop_ids, trained.engine
-    if asked.batch.task != "prompt" or stop_ids is None or endings == [-1] or not {*endings}.isdisjoint(stop_ids):
+    if asked.batch.task != "prompt" or stop_ids is None or endings is None or not {*endings}.isdisjoint(stop_ids):
         return None
     taught = f"ends replies with {named(engine, endings[-1])}" if endings else "teaches no token that ends a reply"
     stopping = listing([named(asked.engine, token) for token in stop_ids]) or "no token"

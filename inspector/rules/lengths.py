@@ -160,8 +160,9 @@ def truncated_answer(document: Document) -> Finding | None:
 def _cut_exchange(document: Document) -> Finding | None:
     """Where every token is trained, a prompt and its answer still show as two encoded texts, or by a known format."""
     sequence = document.sequence
-    is_exchange = len(sequence.parts) == 2 or family(sequence.text)
-    if document.replies or not document.masking.trains_all or document.batch.facts.splits_documents or not is_exchange:
+    if document.replies or not document.masking.trains_all or document.batch.facts.splits_documents:
+        return None
+    if len(sequence.parts) != 2 and not family(sequence.text):
         return None
     lost = [*takewhile(sequence.cut.__contains__, reversed(sequence.documents[0]))][::-1]
     if all(map(document.is_blank, lost)):

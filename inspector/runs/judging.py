@@ -14,8 +14,7 @@ from inspector.core.budget import new_budget
 from inspector.core.example import Example, GivenIds
 from inspector.core.printable import count, listing, quote
 from inspector.core.provenance import StaleColumn
-from inspector.dataset.mapping import Renaming
-from inspector.dataset.plan import Plan, PlannedLane
+from inspector.dataset.plan import Plan
 from inspector.dataset.processes import Processes, usable_cores
 from inspector.dataset.workers import in_order
 from inspector.pipeline.fixes import advice_for
@@ -97,14 +96,13 @@ def _all_kept(plan: Plan, chunks: Iterator[_Chunk]) -> Generator[RowKeeper | Non
 
 class _RunJudge:
     def __init__(self, run: SavedRun, tokenizer: LaneTokenizer, feed: Feed, index: TextIndex) -> None:
-        self._run, self._tokenizer, self._feed, self._index = run, tokenizer, feed, index
+        self._run, self._feed, self._index = run, feed, index
         self._steps, self._keeper = first_steps(run), RowKeeper()
         self._loader = LoaderStream(run, self._steps, feed.folder, tokenizer.engine.pad_id)
         self._fields = {name for seen in run.passes if seen.loaded for name in seen.loaded.tables}
         self._inputs = InputStream(run, feed.folder) if run.asked else None
         self._encodings, self._tier = RecordReader(feed.folder, Encoding), RowTier(index, tokenizer.engine)
-        lane = PlannedLane(tokenizer.lane, (tokenizer.engine, tokenizer.source))
-        self._plan = Plan((lane,), Renaming(), tokenizer.access)
+        self._plan = Plan.of_one_lane(tokenizer)
 
     def audit(self, most_rows: int) -> SavedAudit:
         outcome, keeper = self._read_loader(most_rows), self._keeper

@@ -80,9 +80,13 @@ class InputStream:
         self.ends: list[LoaderEnd] = [*RecordReader(folder, LoaderEnd)]
         self.other_models: set[str] = set()
         self._model, self._folder = run.model.name, folder
+        self._purposes: set[str] = set()
 
     def rows(self) -> Iterator[LoadedRow]:
         for purpose in PURPOSES:
+            # The first reading shows which other purposes there are.
+            if self._purposes and purpose not in self._purposes:
+                continue
             for given in (given for given in self._inputs() if given.purpose == purpose):
                 if [*map(len, given.ids)] != [*map(len, given.attention_mask)] or not all(given.ids):
                     raise InspectorError("The run's rows are damaged. Measure the run again.")
@@ -98,6 +102,7 @@ class InputStream:
             if given.model != self._model:
                 self.other_models.add(given.model)
                 continue
+            self._purposes.add(given.purpose)
             opening = next(
                 (at for at, it in enumerate(waiting) if (it.purpose, it.ids) == ("choices", given.ids)), None
             )

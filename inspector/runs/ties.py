@@ -32,21 +32,20 @@ class RowTier:
     def __init__(self, index: TextIndex, engine: Engine) -> None:
         self._index, self._engine = index, engine
         self._tied = self._partial = self._headless = 0
-        self._scores = False
         self._markers, self._lengths = Counter[str](), Counter[int]()
 
     def tied(self, given: GivenIds) -> GivenIds:
         measured = given.measured
         assert measured
-        self._scores = measured.outcome == "choices"
-        if self._scores:
+        is_scored = measured.outcome == "choices"
+        if is_scored:
             given = replace(given, rows=tuple(map(self._with_last_id, given.rows)))
         ties = [self._of_row(row) for row in given.rows]
         # A text that packing carries over has its rest at the start of another row. One that a limit cuts has not.
         splits = 2 * self._headless >= self._partial > 0
         rows = [
             own.model_copy(
-                update={"sources": [self._source(row, it) for it in found if not (splits and it.is_partial)]}
+                update={"sources": [self._source(row, it, is_scored) for it in found if not (splits and it.is_partial)]}
             )
             if own.generated_from is None
             else own
@@ -131,12 +130,12 @@ class RowTier:
         """Of any text: only markers and whitespace."""
         return all(token in self._engine.marker_ids or not self._engine.text(token).strip() for token in ids)
 
-    def _source(self, row: GivenRow, tie: _Tie) -> SourceText:
-        call, prompts = tie.known.call, [*self._prompts(row, tie)]
+    def _source(self, row: GivenRow, tie: _Tie, is_scored: bool) -> SourceText:
+        call, prompts = tie.known.call, [*self._prompts(row, tie, is_scored)]
         return SourceText(texts=tie.known.texts, start=tie.start, stop=tie.stop, prompts=prompts, **call._asdict())
 
-    def _prompts(self, row: GivenRow, tie: _Tie) -> Iterator[SourcePrompt]:
-        if self._scores and (prompt := self._scored_prompt(tie.known)):
+    def _prompts(self, row: GivenRow, tie: _Tie, is_scored: bool) -> Iterator[SourcePrompt]:
+        if is_scored and (prompt := self._scored_prompt(tie.known)):
             yield SourcePrompt(characters=len(prompt.texts[0]), tokens=prompt.length, where=prompt.call.where)
         labels = (row.labels or ())[tie.start : tie.stop + 1] if len(row.labels or ()) == len(row.ids) else ()
         # No first token is trained, so labels that begin at the second follow no prompt.

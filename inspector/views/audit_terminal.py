@@ -15,15 +15,14 @@ from inspector.pipeline.report_json import versions
 from inspector.pipeline.tally import MOST_EXAMPLES
 from inspector.views import audit_comparison, audit_repair
 from inspector.views import audit_wording as words
-from inspector.views.terminal import TONES, print_finding, print_not_checked, print_versions, prose
+from inspector.views.terminal import print_finding, print_not_checked, print_verdict, print_versions, prose
 from inspector.views.wording import letter
 
 _SHOWN_CHARACTERS, _MOST_GROUPS = 400, 30
 
 
 def print_audit(outcome: Outcome, console: Console, repair: Repair | None = None) -> None:
-    tone, badge, sentence = words.verdict(outcome)
-    console.print(Text.assemble((f"{badge}  ", TONES[tone]), prose(sentence, "bold")))
+    print_verdict(console, words.verdict(outcome))
     console.print(prose(words.subject(outcome), "dim"))
     for note in words.notes(outcome):
         console.print(prose(f"≈ {note}", "yellow"))

@@ -32,9 +32,9 @@ def run_diff_html(diff: RunDiff) -> str:
     return "".join(f'<section class="ti-card ti-run">{card}</section>' for card in cards if card) + footer
 
 
-def run_diff_file(diff: RunDiff) -> str:
-    """Also what a picture is drawn from."""
-    return standalone(f"<style>{audit_stylesheet()}</style>{run_diff_html(diff)}", "Two runs compared")
+def run_diff_file(body: str) -> str:
+    """Around what `run_diff_html` gave. Also what a picture is drawn from."""
+    return standalone(f"<style>{audit_stylesheet()}</style>{body}", "Two runs compared")
 
 
 def _finding(found: SavedFinding) -> str:

@@ -9,8 +9,8 @@ from inspector.core.printable import count, harmless
 from inspector.runs.diff import RowDifference, RunDiff
 from inspector.views import diff_wording as words
 from inspector.views.run_terminal import marked, print_lines
-from inspector.views.terminal import print_finding, print_indented, print_not_checked, prose
-from inspector.views.tokenizer_terminal import print_table, print_verdict
+from inspector.views.terminal import print_finding, print_indented, print_not_checked, print_verdict, prose
+from inspector.views.tokenizer_terminal import print_table
 
 
 def print_run_diff(diff: RunDiff, console: Console) -> None:

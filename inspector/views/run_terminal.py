@@ -14,11 +14,11 @@ from inspector.runs.marked_text import LEGEND
 from inspector.runs.saved import SavedAudit
 from inspector.views import run_wording, wording
 from inspector.views.terminal import (
-    TONES,
     print_code,
     print_finding,
     print_indented,
     print_not_checked,
+    print_verdict,
     prose,
 )
 
@@ -31,15 +31,15 @@ def print_run(
     console: Console,
 ) -> None:
     first = lanes[0]
-    tone, badge, sentence = run_wording.verdict(first, audit, outcome, findings)
-    console.print(Text.assemble((f"{badge}  ", TONES[tone]), prose(sentence, "bold")))
+    verdict = run_wording.verdict(first, audit, outcome, findings)
+    print_verdict(console, verdict)
     for finding in findings:
         _print_found(console, first, finding)
     for number, lane in enumerate(lanes[1:], 1):
         console.print(prose(f"\n{run_wording.under_other_lane(lane)}"))
         for own in lane.findings:
             print_finding(console, own, place=wording.letter(number), advice=lane.advice_for(own))
-    if tone == "ok" and audit.sample:
+    if verdict.tone == "ok" and audit.sample:
         console.print(Text("\nOne row", "bold") + Text(f"  {LEGEND}" * (not audit.purpose), "dim"))
         print_indented(console, marked(audit.sample))
     _print_data(console, audit, outcome)

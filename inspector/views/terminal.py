@@ -23,8 +23,7 @@ _MEASURED_ROWS = 8
 
 def print_report(lanes: Sequence[LaneResult], console: Console) -> None:
     lanes = with_served(lanes)
-    tone, badge, sentence = wording.verdict(lanes)
-    console.print(Text.assemble((f"{badge}  ", TONES[tone]), prose(sentence, "bold")))
+    print_verdict(console, wording.verdict(lanes))
     strips = [strip for group in strips_by_name(lanes).values() for strip in group]
     for number, lane in enumerate(lanes):
         console.print()
@@ -39,6 +38,10 @@ def print_report(lanes: Sequence[LaneResult], console: Console) -> None:
     console.print()
     print_not_checked(console, wording.unchecked(lanes))
     print_versions(console, made_with(lanes))
+
+
+def print_verdict(console: Console, verdict: wording.Verdict) -> None:
+    console.print(Text.assemble((f"{verdict.badge}  ", TONES[verdict.tone]), prose(verdict.sentence, "bold")))
 
 
 def print_finding(

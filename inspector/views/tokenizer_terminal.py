@@ -13,8 +13,7 @@ from inspector.tokenizer.embedding_rows import suspects
 from inspector.tokenizer.summary import Overview
 from inspector.views import tokenizer_weights as weights
 from inspector.views import tokenizer_wording as words
-from inspector.views.terminal import TONES, print_finding, print_not_checked, print_versions, prose
-from inspector.views.wording import Verdict
+from inspector.views.terminal import print_finding, print_not_checked, print_verdict, print_versions, prose
 
 _MOST_ROWS, _MOST_UNTRAINED = 30, 10
 # As `git diff --word-diff` marks them, for a reader without colours.
@@ -57,10 +56,6 @@ def print_diff(diff: TokenizerDiff, console: Console) -> None:
         print_table(console, words.probe_table(diff))
     console.print()
     print_versions(console, versions(side.engine for side in diff.sides))
-
-
-def print_verdict(console: Console, verdict: Verdict) -> None:
-    console.print(Text.assemble((f"{verdict.badge}  ", TONES[verdict.tone]), prose(verdict.sentence, "bold")))
 
 
 def _print_source(console: Console, summary: Overview, label: str = "") -> None:

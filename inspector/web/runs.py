@@ -48,9 +48,9 @@ def compare_saved_runs(paths: Sequence[Path], access: Access) -> dict[str, Any]:
     admitted = [(path, *_admitted(path, access)) for path in paths]
     a, b = (run_side(path, wanted, kept["source"]) for path, kept, wanted in admitted)
     diff = diff_sides(a, b)
-    picture = {"html": run_diff_file(diff), "width": WIDTH, "scale": SCALE, "chunk": ""}
     if len(html := run_diff_html(diff)) > access.limits.example_bytes:
         raise InspectorError(f"The differences of these runs are over this server's limit. {_ON_YOUR_OWN}")
+    picture = {"html": run_diff_file(html), "width": WIDTH, "scale": SCALE, "chunk": ""}
     whole = {"html": html, "verdict": verdict(diff).sentence, "examples": {}, "picture": picture}
     shown = {"example": "", "lanes": [a.tokenizer.lane.to_dict()], "view": SharedView().model_dump(), "is_run": True}
     return {"name": f"{a.name} beside {b.name}", **admitted[0][1], **shown, "whole": whole}

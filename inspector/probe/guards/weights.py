@@ -95,7 +95,7 @@ class WeightGuard:
             self._lock = None
 
     def _unlocked(self, original: Any, *args: Any, **kwargs: Any) -> Any:
-        # After the last step the loader is read from within the call of backward, and the lock would slow it by half.
+        # After the last step the loader is read from within the call of backward, where the lock would only slow it.
         if not self._depth or self._run.is_paused:
             self._unlock()
         return original(*args, **kwargs)

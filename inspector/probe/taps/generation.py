@@ -10,6 +10,11 @@ from inspector.probe.state import RunState
 from inspector.probe.taps.gradient import ForwardPass
 
 
+def prompt_ids(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """Among the arguments of `generate`. None if it was given no ids."""
+    return next(filter(is_table, (*args[:1], kwargs.get("input_ids"), kwargs.get("inputs"))), None)
+
+
 class GenerationTap:
     def __init__(self, run: RunState) -> None:
         self._openings: deque[list[int]] = deque(maxlen=4096)
@@ -18,7 +23,7 @@ class GenerationTap:
 
     def _generate(self, original: Any, model: Any, *args: Any, **kwargs: Any) -> Any:
         output = original(model, *args, **kwargs)
-        ids = next(filter(is_table, (*args[:1], kwargs.get("input_ids"), kwargs.get("inputs"))), None)
+        ids = prompt_ids(args, kwargs)
         if ids is not None and is_table(rows := getattr(output, "sequences", output)):
             mask = kwargs.get("attention_mask")
             for at, written in enumerate(rows[:, ids.shape[1] : ids.shape[1] + 1].tolist()):

@@ -15,6 +15,7 @@ from inspector.probe.libraries import is_table, model_part, torch
 from inspector.probe.records import MOST_ROWS, LoaderEnd, MeansToTrain, ModelInput
 from inspector.probe.state import RunState
 from inspector.probe.taps.calls import Call
+from inspector.probe.taps.generation import prompt_ids
 from inspector.probe.taps.gradient import ForwardPass
 from inspector.probe.taps.holdings import short_name
 from inspector.probe.taps.model import model_around
@@ -46,7 +47,7 @@ class PromptTap:
         self.on_first_call: Callable[[FirstCall], object] = lambda call: None
         self.may_train = True
         """The code is then left to run as it would, since its training may be yet to come."""
-        self.is_full = False
+        self._is_full = False
         self._run, self._texts, self._most_rows = run, texts, most_rows
         self._thread = threading.local()
         self._rows = self._calls = self._extensions = 0
@@ -98,7 +99,7 @@ class PromptTap:
             value: Any = next((it.tolist() if hasattr(it, "tolist") else it for it in values if it is not None), [])
             return [*value] if isinstance(value, (list, tuple)) else [value]
 
-        ids = next(filter(is_table, (*args[:1], kwargs.get("input_ids"), kwargs.get("inputs"))), None)
+        ids = prompt_ids(args, kwargs)
         own_stops, mask = kwargs.get("stopping_criteria") or [], kwargs.get("attention_mask")
         if ids is not None:
             stops, pads = setting("eos_token_id"), setting("pad_token_id")
@@ -159,8 +160,8 @@ class PromptTap:
 
     def _has_enough(self) -> bool:
         has_enough = self._rows >= self._most_rows or (self._calls >= _MOST_CALLS and self._most_rows == MOST_ROWS)
-        if has_enough and not self.is_full:
-            self.is_full = True
+        if has_enough and not self._is_full:
+            self._is_full = True
             self._run.records.add(LoaderEnd("enough"))
             if not self.may_train:
                 self._run.end()
@@ -178,7 +179,8 @@ def _unpadded(rows: list[list[int]], pads: set[int]) -> list[list[int]]:
 
     def padding(ends: list[list[int]]) -> list[int]:
         runs = [len([*itertools.takewhile(end[0].__eq__, end[:-1])]) * (end[0] in pads) for end in ends]
-        return [run - min(runs) for run in runs]
+        shared = min(runs)
+        return [run - shared for run in runs]
 
     sides = zip(padding(rows), padding([row[::-1] for row in rows]))
     return [

@@ -18,7 +18,7 @@ from inspector.core.errors import InspectorError
 from inspector.core.files import parse_json
 from inspector.core.sequence import TokenSequence
 from inspector.dataset.mapping import Renaming, Unreadable
-from inspector.dataset.plan import Plan, PlannedLane
+from inspector.dataset.plan import Plan
 from inspector.dataset.records import Record, Scan
 from inspector.dataset.sources import Data, open_data
 from inspector.dataset.workers import mapped
@@ -124,7 +124,7 @@ def tokenized_data(given: object, access: Access) -> Data | None:
 def data_side(data: Data, lane: Lane | None, access: Access) -> Side:
     """Without a lane, the ids are compared as numbers."""
     tokenizer = LaneTokenizer(lane or Lane(tokenizer=BUILTIN), access)
-    plan = Plan((PlannedLane(tokenizer.lane, (tokenizer.engine, tokenizer.source)),), Renaming(), access)
+    plan = Plan.of_one_lane(tokenizer)
     name, rows = data.name or "the rows", list[SideRow]()
     places: list[tuple[int, int]] = []
     by_record = (own for chunk in mapped(plan, _side_rows, _records(data, access), None, None) for own in chunk or ())
