@@ -14,7 +14,7 @@ from pathlib import Path
 STORE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"), "tokenization-inspector", "environments")
 TORCH = "2.13.0"
 PACKAGES = {
-    "new": "trl==1.20.0 transformers==5.27.1 datasets peft sentencepiece",
+    "new": "trl==1.20.0 transformers==5.27.1 datasets peft sentencepiece sentence-transformers==6.3.0",
     "old": "trl==0.17.0 transformers==4.51.3 peft==0.15.2 sentencepiece",
     "llama-factory": (
         "transformers==5.6.0 trl==0.24.0 peft==0.18.1 accelerate<=1.11 datasets<=4 av<=16 tyro<0.9 einops fire "

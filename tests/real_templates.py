@@ -52,7 +52,7 @@ def lane_for(path):
     assembled += [marker.format(":opensource") for marker in re.findall(r"'(<[^'\s]*\{\}[^'\s]*>)'", source)]
     markers = sorted({*_BRACKETED.findall(source), *assembled} - {"<sum>"})
     tokens = [{"content": marker, "special": True} for marker in markers]
-    return {"template": source, "overrides": {"added_tokens": tokens}}
+    return {"tokenizer": "builtin", "template": source, "overrides": {"added_tokens": tokens}}
 
 
 @cache

@@ -33,6 +33,11 @@ def real(source, **settings):
     return AutoTokenizer.from_pretrained(source, **settings)
 
 
+def named(lane):
+    """Ids are judged only by a tokenizer that is named."""
+    return {"tokenizer": "builtin", **lane} if isinstance(lane, dict) else lane
+
+
 def saved_lines(path, rows):
     path.write_text("".join(json.dumps(row) + "\n" for row in rows))
     return str(path)

@@ -13,7 +13,7 @@ import inspector
 from inspector.cli import main
 from inspector.rules.samples import ANSWER_IDS, IDS, LABELS, PROMPT_IDS
 from tests.real_templates import HEALTHY, TEMPLATES, lane_for
-from tests.support import SMOL, chat, real
+from tests.support import SMOL, chat, named, real
 
 T5 = "google-t5/t5-small"
 END = 2
@@ -26,7 +26,7 @@ EXCHANGES = [
 
 
 def judged(example, lane="builtin"):
-    return inspector.inspect(example, lane).to_dict()["lanes"][0]
+    return inspector.inspect(example, named(lane)).to_dict()["lanes"][0]
 
 
 def rules(example, lane="builtin"):
@@ -132,7 +132,7 @@ def test_keys_with_no_bearing_raise_nothing():
 
 def test_a_clean_verdict_counts_what_was_not_checked():
     assert "4 rules could not be checked: mask-leak, mask-offset" in repr(
-        inspector.inspect({"input_ids": IDS, "labels": LABELS})
+        inspector.inspect({"input_ids": IDS, "labels": LABELS}, "builtin")
     )
 
 
@@ -291,7 +291,7 @@ def test_any_batch_gives_a_report_whose_ranges_lie_in_its_sequences(data):
             labels = [ids[min(at + shift, len(ids) - 1)] if at in inside else -100 for at in range(len(ids))]
             flags = [int((at in inside) != shift) for at in range(len(ids))]
             batch[key].append({"labels": labels, "position_ids": [*range(low), *range(len(ids) - low)]}.get(key, flags))
-    report = inspector.inspect(batch)
+    report = inspector.inspect(batch, "builtin")
     (lane,) = report.to_dict()["lanes"]
     sizes = {sequence["name"]: len(sequence["tokens"]) for sequence in lane["sequences"]}
     assert [sequence["input_ids"] for sequence in lane["sequences"]] == batch["input_ids"]
@@ -318,7 +318,7 @@ def test_placeholders_raise_nothing_and_are_drawn_once(placeholder, tmp_path, ca
     (path := tmp_path / "case.json").write_text(json.dumps(case))
     assert main(["show", str(path)]) == 0
     assert capsys.readouterr().out.count("×300") == 1
-    html = inspector.inspect(case["example"], lane)._repr_html_()
+    html = inspector.inspect(case["example"], named(lane))._repr_html_()
     assert (html.count("×300"), html.count('data-at="')) == (1, 11)
 
 

@@ -1,11 +1,15 @@
 """Each story shows what its title promises, and names every download that it needs."""
 
+import json
+
 import pytest
 
 import inspector
+from inspector.core.access import LOCAL
 from inspector.core.errors import LoadError
 from inspector.dataset.sources import SAMPLES
-from inspector.web import gallery
+from inspector.rules import samples
+from inspector.web import gallery, inspect_tab
 
 STORIES = {entry.title: entry for entry in gallery.STORIES}
 
@@ -67,3 +71,10 @@ def test_a_rule_of_whole_datasets_fires_on_its_sample():
         assert entry.title in {
             found.rule for found in inspector.audit(SAMPLES / entry.dataset, *entry.case["lanes"]).findings
         }
+
+
+def test_the_page_asks_for_the_tokenizer_of_ids_that_are_not_the_built_in_ones():
+    shown = inspect_tab.show(
+        {"example": json.dumps({"input_ids": samples.OTHER_IDS}), "lanes": [{"tokenizer": "builtin"}]}, LOCAL
+    )
+    assert ("did not make these ids" in shown["verdict"], shown["has_findings"]) == (True, False)

@@ -71,7 +71,7 @@ class TestRealCollators:
         for example in (collated("WithPadding", real(BERT), rows), {**real(BERT)("a cat"), "labels": 1}):
             result, faults = judged(example, BERT)
             assert (result["sequences"][0]["input_ids"], faults) == (rows[0]["input_ids"], [])
-            assert "classification" in result["approximations"][0]
+            assert (result["task"], result["sequences"][-1]["label"]) == ("score", 1)
 
 
 @pytest.mark.parametrize(("pad", "overrides"), [(EOS, {}), (UNK, {}), (BOS, {"pad_token": "<s>"})])

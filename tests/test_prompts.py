@@ -12,7 +12,7 @@ from inspector.core.case import parse_lane
 from inspector.rules.samples import chatml
 from inspector.templates.lane_tokenizer import LaneTokenizer
 from tests.real_templates import TEMPLATES, as_transformers, lane_for
-from tests.support import SMOL, real, saved_lines
+from tests.support import SMOL, named, real, saved_lines
 from tests.test_real_templates import OF_ANOTHER_MODEL
 
 QUESTION = [{"role": "user", "content": "Name a knot."}]
@@ -26,7 +26,7 @@ def rendered(messages, **settings):
 
 
 def judged(example, lane=SMOL):
-    lane = inspector.inspect(example, lane).to_dict()["lanes"][0]
+    lane = inspector.inspect(example, named(lane)).to_dict()["lanes"][0]
     return lane["task"], [(it["rule"], it["severity"]) for it in lane["findings"]]
 
 
@@ -129,7 +129,7 @@ def test_a_real_templates_own_prompt_raises_no_alarm(shared, path):
     lane = lane_for(path)
     tokenizer = LaneTokenizer(parse_lane(lane), LOCAL)
     for text in filter(None, (as_transformers(lane["template"], {"messages": it}, True) for it in (QUESTION, HISTORY))):
-        result = inspector.inspect({"input_ids": tokenizer.encode(text).ids}, lane).lanes[0]
+        result = inspector.inspect({"input_ids": tokenizer.encode(text).ids}, named(lane)).lanes[0]
         assert {finding.rule for finding in result.faults} <= OF_ANOTHER_MODEL
         assert result.batch.task == "prompt" or result.sequences[0].chat is None
 

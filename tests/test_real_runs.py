@@ -66,7 +66,7 @@ def test_a_shared_case(case, shared, hub, tmp_path, monkeypatch, capsys):
     assert not [path for path in tmp_path.glob("out/**/*") if path.is_file()]
 
 
-@pytest.mark.parametrize("case", shared_cases("scripts.jsonl", ("safe-", "rows-", "infer-", "diff-")))
+@pytest.mark.parametrize("case", shared_cases("scripts.jsonl", ("safe-", "rows-", "task-", "infer-", "diff-")))
 def test_a_shared_script(case, shared, hub, tmp_path, monkeypatch, capsys):
     activate(case["env"], monkeypatch)
     run_case(case, tmp_path, monkeypatch, capsys)
@@ -285,3 +285,26 @@ def test_a_recipe_is_compared_with_the_run_on_the_rows_that_it_loaded(shared, hu
     assert "measured ids" in (tmp_path / "run.html").read_text()
     main(["show", "run.json", "--json"])
     assert json.loads(capsys.readouterr().out)["lanes"] == report["lanes"]
+
+
+HEADS = {
+    "tags_on_every_piece": ("tags", 4, {}),
+    "tags_that_begin_again": ("tags", 4, {"tags-misaligned": 3}),
+    "spans_in_windows": ("span", 10, {}),
+    "spans_that_are_late": ("span", 10, {"span-misplaced": 2}),
+    "spans_that_are_cut_off": ("span", 2, {"truncated-answer": 2}),
+    "choices_that_differ": ("choice", 4, {}),
+    "choices_that_are_cut_alike": ("choice", 4, {"pair-identical": 4}),
+    "vectors_of_two_columns": ("score", 4, {"truncated-text": 1}),
+}
+
+
+@pytest.mark.parametrize("name", HEADS)
+def test_a_run_that_trains_no_token_is_judged_as_its_task(scenarios, name):
+    truth = json.loads((scenarios / f"{name}.truth.json").read_text())
+    assert "error" not in truth, truth["error"]
+    report = inspector.run(scenarios / f"{name}.json").to_dict()
+    lane, audit = report["lanes"][0], report["audit"]
+    found = {it["rule"]: it["rows"] for it in audit["findings"] if it["severity"] != "note"}
+    assert (lane["task"], audit["rows"]["read"], found) == HEADS[name], audit["findings"]
+    assert not any("chosen" in sequence["name"] for sequence in lane["sequences"])

@@ -13,7 +13,7 @@ from inspector.rules.document import documents_of
 from inspector.rules.needs import task_in
 from inspector.rules.samples import CHAT, CHAT_WITH_SYSTEM, CLEAN_SEAM, IDS, LABELS, chatml
 from inspector.views.explanations import example_case, manual
-from tests.support import SMOL, chat
+from tests.support import SMOL, chat, named
 
 BERT, XLMR, T5 = "google-bert/bert-base-uncased", "FacebookAI/xlm-roberta-base", "google-t5/t5-small"
 TAGGED = chatml(
@@ -119,7 +119,17 @@ LOOK_ALIKES = {
     "template-mismatch": (CHAT, {"template": chatml(), "model": {"serving_template": "shipped"}}),
     "tokenizer-mismatch": ({"text": "Shelf 2048 holds 15 jars."}, {"tokenizer": SMOL}),
     "tool-args-encoding": (call('{"level": 3}'), {}),
-    "truncated-all-labels": ({"text": "A long raw text, chunked on purpose."}, {"recipe": "offsets", "max_length": 4}),
+    "truncated-all-labels": ({"text": "A raw text that just fits."}, {"recipe": "offsets", "max_length": 16}),
+    "truncated-text": ({"text": "The rope held.\n", "label": 0}, {"max_length": 16}),
+    "tags-misaligned": (
+        {"input_ids": [101, 160, 12666, 4553, 4553, 1110, 3258, 102], "labels": [-100, 7, 8, 8, 8, 0, 0, -100]},
+        {"tokenizer": "dslim/bert-base-NER"},
+    ),
+    "span-misplaced": (
+        {"question": "Who?", "context": "Nobody knows.", "answers": {"text": [], "answer_start": []}},
+        {},
+    ),
+    "wrong-tokenizer": ({"input_ids": samples.OTHER_IDS}, {"tokenizer": "openai-community/gpt2"}),
     "truncated-answer": (chat("a", "b"), {"max_length": 12}),
     "truncated-prompt": (chat("a", "b"), {"max_length": 13, "options": {"truncation_side": "left"}}),
     "untrained-token": (
@@ -141,13 +151,16 @@ WITHOUT_FIX = {
     "loss-ignores-labels",
     "phantom-space",
     "tokenizer-mismatch",
+    "tags-misaligned",
+    "too-long",
+    "wrong-tokenizer",
 }
 
 
 def result(request, example, lane):
     if "/" in lane.get("tokenizer", ""):
         request.getfixturevalue("hub")
-    return inspector.inspect(example, lane).to_dict()["lanes"][0]
+    return inspector.inspect(example, named(lane)).to_dict()["lanes"][0]
 
 
 def faults(lane):
@@ -181,7 +194,7 @@ def test_the_rules_are_those_of_the_specification(shared):
     def named(page):
         return {line[3:].split()[0] for line in (shared / page).read_text().splitlines() if line.startswith("## ")}
 
-    assert set(RULES) - named("new-rules.md") == named("rules.md")
+    assert set(RULES) == named("new-rules.md") | named("rules.md")
 
 
 def test_the_manual_is_written_from_the_rules():
@@ -307,7 +320,7 @@ PAIR = {"prompt": "Which way?", "chosen": " Left.", "rejected": " Up."}
     ],
 )
 def test_a_lane_names_its_task_and_a_rule_can_ask_for_it(example, lane, task):
-    report = inspector.inspect(example, lane)
+    report = inspector.inspect(example, named(lane))
     assert report.to_dict()["lanes"][0]["task"] == task
     document = documents_of(report.lanes[0].batch)[0]
     assert task_in(task, "span").is_met(document)

@@ -73,6 +73,7 @@ def audit(
     roles: Mapping[str, str | Sequence[str]] | None = None,
     dataset_info: str | PathLike[str] | dict[str, Any] | None = None,
     encoding: str | None = None,
+    dtype: str | None = None,
     group_by: str | None = None,
     id_column: str | None = None,
     ignore: str | Iterable[str] = (),
@@ -101,7 +102,8 @@ def audit(
     served = served_with([*map(parse_lane, lanes)], serving, serving_model, access)
     request = Request(served, columns or {}, roles or {}, info, encoding, sample, jobs, ray, rule_names(ignore))
     outputs = Outputs(_path(repair), drop_unrepaired, _path(baseline), update_baseline)
-    return Audit(*AuditJob(data, replace(request, group_by=group_by, id_column=id_column), outputs, access).finish())
+    request = replace(request, group_by=group_by, id_column=id_column, dtype=dtype)
+    return Audit(*AuditJob(data, request, outputs, access).finish())
 
 
 def _path(given: str | PathLike[str] | None) -> Path | None:

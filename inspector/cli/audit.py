@@ -34,6 +34,7 @@ def add_parser(commands: Any) -> None:
     data.add_argument("--column", action="append", default=[], metavar="USUAL=OWN", help="such as prompt=query")
     data.add_argument("--role", action="append", default=[], metavar="USUAL=OWN", help="such as assistant=bot")
     data.add_argument("--encoding", metavar="E", help="default: UTF-8, or UTF-16 as Windows saves it")
+    data.add_argument("--dtype", type=str.lower, metavar="TYPE", help="of a flat .bin file: uint16, uint32 or int32")
     data.add_argument("--sample", type=int, metavar="N", help="estimate from N random rows")
     data.add_argument("--jobs", type=int, metavar="N", help="processes to use; default: one for each core")
     data.add_argument("--ray", metavar="ADDRESS", help="run on the Ray cluster at HOST:PORT")
@@ -73,6 +74,7 @@ def audit(flags: Namespace) -> int:
         group_by=flags.group_by,
         id_column=flags.id_column,
         keeps_ids=bool(flags.rows),
+        dtype=flags.dtype,
     )
     job = AuditJob(data, request, outputs, access)
     check_targets(*outputs.paths, flags.rows, flags.output)

@@ -60,6 +60,7 @@ def show(flags: Namespace) -> int:
         fill_in_set_up(flags)
     supplied = with_supplied(case.lanes, flags.tokenizer)
     lanes = lanes_of(flags, [], supplied) if supplied else lanes_of(flags, flags.tokenizer, case.lanes)
+    lanes = tuple(lane.edited({"tokenizer": lane.tokenizer}) for lane in lanes) if case.is_written else lanes
     report = run(Case(case.example, lanes), access, ignored_rules(flags))
     if flags.output:
         write_report(shareable(report, access), flags.output)
@@ -144,7 +145,7 @@ def _case(flags: Namespace, access: Access) -> Case:
         return _linked(flags.case, access)
     path = Path(flags.case)
     case = _parsed(read_bytes(path, limit), path.name, access)
-    return Case(case.example, tuple(_beside(path.parent, lane) for lane in case.lanes))
+    return replace(case, lanes=tuple(_beside(path.parent, lane) for lane in case.lanes))
 
 
 def _parsed(data: bytes, what: str, access: Access) -> Case:

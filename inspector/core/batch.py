@@ -58,9 +58,9 @@ class Tokenizer(Protocol):
 
 
 class Link(NamedTuple):
-    """Two sequences, by name: chosen and rejected, or an encoder's input and its decoder's targets."""
+    """Two sequences, by name: chosen and rejected, an encoder's input and its decoder's targets, or two of one row."""
 
-    kind: Literal["pair", "decoder"]
+    kind: Literal["pair", "decoder", "row"]
     first: str
     second: str
 
@@ -165,6 +165,14 @@ class Batch:
     @property
     def approximations(self) -> tuple[str, ...]:
         return (*self.engine.approximations, *(remark for remark in self.remarks if isinstance(remark, str)))
+
+    @property
+    def leaders(self) -> dict[str, str]:
+        """By the name of each linked sequence, that of the first of its row."""
+        leaders: dict[str, str] = {}
+        for link in sorted(self.links, key=lambda link: link.kind == "decoder"):
+            leaders[link.second] = leaders.get(link.first, link.first)
+        return leaders
 
     def linked(self, kind: str) -> list[tuple[TokenSequence, TokenSequence]]:
         by_name = {sequence.name: sequence for sequence in self.sequences} if self.links else {}

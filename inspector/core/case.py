@@ -152,6 +152,8 @@ class Lane(Settings):
 class Case:
     example: Mapping[str, Any]
     lanes: tuple[Lane, ...]
+    is_written: bool = False
+    """It was written as a case, in which a lane without a tokenizer means the built-in one."""
 
     def to_dict(self) -> dict[str, Any]:
         return {"schema": SCHEMA, "example": dict(self.example), "lanes": [lane.to_dict() for lane in self.lanes]}
@@ -192,7 +194,7 @@ def parse_case(document: object) -> Case:
         raise InspectorError('"lanes" must be a list, such as [{"tokenizer": "builtin"}].')
     if not isinstance(document["example"], Mapping):
         raise InspectorError('"example" must be an object, such as {"text": "Hello"}.')
-    return Case(document["example"], tuple(map(parse_lane, lanes)))
+    return Case(document["example"], tuple(map(parse_lane, lanes)), is_written=True)
 
 
 def _is_row(document: Mapping[str, Any]) -> bool:

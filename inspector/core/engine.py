@@ -115,6 +115,11 @@ class Engine:
     """The longest row that the model is declared to take. None for relative positions, or ones scaled past it."""
     has_absolute_positions: bool = False
     """The positions are rows of a table, so a longer row stops the run."""
+    head: Literal["tags", "class"] | None = None
+    """What the model was saved with, if it classifies tokens or whole texts."""
+    label_names: tuple[str, ...] = ()
+    text_limit: int | None = None
+    """Only for a model of sentence-transformers, which cuts every text there."""
     saved_truncation: int | None = None
     """The length at which `tokenizer.json` cuts every text. This engine never does."""
     saved_padding: int | Literal["longest"] | None = None

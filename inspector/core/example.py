@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from inspector.core.fields import FieldPath
 from inspector.core.measurement import Measurement
+from inspector.core.targets import GivenTarget
 
 Shape = Literal["text", "prompt", "chat", "preference", "choices", "tokens", "ids"]
 SHAREGPT_ROLES = {"human": "user", "gpt": "assistant", "function_call": "assistant", "observation": "tool"}
@@ -92,6 +93,7 @@ class GivenRow:
     document_starts: tuple[int, ...] | None = None
     """None where nothing in the batch marks them."""
     decoder_ids: tuple[int, ...] | None = None
+    target: GivenTarget | None = None
 
 
 @dataclass(frozen=True)
@@ -103,7 +105,6 @@ class GivenIds:
     """The names of each chosen row and its rejected one."""
     unread: tuple[str, ...] = ()
     """Keys that look as if they bear on the ids or the mask, and were not understood."""
-    has_class_label: bool = False
     loss_shifts: bool | None = True
     """What the keys' names say of it."""
     mask_may_be_shifted: bool = False

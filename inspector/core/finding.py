@@ -39,6 +39,8 @@ class Finding:
     """Tells the faults of one rule apart. Findings are grouped by it, so each headline has its own."""
     where: CodeLine | None = None
     """If the cause is another line than those that encoded its tokens."""
+    voids_others: bool = False
+    """Nothing that is found in a document can be trusted beside it."""
     rule: str = ""
     sequence: str | None = None
     documents: tuple[int, ...] = ()

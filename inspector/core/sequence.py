@@ -13,6 +13,7 @@ from inspector.core.example import Chat
 from inspector.core.layout import Layout, Reply
 from inspector.core.measurement import SourceText
 from inspector.core.rendering import Chunk, Departure, ReplyRendering
+from inspector.core.targets import Target
 
 IGNORED = -100
 Insertion = Literal["automatic", "appended", "padding"]
@@ -86,6 +87,8 @@ class Tokens:
     """None where nothing is trained: the text is only encoded."""
     inserted: Mapping[int, Insertion]
     cut: Set[int]
+    target: Target | None
+    """What is trained, where that is no next token. There are then no labels and no masking."""
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -109,7 +112,13 @@ class Tokens:
         return len(self.ids) - len(self.cut)
 
     @property
+    def trains(self) -> bool:
+        return self.masking is not None or self.target is not None
+
+    @property
     def trained_count(self) -> int:
+        if self.target:
+            return sum(at not in self.cut for at in self.target.trained or ())
         labels = self.kept(self.labels or ())
         return len(labels) - labels.count(IGNORED)
 
@@ -188,6 +197,12 @@ class TokenSequence(Tokens):
     """Where the tokens start that the model wrote itself."""
     packed: tuple[tuple[int, "TokenSequence"], ...] = ()
     """If it holds several documents: where each begins, and that stretch as a sequence of its own."""
+    target: Target | None = None
+
+    @property
+    def marks_trained(self) -> bool:
+        """Some of its tokens are trained, or could be, and others not."""
+        return self.labels is not None or (self.target is not None and self.target.trained is not None)
 
     @property
     def is_cut(self) -> bool:

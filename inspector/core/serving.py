@@ -74,6 +74,8 @@ class Serving:
     """Those that hold only if the model was converted in a certain way."""
     stop_strings: tuple[str, ...] = ()
     modelfile: ModelfileEditor | None = None
+    other_vocabulary: str | None = None
+    """The server's name, if its ids are not those of the lane's tokenizer."""
 
 
 def prompt_ends(document: TokenSequence, reply: Reply) -> range:

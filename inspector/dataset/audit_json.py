@@ -32,7 +32,8 @@ def _lane_json(outcome: Outcome, lane: LaneAudit) -> dict[str, Any]:
         "name": lane.name,
         "lane": lane.lane.to_dict(),
         "rows": dict(lane.rows),
-        "tokens": {"total": lane.total("tokens"), "trained": lane.total("trained")},
+        "tokens": {"total": lane.tokens, "trained": lane.total("trained")},
+        "ids": lane.ids,
         "estimate": outcome.estimate(lane),
         "funnel": {
             "dropped": [{"cause": cause, "rows": rows} for cause, rows in lane.drops.items()],

@@ -3,6 +3,7 @@
 from inspector.core.example import Example
 from inspector.inputs import id_keys
 from inspector.inputs.columns import Columns
+from inspector.recipes import of_task, tasks
 
 CHAT_COLUMNS = ("messages", "conversations", "chosen_messages", "rejected_messages")
 TEXT_OR_CHAT_COLUMNS = ("prompt", "completion", "chosen", "rejected")
@@ -13,10 +14,14 @@ KNOWN_COLUMNS = LIST_COLUMNS | {
     *(*TEXT_OR_CHAT_COLUMNS, "text", "text_pair", "instruction", "input", "question", "output", "response", "answer"),
     *("system", "tools", "target", "label", "kto_tag"),
 }
+MAPPED_COLUMNS = KNOWN_COLUMNS | tasks.COLUMNS
+"""With those of other tasks than next tokens, which no trainer reads."""
 ID_COLUMNS = ("id", "_id", "uuid", "uid", "row_id", "sample_id", "example_id", "conversation_id", "prompt_id", "idx")
 
 
 def format_of(example: Example) -> str:
+    if (recipe := of_task(example)) and not (recipe.task == "score" and example.shape == "text"):
+        return recipe.name
     columns = Columns(example.row)
     has = columns.first
     chat = "sharegpt" if has("conversations") else "messages" if has("messages", "chosen_messages") else None

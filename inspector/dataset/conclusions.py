@@ -4,14 +4,14 @@ import json
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 from inspector.core.case import Case
 from inspector.core.errors import LoadError
 from inspector.core.example import Example
 from inspector.dataset.comparison import CostComparison
 from inspector.dataset.emptiness import with_rescue
-from inspector.dataset.limit_curve import limit_curve, probe_policy
+from inspector.dataset.limit_curve import Policy, limit_curve, probe_policy
 from inspector.dataset.mapping import Unreadable
 from inspector.dataset.plan import Plan, PlannedLane
 from inspector.dataset.records import Record
@@ -27,6 +27,7 @@ from inspector.dataset.results import (
 )
 from inspector.dataset.sources import Data
 from inspector.dataset.summary import DataSummary
+from inspector.dataset.token_files import TokenRows
 from inspector.dataset.trials import Trial, on_all_rows, raises_only_limit
 from inspector.pipeline.lanes import lane_name, run_on
 from inspector.pipeline.results import CheckedFix
@@ -49,7 +50,7 @@ class Conclusions:
 
     def outcome(self, data: Data) -> Outcome:
         plan, summary = self.plan, self.summary
-        lanes = tuple(map(self._of_lane, plan.planned_lanes, summary.lanes))
+        lanes = tuple(map(partial(self._of_lane, tokens=data.token_rows), plan.planned_lanes, summary.lanes))
         has_text = any(costs[0].characters for costs in summary.costs.values())
         comparison = CostComparison([lane.name for lane in lanes], plan.group_by, summary.costs) if has_text else None
         is_compared = not (plan.accepts_all or self.coverage.partial)
@@ -59,11 +60,14 @@ class Conclusions:
             data.name, summary.format, lanes, summary, self.coverage, has_shards, plan.id_column, comparison, unused
         )
 
-    def _of_lane(self, planned: PlannedLane, lane: Tally[Record]) -> LaneAudit:
-        tokenizer, recipe = planned.tokenizer(self.plan.access), planned.recipe(trains=lane.trains)
-        limit, pinned = planned.lane.max_length or recipe.default_max_length, planned.edited({"recipe": recipe.pinned})
+    def _of_lane(self, planned: PlannedLane, lane: Tally[Record], tokens: TokenRows | None) -> LaneAudit:
+        usual = self.summary.formats.get(self.summary.format)
+        recipe = planned.recipe(trains=lane.trains, usual_row=usual and self.plan.example(usual.first))
+        tokenizer, pinned = planned.tokenizer(self.plan.access), planned.edited({"recipe": recipe.pinned})
+        limit, limit_name, _ = recipe.limit(planned.lane, tokenizer.engine)
         release, is_whole = recipe.pinned if recipe.version else None, not self.coverage.partial
         totals = replace(lane.totals(), is_whole=is_whole, release=release, when_empty=recipe.when_empty)
+        totals = replace(totals, ids_past_type=tokens.ids_past_type) if tokens else totals
         whole, ranked = judge_totals(totals, self.plan.ignored), lane.ranked()
         shown = [(cause, group) for cause, group in ranked if not cause.left_out and not whole.explains(cause.rule)]
         findings = [self._finding(planned, *pair, at < _MOST_FIXES) for at, pair in enumerate(shown)]
@@ -74,18 +78,19 @@ class Conclusions:
             if finding.rule == dataset_empty.name:
                 commonest = self._finding(planned, *next(pair for pair in ranked if pair[0].drop), False)
                 of_all[at] = with_rescue(finding, commonest, self.plan, pinned, self.coverage, self.trial)
-        policy = probe_policy(self.plan, pinned, self._examples)
+        policy = Policy() if recipe.splits_rows else probe_policy(self.plan, pinned, self._examples)
         return LaneAudit(
             pinned.lane.edited({"tokenizer": tokenizer.source.pinned}) if tokenizer.source else pinned.lane,
             lane_name(tokenizer),
             tokenizer.engine,
             lane,
             limit,
-            recipe.limit_name,
+            limit_name,
             (*of_all, *findings),
             whole,
             self.plan.ignored,
             limit_curve(column_of(lane, "length"), column_of(lane, "needs"), policy, limit),
+            tokens.counts if tokens else {},
         )
 
     @cached_property

@@ -1,9 +1,7 @@
 """A record → the row that the lanes see, with the user's columns and roles under their usual names."""
 
-import ast
 import json
 import re
-import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -12,8 +10,9 @@ from typing import Any
 from inspector.core.errors import InspectorError, unknown_name
 from inspector.core.fields import kind_of
 from inspector.core.printable import listing, quote
-from inspector.dataset.columns import KNOWN_COLUMNS, LIST_COLUMNS, TEXT_OR_CHAT_COLUMNS
+from inspector.dataset.columns import LIST_COLUMNS, MAPPED_COLUMNS, TEXT_OR_CHAT_COLUMNS
 from inspector.dataset.records import LOADER_STOPS, Record, not_json
+from inspector.inputs.columns import structure
 
 Row = dict[str, Any]
 Roles = Mapping[str, str | Sequence[str]]
@@ -76,14 +75,14 @@ def renaming_for(head: Sequence[Record], columns: Mapping[str, str], roles: Role
     own_columns, message_keys = {}, {}
     for usual, own in columns.items():
         is_swapped = own.lower() not in spelling and own not in spelling and usual.lower() in spelling
-        if own.lower() in (*KNOWN_COLUMNS, *_MESSAGE_KEYS) and (
-            is_swapped or usual.lower() not in (*KNOWN_COLUMNS, *_MESSAGE_KEYS)
+        if own.lower() in (*MAPPED_COLUMNS, *_MESSAGE_KEYS) and (
+            is_swapped or usual.lower() not in (*MAPPED_COLUMNS, *_MESSAGE_KEYS)
         ):
             usual, own = own, usual
         if usual.lower() in _MESSAGE_KEYS:
             message_keys[own] = usual.lower()
-        elif usual.lower() not in KNOWN_COLUMNS:
-            raise InspectorError(unknown_name("column to map to", usual, sorted(KNOWN_COLUMNS)))
+        elif usual.lower() not in MAPPED_COLUMNS:
+            raise InspectorError(unknown_name("column to map to", usual, sorted(MAPPED_COLUMNS)))
         elif found := spelling.get(own) or spelling.get(own.strip().lower()):
             own_columns[found] = usual.lower()
         else:
@@ -143,12 +142,12 @@ def _cell(column: str, cell: Any, row: Row) -> Any:
     if column in ("label", "kto_tag"):
         return {"true": True, "false": False}.get(cell.lower(), cell)
     if column in LIST_COLUMNS or (column == "output" and "target" in row):
-        value = _structure(cell) if cell.strip() else None
+        value = structure(cell) if cell.strip() else None
         if column in LIST_COLUMNS and cell.lstrip().startswith("[") and isinstance(value, str):
             raise _broken_list(column)
         return value
     if column in TEXT_OR_CHAT_COLUMNS:
-        value = _structure(cell)
+        value = structure(cell)
         first = value[0] if isinstance(value, list) and value else value
         if isinstance(first, dict) and (first.keys() >= {"role", "content"} or first.keys() >= {"from", "value"}):
             return value
@@ -163,19 +162,3 @@ def _broken_list(column: str) -> Unreadable:
         f"The list in {quote(column)} is not JSON. `to_csv` prints an array without its commas, and may shorten it. "
         "Save the data as JSON Lines or Parquet.",
     )
-
-
-def _structure(cell: str) -> Any:
-    """JSON, or Python's own spelling of a list, which is what pandas writes."""
-    if cell.lstrip().startswith(("[", "{")):
-        with suppress(ValueError, RecursionError):
-            return json.loads(cell)
-        with (
-            suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError),
-            warnings.catch_warnings(action="ignore"),
-        ):
-            value = ast.literal_eval(cell.strip())
-            # A printed array, ['a' 'b'], would pass for ['ab'].
-            if repr(value).replace(" ", "") == cell.strip().replace(" ", ""):
-                return json.loads(json.dumps(value))
-    return cell

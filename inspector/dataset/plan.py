@@ -15,7 +15,7 @@ from inspector.dataset.mapping import Renaming, Unreadable
 from inspector.dataset.records import TOO_LARGE, Record
 from inspector.engines import Engine, Source
 from inspector.engines.agreement import Agreement
-from inspector.inputs.rows import UnknownShape, read_example
+from inspector.inputs.rows import UnknownShape
 from inspector.recipes import Recipe
 from inspector.recipes.recipe import Quota
 from inspector.templates.lane_tokenizer import LaneTokenizer
@@ -36,11 +36,11 @@ class PlannedLane:
     def tokenizer(self, access: Access) -> LaneTokenizer:
         return LaneTokenizer(self.lane, access, self.loaded, other=self.other, agreement=self.agreement)
 
-    def recipe(self, *, trains: bool) -> Recipe:
+    def recipe(self, *, trains: bool, usual_row: Example | None = None) -> Recipe:
         """With none named, each row gets the one that suits it, and the lane is reported under theirs."""
-        return recipes.find(
-            self.lane.recipe or recipes.usual(trains=trains, engine=self.loaded[0] if self.loaded else None)
-        )
+        engine = self.loaded[0] if self.loaded else None
+        of_task = usual_row and not self.lane.recipe and recipes.of_task(usual_row, engine)
+        return of_task or recipes.find(self.lane.recipe or recipes.usual(trains=trains, engine=engine))
 
     @property
     def quota(self) -> Quota | None:
@@ -72,6 +72,8 @@ class Plan:
     id_column: str | None = None
     baseline: Baseline | None = None
     accepts_all: bool = False
+    notes: tuple[str, ...] = ()
+    """On what was decided for the user."""
 
     @classmethod
     def of_one_lane(cls, tokenizer: LaneTokenizer) -> "Plan":
@@ -85,7 +87,7 @@ class Plan:
         """Raises `Unreadable`."""
         row = self.renaming.row(record)
         try:
-            example = read_example(row, self.access.limits, what="The row")
+            example = recipes.read_row(row, self.access.limits, what="The row")
         except InspectorError as error:
             cause = "it has no known column" if isinstance(error, UnknownShape) else TOO_LARGE
             raise Unreadable(cause, str(error)) from None

@@ -1,5 +1,6 @@
 """Makes an audit's plan from the request and the data's first rows."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -13,16 +14,22 @@ from inspector.core.errors import InspectorError
 from inspector.core.example import Example
 from inspector.core.printable import listing, quote
 from inspector.dataset.columns import ID_COLUMNS, KNOWN_COLUMNS
+from inspector.dataset.features import class_names
 from inspector.dataset.loader.column_types import column_types
 from inspector.dataset.mapping import Renaming, Unreadable, readable_rows, renaming_for
 from inspector.dataset.plan import Plan, PlannedLane
 from inspector.dataset.readers import wrong_encoding
+from inspector.dataset.readers.token_arrays import open_array
 from inspector.dataset.records import NOT_DECODED, Record, Scan
 from inspector.dataset.request import Request
+from inspector.dataset.results import column_of
 from inspector.dataset.sources import Data
 from inspector.dataset.summary import DataSummary
+from inspector.dataset.token_files import token_rows
 from inspector.dataset.workers import first_rows
 from inspector.engines import load, other_reading
+from inspector.pipeline.lanes import NEEDS_TOKENIZER
+from inspector.pipeline.recovery.cuts import piled_length
 
 _SEARCHED_ROWS, _MOST_SHAPES = 100_000, 1000
 
@@ -30,9 +37,13 @@ _SEARCHED_ROWS, _MOST_SHAPES = 100_000, 1000
 def planned(data: Data, request: Request, access: Access) -> tuple[Data, Scan, Plan]:
     """The data comes back without the splits that are not trained on."""
     lanes = _with_dataset_info(request.lanes or (Lane(),), request.dataset_info, data.name, access)
+    if data.token_files:
+        data = _with_token_rows(data, lanes, request.dtype, access)
     loaders = [recipes.find(lane.recipe).file_loader if lane.recipe else None for lane in lanes]
     named = frozenset((*request.columns, *request.columns.values(), *_trainer_columns(lanes)))
     reading = Scan(access.limits, request.encoding, named, has_loader=any(loaders))
+    for note in data.token_rows.notes if data.token_rows else ():
+        reading.note(note)
     reads_all = [bool(loader and loader.reads_every_split) for loader in loaders]
     if not all(reads_all):
         data, left_out = data.training_split()
@@ -48,6 +59,7 @@ def planned(data: Data, request: Request, access: Access) -> tuple[Data, Scan, P
     except InspectorError:
         # What is missing from the first rows may stand in later ones.
         plan = _plan([*head, *_one_of_each_shape(records)], lanes, request, access)
+    plan = _with_class_names(plan, data, head)
     types = column_types(data.shards[0].records(reading.anew())) if any(loaders) and data.shards else None
     loaded = [
         PlannedLane(one.lane, load(one.lane, access), (other_reading(one.lane, access),)) for one in plan.planned_lanes
@@ -55,8 +67,37 @@ def planned(data: Data, request: Request, access: Access) -> tuple[Data, Scan, P
     return data, reading, replace(plan, planned_lanes=tuple(loaded), column_types=types)
 
 
-def replanned(plan: Plan, summary: DataSummary) -> Plan | None:
-    """The plan was made for the first row's format. None unless the commonest format needs other options."""
+def _with_token_rows(data: Data, lanes: Sequence[Lane], dtype: str | None, access: Access) -> Data:
+    _check_named(lanes)
+    Scan(access.limits).allow(sum(path.stat().st_size for path in data.token_files if path.is_file()))
+    return replace(
+        data, rows=token_rows([open_array(path, dtype) for path in data.token_files], load(lanes[0], access)[0])
+    )
+
+
+def _check_named(lanes: Sequence[Lane]) -> None:
+    if not all(lane.names_tokenizer for lane in lanes):
+        raise InspectorError(NEEDS_TOKENIZER)
+
+
+def _with_class_names(plan: Plan, data: Data, head: Sequence[Record]) -> Plan:
+    recipe = recipes.of_task(_first_example(head, plan))
+    if recipe is None or not (named := class_names(data)):
+        return plan
+    named = {plan.renaming.columns.get(column, column): names for column, names in named.items()}
+    names = next((named[column] for column in recipes.tasks.LABEL_COLUMNS if column in named), None)
+
+    def with_names(one: PlannedLane) -> PlannedLane:
+        is_unset = one.lane.recipe in (None, recipe.name) and "label_names" not in one.lane.options
+        return one.edited({"options": {"label_names": names}}) if is_unset else one
+
+    return replace(plan, planned_lanes=tuple(map(with_names, plan.planned_lanes)))
+
+
+def replanned(plan: Plan, summary: DataSummary) -> tuple[Plan, str] | None:
+    """Where all the rows show what the first did not: the plan for another pass, and why there is one."""
+    if (limited := _with_evident_limit(plan, summary)) is not None:
+        return limited
     if len(summary.formats) < 2:
         return None
     usual = plan.example(summary.formats[summary.format].first)
@@ -65,13 +106,30 @@ def replanned(plan: Plan, summary: DataSummary) -> Plan | None:
         for one, asked in zip(plan.planned_lanes, plan.asked_lanes, strict=True)
     ]
     is_same = [one.lane for one in lanes] == [one.lane for one in plan.planned_lanes]
-    return None if is_same else replace(plan, planned_lanes=tuple(lanes))
+    why = f"Reading again, because most rows are {summary.format} and the first is not"
+    return None if is_same else (replace(plan, planned_lanes=tuple(lanes)), why)
+
+
+def _with_evident_limit(plan: Plan, summary: DataSummary) -> tuple[Plan, str] | None:
+    """Ids do not say what limit they were cut at, and a row that was cut looks like one that lacks its end token."""
+    first, lanes = summary.lanes[0], plan.planned_lanes
+    if not first.ids.documents or not first.groups or any(one.lane.max_length for one in lanes):
+        return None
+    lengths = Counter(column_of(first, "length").tolist())
+    if (limit := piled_length(lengths)) is None or lengths[limit] == len(first):
+        return None
+    piled = f"{lengths[limit]:,} of {len(first):,} rows end at exactly {limit:,} tokens"
+    notes = (*plan.notes, f"{piled}, and none is longer. They are judged as cut at that length.")
+    limited = tuple(one.edited({"max_length": limit}) for one in lanes)
+    return replace(plan, planned_lanes=limited, notes=notes), f"Reading again, because {piled}"
 
 
 def _plan(head: Sequence[Record], lanes: Sequence[Lane], request: Request, access: Access) -> Plan:
     copies = {own: usual for own, usual in _trainer_columns(lanes).items() if own not in KNOWN_COLUMNS}
     plan = Plan((), replace(renaming_for(head, request.columns, request.roles), copies=copies), access)
     first = _first_example(head, plan)
+    if first.shape == "ids":
+        _check_named(lanes)
     rows = [*readable_rows(head, Renaming())]
     usual_id = next((name for usual in ID_COLUMNS for row in rows for name in row if name.lower() == usual), None)
     return replace(
@@ -155,7 +213,8 @@ def _first_example(head: Sequence[Record], plan: Plan) -> Example:
         raise InspectorError(
             f"The data has no column that the inspector knows. Its columns are {listing([*map(quote, columns)], 30)}. "
             f"Map them, as in --column prompt={own[0]} --column completion={own[1]}. Other names to map to: text, "
-            "messages, conversations, instruction, input, output, system, chosen, rejected, input_ids."
+            "messages, conversations, instruction, input, output, system, chosen, rejected, input_ids, "
+            "tokens and ner_tags, question, context and answers."
         )
     try:
         return plan.example(head[0])

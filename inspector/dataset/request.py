@@ -32,6 +32,8 @@ class Request:
     baseline: Baseline | None = None
     accepts_all: bool = False
     """For writing a baseline."""
+    dtype: str | None = None
+    """Of a token file that does not tell its own."""
 
     def check(self, access: Access) -> None:
         if len(self.lanes) > access.limits.lanes:

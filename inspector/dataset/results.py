@@ -2,8 +2,8 @@
 
 import json
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -95,6 +95,19 @@ class LaneAudit:
     """By the rules about the tally."""
     ignored_rules: Collection[str]
     curve: LimitCurve | None = None
+    file_counts: Mapping[str, Any] = field(default_factory=dict)
+    """Of all of a token file, whichever rows were judged."""
+
+    @property
+    def ids(self) -> dict[str, Any] | None:
+        """Only where the rows are ids."""
+        own = self.tally.ids
+        counts = {"documents": own.documents, "separators": own.separators, "sample": own.sample}
+        return {**counts, **self.file_counts} if own.documents else None
+
+    @property
+    def tokens(self) -> int:
+        return int(self.file_counts.get("tokens") or self.total("tokens"))
 
     @cached_property
     def drops(self) -> dict[str, int]:
@@ -186,7 +199,7 @@ class Outcome:
     def estimate(self, lane: LaneAudit) -> dict[str, int] | None:
         """A random sample's figures, scaled to all the rows."""
         whole, read = self.coverage.sampled_from, lane.rows["read"]
-        if not whole or not 0 < read < whole or self.coverage.was_interrupted:
+        if not whole or not 0 < read < whole or lane.file_counts or self.coverage.was_interrupted:
             return None
         figures = {**lane.rows, "tokens": lane.total("tokens"), "trained": lane.total("trained")}
         return {name: round(figure * whole / read) for name, figure in figures.items()}

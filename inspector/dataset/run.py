@@ -42,7 +42,10 @@ class DataAudit:
 
     def finish(self, on_progress: OnProgress = lambda progress: None) -> Outcome:
         wanted, numbers, sampled_from = self.request.sample, None, None
-        if wanted and self.data.is_finite:
+        if (tokens := self.data.token_rows) and not self.request.accepts_all:
+            if numbers := tokens.sample(wanted):
+                self._sample, sampled_from = [*map(tokens.record, numbers)], len(tokens)
+        elif wanted and self.data.is_finite:
             records = takewhile(lambda _: not self.stop.is_set(), self._covered())
             numbers, sample, sampled_from = _reservoir(records, wanted)
             self._sample = [record._replace(done=at / len(sample)) for at, record in enumerate(sample, 1)]
@@ -51,9 +54,9 @@ class DataAudit:
         self.plan = self._answered(self.plan)
         summary = self._pass(self.plan, on_progress)
         if not self.stop.is_set() and (other := replanned(self.plan, summary)) is not None:
-            self.plan = self._answered(other)
-            summary = self._pass(self.plan, on_progress, "Again, as the commonest format needs")
-        summary.notes = self.reading.notes | summary.notes
+            self.plan = self._answered(other[0])
+            summary = self._pass(self.plan, on_progress, other[1])
+        summary.notes = self.reading.notes | dict.fromkeys(self.plan.notes) | summary.notes
         coverage = self._coverage(len(summary), numbers, sampled_from)
         head = first_rows(self._covered())[: len(summary)]
         conclusions = Conclusions(self.plan, summary, coverage, head, partial(self._trial, on_progress))
@@ -61,6 +64,8 @@ class DataAudit:
 
     def row(self, number: int) -> dict[str, Any] | None:
         """Reads one row again, as the lanes saw it. Raises `Unreadable`."""
+        if (tokens := self.data.token_rows) and number < len(tokens):
+            return self.plan.renaming.row(tokens.record(number))
         record = next(islice(self.records(), number, None), None)
         return None if record is None else self.plan.renaming.row(record)
 
@@ -133,7 +138,9 @@ class DataAudit:
     def _coverage(self, rows: int, numbers: Sequence[int] | None, sampled_from: int | None) -> Coverage:
         said, read = [], sampled_from or rows
         if sampled_from is not None and sampled_from > rows:
-            said.append(f"An estimate from a random sample: {rows:,} of {count(sampled_from, 'row')}.")
+            sample = f"a random sample: {rows:,} of {count(sampled_from, 'row')}."
+            counted = f"Every id is counted and held against the vocabulary. The other rules saw {sample}"
+            said.append(counted if self.data.token_rows else f"An estimate from {sample}")
         if self.stop.is_set():
             said = [f"Stopped early: the figures cover {count(rows, 'row')} only."]
         elif read == self.plan.access.limits.dataset_rows and next(islice(self.records(), read, None), None):

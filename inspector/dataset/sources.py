@@ -15,10 +15,11 @@ from inspector.core.files import parse_json, read_bytes
 from inspector.core.printable import listing, quote, shorten
 from inspector.core.writing import spare
 from inspector.dataset.checksums import with_checksums
-from inspector.dataset.readers import SUFFIXES, data_suffix, read_file
+from inspector.dataset.readers import SUFFIXES, data_suffix, read_file, token_arrays
 from inspector.dataset.records import Record, Scan
 from inspector.dataset.splits import TRAIN, splits_of
 from inspector.dataset.spool import SizedSpooled, Spooled, record_of_any
+from inspector.dataset.token_files import TokenRows
 
 # The wheel has a copy of assets/datasets here. A checkout, and so a Space, has only the original.
 _PACKAGED_SAMPLES = Path(__file__).with_name("samples")
@@ -44,6 +45,12 @@ class Data:
     folder: Path | None = None
     """Where the shards are all the data files of a folder, which may be of several splits."""
     is_folder: bool = False
+    token_files: tuple[Path, ...] = ()
+    """Only a tokenizer can part them into `rows`."""
+
+    @property
+    def token_rows(self) -> TokenRows | None:
+        return self.rows if isinstance(self.rows, TokenRows) else None
 
     def training_split(self) -> tuple["Data", str | None]:
         """With a sentence on what that leaves out."""
@@ -126,8 +133,19 @@ def open_files(paths: Sequence[Path]) -> Data:
 def files_as_data(name: str, paths: Iterable[Path]) -> Data:
     found = sorted((path.absolute() for path in paths), key=_natural_order)
     spare(found, "a part of the data")
+    if any(path.suffix.lower() in token_arrays.SUFFIXES for path in found):
+        return Data(name, token_files=_token_files(found))
     top = Path(os.path.commonpath([path.parent for path in found]))
     return Data(name, tuple(Shard(path, path.relative_to(top).as_posix()) for path in found))
+
+
+def _token_files(paths: Sequence[Path]) -> tuple[Path, ...]:
+    """An index stands for the ids beside it."""
+    if others := [path.name for path in paths if path.suffix.lower() not in token_arrays.SUFFIXES]:
+        raise InspectorError(f"Files of ids and other data, such as {others[0]}, are audited apart. Give one kind.")
+    found = dict.fromkeys(path.with_suffix(".bin") if path.suffix.lower() == ".idx" else path for path in paths)
+    spare([*found, *(path.with_suffix(".idx") for path in found)], "a part of the data")
+    return tuple(found)
 
 
 def _named(typed: str, access: Access) -> Data:
@@ -138,16 +156,18 @@ def _named(typed: str, access: Access) -> Data:
     if os.path.isdir(text):  # noqa: PTH112
         saved = _saved_shards(path)
         data = files_as_data(path.resolve().name, saved or _in_folder(path))
-        return replace(data, folder=None if saved else path.absolute(), is_folder=True)
+        return replace(data, folder=None if saved or data.token_files else path.absolute(), is_folder=True)
     if os.path.isfile(text):  # noqa: PTH113
         return files_as_data(path.name, [path])
+    if os.path.isfile(f"{text}.idx"):  # noqa: PTH113 (Megatron names its data without the suffix)
+        return files_as_data(path.name, [Path(f"{text}.idx")])
     if os.path.exists(text):  # noqa: PTH110
         raise InspectorError(f"{text} is neither a file nor a folder. Save its content to a file first.")
     matches = [Path(match) for match in glob.glob(text, recursive=True)]  # noqa: PTH207
     if files := [*filter(Path.is_file, matches)]:
         return open_files(files)
     named = _HUB_ID.fullmatch(text)
-    if named and data_suffix(path) not in SUFFIXES and not path.parent.is_dir():
+    if named and data_suffix(path) not in (*SUFFIXES, *token_arrays.SUFFIXES) and not path.parent.is_dir():
         return Data(named[1], rows=_Restarting(partial(_from_hub, named[1], named[2], named[3] or "train", access)))
     raise InspectorError(f"There is no file or folder {shorten(text, 200)}, and it is not a Hub dataset id.")
 
@@ -168,16 +188,19 @@ def _saved_shards(folder: Path) -> list[Path]:
 
 
 def _in_folder(folder: Path) -> list[Path]:
-    shards = [
+    files = [
         path
         for path in folder.rglob("*")
-        if data_suffix(path) in SUFFIXES and path.name not in _NOT_DATA and path.is_file()
+        if path.name not in _NOT_DATA and path.is_file()
         if not any(part.startswith(".") for part in path.relative_to(folder).parts)
         if not any(part.startswith("__") for part in path.relative_to(folder).parts[:-1])
     ]
-    if not shards:
-        raise InspectorError(f"{folder} holds no data file. The inspector looks for {listing([*SUFFIXES])}.")
-    return shards
+    for suffixes in (SUFFIXES, token_arrays.SUFFIXES):
+        if shards := [path for path in files if data_suffix(path) in suffixes]:
+            return shards
+    raise InspectorError(
+        f"{folder} holds no data file. The inspector looks for {listing([*SUFFIXES, '.bin', '.npy'])}."
+    )
 
 
 def _natural_order(path: Path) -> list[Any]:

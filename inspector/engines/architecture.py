@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal
 
 from inspector.core.engine import Engine
 
@@ -36,13 +36,21 @@ class Architecture:
     has_absolute_positions: bool = False
     is_encoder: bool = False
     is_encoder_decoder: bool = False
+    head: Literal["tags", "class"] | None = None
+    label_names: tuple[str, ...] = ()
+    text_limit: int | None = None
 
     def laid_over(self, engine: Engine) -> Engine:
         return replace(engine, **vars(self))
 
 
-def from_configs(model: Mapping[str, Any], tokenizer_class: str | None, tokenizer_limit: object) -> Architecture:
-    """The model's config comes first: scripts save their own `max_length` as the tokenizer's limit."""
+def from_configs(
+    model: Mapping[str, Any], tokenizer_class: str | None, tokenizer_limit: object, embedder: Mapping[str, Any]
+) -> Architecture:
+    """The model's config comes first: scripts save their own `max_length` as the tokenizer's limit.
+
+    `embedder` is the config of sentence-transformers, whose later releases do keep their limit in the tokenizer's.
+    """
     family = (tokenizer_class or "").removesuffix("Fast").removesuffix("Tokenizer")
     kind = str(model.get("model_type") or _TYPE_OF_CLASS.get(family, ""))
     declared = next(filter(None, (_length(model.get(key)) for key in _LENGTH_KEYS)), None)
@@ -57,7 +65,26 @@ def from_configs(model: Mapping[str, Any], tokenizer_class: str | None, tokenize
         limit = None
     is_encoder_decoder = model.get("is_encoder_decoder", kind in _ENCODER_DECODERS) is True
     is_encoder = kind in _ENCODERS and not (is_encoder_decoder or model.get("is_decoder") or model.get("causal"))
-    return Architecture(limit, is_absolute and limit is not None, is_encoder, is_encoder_decoder)
+    classes = str(model.get("architectures"))
+    own_limit = _length(embedder.get("max_seq_length")) or min(
+        filter(None, (limit, _length(tokenizer_limit))), default=0
+    )
+    return Architecture(
+        limit,
+        is_absolute and limit is not None,
+        is_encoder,
+        is_encoder_decoder,
+        "tags" if "ForTokenClass" in classes else "class" if "ForSequenceClass" in classes else None,
+        _label_names(model.get("id2label")),
+        own_limit if embedder and own_limit else None,
+    )
+
+
+def _label_names(by_number: object) -> tuple[str, ...]:
+    """LABEL_0 is what transformers writes where nobody named them."""
+    known = by_number if isinstance(by_number, Mapping) else {}
+    names = tuple(str(known.get(str(number), "LABEL_")) for number in range(len(known)))
+    return () if any(name.startswith("LABEL_") for name in names) else names
 
 
 def from_gguf(metadata: Mapping[str, Any]) -> Architecture:
@@ -68,7 +95,7 @@ def from_gguf(metadata: Mapping[str, Any]) -> Architecture:
         "original_max_position_embeddings": own.get("rope.scaling.original_context_length"),
     }
     model = {"model_type": kind, "max_position_embeddings": own.get("context_length"), "rope_scaling": scaling}
-    found = from_configs(model, None, None)
+    found = from_configs(model, None, None, {})
     return replace(found, is_encoder=found.is_encoder or own.get("attention.causal") is False)
 
 

@@ -13,8 +13,8 @@ from inspector.core.printable import shorten
 from inspector.engines.architecture import from_configs
 from inspector.engines.class_pipeline import import_transformers
 from inspector.engines.configure import with_facts
-from inspector.engines.declared import named_templates, read_declared, read_model_config
-from inspector.engines.formats import GGUF, NoVocabulary, find_vocabulary
+from inspector.engines.declared import named_templates, read_declared, read_model_config, read_object
+from inspector.engines.formats import EMBEDDER_CONFIG, GGUF, NoVocabulary, find_vocabulary
 from inspector.engines.pipeline_json import parsed, written
 from inspector.engines.python_backend import from_python
 from inspector.engines.sources import Files
@@ -55,7 +55,8 @@ def load_live(tokenizer: Any) -> Engine:
     """Works on a copy, so that the caller's object never changes."""
     note = "This lane holds a tokenizer object. A saved case names only its source, without changes made in code."
     model = read_model_config(source.path) if (source := origin(tokenizer)) else {}
-    architecture = from_configs(model, type(tokenizer).__name__, tokenizer.model_max_length)
+    embedder = read_object(source.path / EMBEDDER_CONFIG) if source else {}
+    architecture = from_configs(model, type(tokenizer).__name__, tokenizer.model_max_length, embedder)
     engine = architecture.laid_over(_from_transformers(tokenizer, is_borrowed=True))
     # Each call of the object sets these two anew, so they say nothing of its files.
     return replace(engine, saved_truncation=None, saved_padding=None).noting(note)

@@ -11,7 +11,7 @@ from inspector.core.engine import MOST_IDS
 from inspector.core.errors import LoadError
 from inspector.core.files import parse_json, read_bytes, read_text
 from inspector.engines.architecture import Architecture, from_configs
-from inspector.engines.formats import TEMPLATE_FOLDER, best_gguf, check_whole
+from inspector.engines.formats import EMBEDDER_CONFIG, TEMPLATE_FOLDER, best_gguf, check_whole
 from inspector.engines.gguf_header import chat_templates, read_metadata
 
 _NUMBERED = ("bos_token", "eos_token", "pad_token")
@@ -40,6 +40,7 @@ def read_declared(folder: Path | None) -> Declared:
     if folder is None:
         return Declared()
     config, model = read_object(folder / "tokenizer_config.json"), read_model_config(folder)
+    embedder = read_object(folder / EMBEDDER_CONFIG)
     # The two older files count only where the config has no table of its own, as in transformers.
     is_old_layout = "added_tokens_decoder" not in config
     names = config | read_object(folder / "special_tokens_map.json") if is_old_layout else config
@@ -69,7 +70,7 @@ def read_declared(folder: Path | None) -> Declared:
             stop_ids=None if stop is None else tuple(map(int, stop if isinstance(stop, list) else [stop])),
             embedding_rows=int(model.get("padded_vocab_size") or model.get("vocab_size") or 0) or None,
             model_token_ids={name: model[f"{name}_id"] for name in _NUMBERED if type(model.get(f"{name}_id")) is int},
-            architecture=from_configs(model, tokenizer_class, config.get("model_max_length")),
+            architecture=from_configs(model, tokenizer_class, config.get("model_max_length"), embedder),
         )
     except (TypeError, ValueError, OverflowError, KeyError, AttributeError) as error:
         raise LoadError(

@@ -51,11 +51,13 @@ FORMATS = [
     FileFormat("wordpiece", rb"(?m)(.*\n)*?\[(UNK|PAD)\](\t\d+)?[ \t\r]*$", ("vocab.txt",)),
     GGUF,
 ]
+EMBEDDER_CONFIG = "sentence_bert_config.json"
 CONFIGURATION_FILES = (
     "tokenizer_config.json",
     "config.json",
     "generation_config.json",
     "processor_config.json",
+    EMBEDDER_CONFIG,
     "special_tokens_map.json",
     "added_tokens.json",
     "chat_template.jinja",

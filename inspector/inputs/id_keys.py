@@ -29,6 +29,7 @@ POSITIONS = ("position_ids", "input_pos", "positions", "text_position_ids")
 LENGTHS = ("seq_lengths", "seq_lens", "packed_seq_lens", "doc_lens")
 CUMULATIVE_LENGTHS = ("cu_seqlens_padded", "cu_seqlens", "cu_seq_lens_q", "cu_seqlens_q", "cu_seq_lens")
 DOCUMENT_NUMBERS = ("document_ids", "seq_idx", "sequence_id")
+SPAN = ("start_positions", "end_positions")
 
 MEDIA = re.compile("pixel|image|video|audio|feature|aspect_ratio|cross_attention|grid|patch|input_values")
 _WITHOUT_BEARING = re.compile(
@@ -54,7 +55,7 @@ ALL = frozenset(
             for name in of_side(side, (*IDS, *ATTENTION, *LABELS, *SHIFTED_LABELS, *TARGETS, *MASKS, *MASKS_EITHER_WAY))
         ),
         *(*PROMPT_IDS, *ANSWER_IDS, *PROMPT_ATTENTION, *ANSWER_ATTENTION, "decoder_input_ids"),
-        *(*POSITIONS, *LENGTHS, *CUMULATIVE_LENGTHS, *DOCUMENT_NUMBERS),
+        *(*POSITIONS, *LENGTHS, *CUMULATIVE_LENGTHS, *DOCUMENT_NUMBERS, *SPAN),
     )
 )
 

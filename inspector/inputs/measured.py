@@ -8,6 +8,7 @@ from inspector.core.case import Settings, validate_known
 from inspector.core.errors import InspectorError
 from inspector.core.example import GivenIds, GivenRow, MalformedRow
 from inspector.core.measurement import Measurement
+from inspector.core.targets import GivenTarget
 from inspector.inputs.columns import Columns
 
 _Rows = list[list[int] | None]
@@ -20,6 +21,7 @@ class _Batch(Settings):
     attention_mask: _Rows = Field(default_factory=list)
     position_ids: _Rows = Field(default_factory=list)
     decoder_input_ids: _Rows = Field(default_factory=list)
+    targets: list[GivenTarget | None] = Field(default_factory=list)
 
 
 def is_measured(columns: Columns) -> bool:
@@ -34,7 +36,11 @@ def read_measured(columns: Columns) -> list[GivenIds]:
         raise MalformedRow("a damaged measurement", str(error)) from None
     measured, count = batch.measured, len(batch.input_ids)
     tables = (batch.labels, batch.attention_mask, batch.position_ids, batch.decoder_input_ids)
-    if not count or any(len(table) not in (0, count) for table in tables) or len(measured.rows) != count:
+    if (
+        not count
+        or any(len(table) not in (0, count) for table in (*tables, batch.targets))
+        or len(measured.rows) != count
+    ):
         raise _damaged()
     rows = []
     for at, (ids, own) in enumerate(zip(batch.input_ids, measured.rows, strict=True)):
@@ -45,7 +51,8 @@ def read_measured(columns: Columns) -> list[GivenIds]:
         if not ids or is_uneven or max(places) >= len(decoder or ids) or sorted({*(starts or ())}) != (starts or []):
             raise _damaged()
         marks = None if starts is None else tuple(starts)
-        rows.append(GivenRow(own.name, tuple(ids), labels, attention, positions, marks, decoder))
+        target = batch.targets[at] if batch.targets else None
+        rows.append(GivenRow(own.name, tuple(ids), labels, attention, positions, marks, decoder, target))
     names = {row.name for row in rows}
     if len(names) != count or not names.issuperset(name for pair in measured.pairs for name in pair):
         raise _damaged()
@@ -63,7 +70,11 @@ def measured_row(given: GivenIds) -> dict[str, Any]:
         "position_ids": [row.position_ids for row in rows],
         "decoder_input_ids": [row.decoder_ids for row in rows],
     }
-    kept = {name: [[*row] if row else None for row in table] for name, table in tables.items() if any(table)}
+    kept: dict[str, Any] = {
+        name: [[*row] if row else None for row in table] for name, table in tables.items() if any(table)
+    }
+    targets = [row.target and row.target.model_dump(exclude_defaults=True) for row in rows]
+    kept |= {"targets": targets} if any(row.target for row in rows) else {}
     return {**kept, "measured": given.measured.model_dump(mode="json", exclude_defaults=True)}
 
 

@@ -45,22 +45,26 @@ def read_example(
     try:
         shape, read = _reader(columns, row, what)
     except UnknownShape as error:
-        if not any_keys or SURROGATE.search(written):
+        if not any_keys:
             raise
-        return Example(row, "prompt", problem=MalformedRow("no known column", str(error)))
+        return Example(row, "prompt", problem=_unencodable(written) or MalformedRow("no known column", str(error)))
     if shape == "choices":
         _check_choices(columns[_answer_column(columns)], len(written), limits)
     if shape == "ids":
         _check_rows(row, limits)
-    try:
-        if half := SURROGATE.search(written):
-            advice = "which no tokenizer can encode. It was probably cut in the middle of an emoji."
-            raise Unencodable(
-                "half a surrogate pair", f"The row holds U+{ord(half[0]):04X}, half a character, {advice}"
-            )
-        return Example(row, shape, tuple(read(columns)))
-    except MalformedRow as problem:
+    if problem := _unencodable(written):
         return Example(row, shape, problem=problem)
+    try:
+        return Example(row, shape, tuple(read(columns)))
+    except MalformedRow as malformed:
+        return Example(row, shape, problem=malformed)
+
+
+def _unencodable(written: str) -> Unencodable | None:
+    if (half := SURROGATE.search(written)) is None:
+        return None
+    advice = "which no tokenizer can encode. It was probably cut in the middle of an emoji."
+    return Unencodable("half a surrogate pair", f"The row holds U+{ord(half[0]):04X}, half a character, {advice}")
 
 
 def _check_rows(batch: Mapping[str, Any], limits: Limits) -> None:

@@ -11,6 +11,7 @@ from inspector.inputs.columns import Columns
 from inspector.inputs.document_marks import Marks, read_marks
 from inspector.inputs.id_keys import SIDES, of_side
 from inspector.inputs.id_tables import IdTables, Table, check_lengths, check_rows, depth, holds_numbers
+from inspector.inputs.targets import as_choices, named_by_group, per_row
 
 _TELLING = frozenset((*id_keys.IDS, *id_keys.PAIR_IDS, *id_keys.PROMPT_IDS))
 
@@ -20,7 +21,7 @@ class _Side(NamedTuple):
     ids_name: str
     labels_name: str | None
     mask_names: list[str]
-    has_class_label: bool
+    class_name: str | None
 
 
 def has_token_ids(columns: Columns) -> bool:
@@ -36,6 +37,7 @@ def _is_telling(columns: Columns, name: str) -> bool:
 
 
 def read_token_ids(columns: Columns) -> list[GivenIds]:
+    columns, targets = as_choices(columns) or (columns, None)
     tables = IdTables(columns)
     has_chosen = any(holds_numbers(columns[name]) for name in id_keys.PAIR_IDS) or columns.first(
         "chosen_input_ids", "chosen_ids"
@@ -49,6 +51,8 @@ def read_token_ids(columns: Columns) -> list[GivenIds]:
         sides = [_side(tables, "", "choice" if "target" in columns else "row")]
     first, rows = sides[0], [row for side in sides for row in side.rows]
     pairs = zip(first.rows, sides[1].rows, strict=False) if len(sides) > 1 else _halves(first)
+    if len(sides) == 1 and (targets := targets or per_row(tables, rows, first.class_name)):
+        rows = named_by_group([replace(row, target=target) for row, target in zip(rows, targets, strict=True)])
     is_plain = len(sides) == 1 and first.labels_name and not first.mask_names and first.ids_name in columns
     editable = {"input_ids": first.ids_name, "labels": first.labels_name or "", "attention_mask": "attention_mask"}
     return [
@@ -56,7 +60,6 @@ def read_token_ids(columns: Columns) -> list[GivenIds]:
             tuple(rows),
             tuple((chosen.name, rejected.name) for chosen, rejected in pairs),
             tuple(tables.unread([row.ids for row in rows], has_labels=rows[0].labels is not None)),
-            first.has_class_label,
             _loss_shifts(first),
             not first.labels_name and bool(first.mask_names) and {*first.mask_names} <= {*id_keys.MASKS_EITHER_WAY},
             any(id_keys.MEDIA.search(key.lower()) for key, value in columns.items() if value is not None),
@@ -95,6 +98,8 @@ def _side(tables: IdTables, side: str, stem: str) -> _Side:
     ids_name = tables.of_numbers(*of_side(side, id_keys.IDS)) or tables.name(*of_side(side, ("input_ids", "ids")))
     labels_name = _labels_name(tables, side)
     has_class_label = bool(labels_name and ids_name and _is_one_per_row(columns[labels_name], columns[ids_name]))
+    is_labelled_alike = labels_name is None and ids_name and _is_one_per_row(columns["label"], columns[ids_name])
+    class_name = labels_name if has_class_label else "label" if is_labelled_alike else None
     labels = tables.table(labels_name) if labels_name and not has_class_label else None
     prompt_name = tables.of_numbers(*id_keys.PROMPT_IDS)
     if ids_name is None and (side or not prompt_name):
@@ -120,10 +125,11 @@ def _side(tables: IdTables, side: str, stem: str) -> _Side:
     decoder = tables.table(decoder_name) if decoder_name else None
     check_rows("decoder_input_ids", decoder or ids, ids)
     extras = (labels, *marks, decoder)
-    rows = [GivenRow(f"{stem}-{at}", row, *(t[at] if t else None for t in extras)) for at, row in enumerate(ids)]
+    values: list[list[Any]] = [[table[at] if table else None for table in extras] for at in range(len(ids))]
+    rows = [GivenRow(f"{stem}-{at}", row, *values[at]) for at, row in enumerate(ids)]
     if len(rows) == 1:
         rows = [replace(rows[0], name=stem if stem in SIDES else "main")]
-    return _Side(rows, ids_name or "prompt_ids", labels_name, [*masks], has_class_label)
+    return _Side(rows, ids_name or "prompt_ids", labels_name, [*masks], class_name)
 
 
 def _labels_name(tables: IdTables, side: str) -> str | None:

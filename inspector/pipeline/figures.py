@@ -52,9 +52,7 @@ def rows_within(batch: Batch) -> Iterator[tuple[dict[int, TokenSequence], Figure
 
     Linked sequences, such as the sides of a pair, make one row. Padding is no part of a row.
     """
-    leaders: dict[str, str] = {}
-    for link in sorted(batch.links, key=lambda link: link.kind != "pair"):
-        leaders[link.second] = leaders.get(link.first, link.first)
+    leaders = batch.leaders
     documents = (
         ((leaders.get(sequence.name, sequence.name), at), part)
         for sequence in batch.sequences

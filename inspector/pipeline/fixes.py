@@ -48,12 +48,12 @@ def candidates(batch: Batch, recipe: Recipe, finding: Finding) -> Iterator[Fix]:
             yield from recipe.fixes(item, cast(LaneTokenizer, batch.tokenizer), sequence)
 
 
-def advice_for(recipe: Recipe, finding: Finding) -> str | None:
+def advice_for(recipe: Recipe | None, finding: Finding) -> str | None:
     """What to change, for where no fix could be checked."""
     if finding.severity == "note":
         return None
     rule = RULES[finding.rule]
-    return finding.advice or recipe.advice.get(cast(Goal, rule.goal)) or rule.explanation.fix
+    return finding.advice or (recipe and recipe.advice.get(cast(Goal, rule.goal))) or rule.explanation.fix
 
 
 def _checked(fix: CheckedFix, before: LaneResult, finding: Finding, rerun: Rerun) -> CheckedFix | None:

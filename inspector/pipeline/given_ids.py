@@ -20,7 +20,7 @@ from inspector.pipeline.measured import measured_batch
 from inspector.pipeline.prompts import TAKEN_FOR_PROMPTS, are_prompts, as_prompt
 from inspector.pipeline.recovery import Recoverer
 from inspector.pipeline.sources import with_seams, with_sources
-from inspector.recipes import Recipe
+from inspector.recipes import Recipe, tasks
 from inspector.recipes.building import lane_facts
 from inspector.recipes.recipe import Prepared
 from inspector.templates.lane_tokenizer import LaneTokenizer
@@ -57,9 +57,11 @@ def _batch(recipe: Recipe, options: Settings, example: Example, tokenizer: LaneT
     )
     if measured := given.measured:
         facts = replace(facts, limit=facts.limit or measured.limit, splits_documents=measured.splits_documents)
-    links = tuple(Link("pair", *names) for names in given.pairs)
+    if not given.measured:
+        given = replace(given, rows=tuple(tasks.with_labels_as_tags(given.rows, engine, recipe)))
+    links = (*(Link("pair", *names) for names in given.pairs), *_of_one_row(given.rows))
     batch = replace(batch, links=links, facts=facts, remarks=tuple(_remarks(given, recipe, facts)))
-    if engine.is_encoder_decoder or any(row.decoder_ids for row in given.rows):
+    if (engine.is_encoder_decoder and not given.rows[0].target) or any(row.decoder_ids for row in given.rows):
         return _with_decoder(batch, given, tokenizer)
     for row in given.rows:
         if row.labels is not None and len(row.labels) != len(row.ids):
@@ -83,6 +85,10 @@ def _batch(recipe: Recipe, options: Settings, example: Example, tokenizer: LaneT
     ]
     recovered, splits = recoverer.recovered([sequence for sequence, _ in sourced], starts)
     recovered = tuple(with_seams(it, measured.frame if measured else (), tokenizer) for it in recovered)
+    recovered = tuple(
+        replace(it, target=tasks.target_of(it, row.target, places, tokenizer, options)) if row.target else it
+        for it, row, (_, places) in zip(recovered, given.rows, sourced, strict=True)
+    )
     facts = replace(facts, splits_documents=splits or facts.splits_documents)
     batch = replace(batch, sequences=recovered, facts=facts, task=_task(engine, given, recovered))
     may_be_asked = batch.task == "unknown" and not (measured or given.pairs)
@@ -92,15 +98,23 @@ def _batch(recipe: Recipe, options: Settings, example: Example, tokenizer: LaneT
     return batch
 
 
+def _of_one_row(rows: Sequence[GivenRow]) -> Iterator[Link]:
+    firsts: dict[str, str] = {}
+    for row in rows:
+        if row.target and row.target.group is not None:
+            first = firsts.setdefault(row.target.group, row.name)
+            yield from [Link("row", first, row.name)] * (first != row.name)
+
+
 def _sources(given: GivenIds) -> list[list[SourceText]]:
     return [row.sources for row in given.measured.rows] if given.measured else [[]] * len(given.rows)
 
 
 def _task(engine: Engine, given: GivenIds, sequences: Sequence[TokenSequence]) -> Task:
+    if target := given.rows[0].target:
+        return tasks.task_of(target)
     if len(given.rows) > 1 and given.rows[0].name == "choice-0":
         return "choice"
-    if given.has_class_label:
-        return "score"
     if any(_fills_masks(engine, row) for row in given.rows):
         return "masked-token"
     maskings = [sequence.masking for sequence in sequences if sequence.masking]
@@ -118,8 +132,6 @@ def _mask_moved_to_targets(row: GivenRow) -> GivenRow:
 def _remarks(given: GivenIds, recipe: Recipe, facts: Facts) -> Iterator[Remark]:
     if recipe.trainer or facts.limit:
         yield "These ids are judged as they are: no recipe builds them, and the lane's limit does not cut them."
-    if given.has_class_label:
-        yield "The labels are one value per row, as for classification. Only the ids are checked."
     for key in given.unread:
         yield Unread(
             "a part of the batch was not understood",

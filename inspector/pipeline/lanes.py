@@ -16,11 +16,9 @@ from inspector.core.errors import InspectorError, LoadError
 from inspector.core.example import Example
 from inspector.core.finding import SEVERITIES
 from inspector.core.rendering import RenderError
-from inspector.inputs.rows import read_example
 from inspector.pipeline.costs import within_budget
 from inspector.pipeline.figures import figures_of
 from inspector.pipeline.fixes import advice_for, checked_fix
-from inspector.pipeline.foreign_ids import unless_foreign
 from inspector.pipeline.given_ids import given_batch
 from inspector.pipeline.results import LaneResult
 from inspector.pipeline.serving import with_serving
@@ -32,6 +30,10 @@ from inspector.templates.lane_tokenizer import LaneTokenizer
 
 T = TypeVar("T")
 _CHUNK_ROWS = 128
+NEEDS_TOKENIZER = (
+    "Ids mean nothing without the tokenizer that made them. Name it: with -t on the command line, or as a lane in "
+    "Python. The inspector's own is called builtin."
+)
 
 
 def admit(case: Case, access: Access) -> tuple[Example, tuple[Lane, ...]]:
@@ -39,7 +41,7 @@ def admit(case: Case, access: Access) -> tuple[Example, tuple[Lane, ...]]:
     if len(case.lanes) > access.limits.lanes:
         raise InspectorError(f"There are {len(case.lanes)} lanes and the limit is {access.limits.lanes}. Remove some.")
     any_keys = any(recipes.names_columns(lane.options) for lane in case.lanes)
-    return read_example(case.example, access.limits, any_keys=any_keys), case.lanes or (Lane(),)
+    return recipes.read_row(case.example, access.limits, any_keys=any_keys), case.lanes or (Lane(),)
 
 
 def for_each_lane(work: Callable[[T], LaneResult], lanes: Sequence[T], access: Access) -> list[LaneResult]:
@@ -54,12 +56,14 @@ def run_lane(example: Example, lane: Lane, access: Access, ignored: Collection[s
     """A tokenizer that cannot load fails only its own lane; a wrong recipe or option raises `InspectorError`."""
     lane = lane.model_copy(update={"options": recipes.with_nulls_spelt(lane.options)})
     recipes.choose(lane, example)
+    if example.shape == "ids" and not lane.names_tokenizer:
+        return LaneResult(lane, lane.name or lane.tokenizer, error=NEEDS_TOKENIZER)
     try:
         tokenizer = LaneTokenizer(lane, access)
     except InspectorError as error:
         return LaneResult(lane, lane.name or lane.tokenizer, error=str(error))
     try:
-        return unless_foreign(run_on(tokenizer, example, ignored), lane)
+        return run_on(tokenizer, example, ignored)
     except LoadError as error:
         return LaneResult(lane, lane.name or lane.tokenizer, error=str(error))
 
@@ -88,7 +92,7 @@ def _as_whole_stream(result: LaneResult, ignored: Collection[str]) -> LaneResult
     tally = Tally[None]()
     tally.add(None, result, figures_of(result), (*result.findings, *result.ignored))
     whole = judge_totals(replace(tally.totals(), is_dataset=False), ignored)
-    findings = [finding for finding in (*whole.findings, *result.findings) if not whole.explains(finding.rule)]
+    findings = [*whole.findings, *(finding for finding in result.findings if not whole.explains(finding.rule))]
     return replace(
         result,
         findings=tuple(sorted(findings, key=lambda finding: SEVERITIES.index(finding.severity))),

@@ -28,7 +28,7 @@ def pointers(batch: Batch | None, finding: Finding) -> list[Pointer]:
         found.setdefault(part.source.where, "encodes the text" if part.source.is_own_call else "has the text encoded")
         for prompt in part.source.prompts:
             found.setdefault(prompt.where, "encodes the prompt")
-    is_trained = batch.task == "score" or any(sequence.masking for sequence in batch.sequences)
+    is_trained = batch.task == "score" or any(sequence.trains for sequence in batch.sequences)
     if not any(found) or GIVEN_LABELS in needs:
         found.setdefault(batch.facts.step_line, "takes the training step" if is_trained else "calls the model")
     return [Pointer(*line, what) for line, what in found.items() if line]

@@ -69,7 +69,7 @@ def measured_batch(example: Example, given: GivenIds, measured: Measurement, as_
     facts = replace(facts, step_line=measured.where, limit=facts.limit or _cutting_length(batch))
     facts = facts if measured.knows_stops else replace(facts, stop_ids=None)
     batch = replace(batch, origin="measured", example=example, facts=facts, evidence=_evidence(batch, measured))
-    if batch.task != "sequence-to-sequence" or measured.outcome == "scores":
+    if not given.rows[0].target and (batch.task != "sequence-to-sequence" or measured.outcome == "scores"):
         batch = replace(batch, task=_TASKS.get(measured.outcome, batch.task))
     if batch.task == "prompt":
         batch = replace(batch, sequences=tuple(map(_as_asked, batch.sequences, measured.rows)))
@@ -160,7 +160,7 @@ def _remarks(batch: Batch, measured: Measurement) -> Iterator[Remark]:
     if (dropped := measured.stand_in_dropped) is not None:
         without = f", and without {listing([*map(quote, dropped)])}" if dropped else ""
         yield f"A tiny model with random weights stood in for the real one{without}."
-    if measured.outcome == "scores":
+    if measured.outcome == "scores" and batch.task == "score":
         yield "The loss trains a score or a class, and no token. Only the ids are checked."
     if measured.outcome == "prompts":
         yield "Replies may have been cut short, so a prompt that quotes an earlier one is not what it would have been."

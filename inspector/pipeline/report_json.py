@@ -100,12 +100,14 @@ def _sequence_json(sequence: TokenSequence, engine: Engine) -> dict[str, Any]:
     rows = zip(sequence.ids, sequence.starts, sequence.ends, sequence.roles(), strict=True)
     extras = {"attention_mask": sequence.attention_mask, "token_type_ids": sequence.token_type_ids}
     as_given = {"position_ids": sequence.position_ids, "decoder_input_ids": sequence.decoder_input_ids}
+    captions = sequence.target.captions if sequence.target else {}
     kept_before = [0, *accumulate(at not in sequence.cut for at in range(len(sequence)))]
     return {
         "name": sequence.name,
         "text": sequence.text,
         "input_ids": [*sequence.kept(sequence.ids)],
         "labels": None if sequence.labels is None else [*sequence.kept(sequence.labels)],
+        **(sequence.target.as_given if sequence.target else {}),
         **{name: [*sequence.kept(values)] for name, values in extras.items() if values is not None},
         **{name: [*values] for name, values in as_given.items() if values is not None},
         "documents": [[kept_before[document.start], kept_before[document.stop]] for document in sequence.documents],
@@ -119,6 +121,7 @@ def _sequence_json(sequence: TokenSequence, engine: Engine) -> dict[str, Any]:
                 "kind": facts[token][1],
                 "role": role,
                 "cut": at in sequence.cut,
+                **({"target": captions[at]} if at in captions else {}),
             }
             for at, (token, start, end, role) in enumerate(rows)
         ],

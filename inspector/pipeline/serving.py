@@ -17,7 +17,7 @@ from inspector.core.serving import NoPrompt, Prompt, Serving, prompt_ends
 from inspector.pipeline.given_ids import spelt
 from inspector.pipeline.modelfile_fixes import ModelfileFixes
 from inspector.pipeline.recovery import Recoverer
-from inspector.serving.prompter import Answer, OutsideSample, Prompter, Unusable
+from inspector.serving.prompter import Answer, OtherVocabulary, OutsideSample, Prompter, Unusable
 from inspector.serving.question import Question
 from inspector.templates.lane_tokenizer import LaneTokenizer
 from inspector.templates.roles import real_text
@@ -31,6 +31,7 @@ def with_serving(batch: Batch, build: Callable[[LaneTokenizer, Example], Batch])
     tokenizer = cast(LaneTokenizer, batch.tokenizer)
     lane = tokenizer.lane
     documents = [part for sequence in batch.sequences for _, part in sequence.packed or [(0, sequence)]]
+    is_other = False
     try:
         prompter = Prompter(tokenizer)
         prompts = {document: _prompt(batch, document, prompter) for document in documents}
@@ -38,6 +39,8 @@ def with_serving(batch: Batch, build: Callable[[LaneTokenizer, Example], Batch])
             prompter.check_template()
     except OutsideSample:
         prompts = dict.fromkeys(documents, NoPrompt("the server was not asked about the rows outside the sample"))
+    except OtherVocabulary:
+        prompts, is_other = dict.fromkeys(documents, NoPrompt("the server has another vocabulary")), True
     except Unusable as unusable:
         return replace(batch, remarks=(*batch.remarks, unusable.remark)), lane
     record, modelfile, is_told = lane.model.server, prompter.modelfile, lane.model.stop_token_ids is not None
@@ -52,6 +55,8 @@ def with_serving(batch: Batch, build: Callable[[LaneTokenizer, Example], Batch])
         tuple(filter(None, modelfile.stop_strings)) if modelfile else (),
         ModelfileFixes(build, batch, modelfile, prompter.start_ids) if modelfile else None,
     )
+    if is_other:
+        serving = replace(serving, start_ids=(), stop_ids=None, other_vocabulary=prompter.name)
     if record and prompter.answers:
         answered = lane.model.model_copy(update={"server": record.model_copy(update={"answers": prompter.answers})})
         lane = lane.model_copy(update={"model": answered})

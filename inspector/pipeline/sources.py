@@ -76,20 +76,26 @@ class _RowWriter:
         return between if spelt.ids[between.start : between.stop] == automatic else range(0)
 
     def _add_words(self, source: SourceText) -> None:
-        ids = self._spelt.ids
-        for word in source.texts:
+        """Once the ids end, the rest of the words were cut off."""
+        ids, engine = self._spelt.ids, self._tokenizer.engine
+        spacings = ["", " "]
+        for word in (word for word in source.texts if self._tokenizer.encode(word).ids):
             at = max(self.done, source.start)
-            while at < source.stop and ids[at] in self._markers and not self._tokenizer.engine.is_unknown(ids[at]):
+            while at < source.stop and ids[at] in self._markers and not engine.is_unknown(ids[at]):
                 at += 1
-            readings = ((text, self._tokenizer.encode(text)) for text in (word, f" {word}"))
-            found = next((it for it in readings if it[1].ids and [*ids[at : at + len(it[1].ids)]] == it[1].ids), None)
-            if found is None:
+            for space in spacings:
+                own = (encoded := self._tokenizer.encode(space + word)).ids
+                if own[: source.stop - at] == [*ids[at : min(at + len(own), source.stop)]]:
+                    break
+            else:
                 return
+            spacings.sort(key=space.__ne__)
             self._spell(at)
-            self._text += " " * (bool(self._text) and found[0] == word)
+            self._text += " " * (bool(self._text) and not space)
             first = len(self._ids)
-            self._add_text(*found)
-            self._keep(at + len(found[1].ids))
+            self._add_text(space + word, encoded)
+            self._keep(min(at + len(own), source.stop))
+            self._add_cut(own[source.stop - at :], is_trained=False)
             self.parts.append(EncodedPart(range(first, len(self._ids)), source))
 
     def _add_text(self, text: str, encoded: Encoded) -> None:

@@ -8,8 +8,9 @@ from functools import partial
 from typing import Generic, Literal, NamedTuple, TypeVar
 
 from inspector.core.finding import SEVERITIES, Drop, Finding, Severity
-from inspector.core.totals import Totals
+from inspector.core.totals import IdCounts, Totals
 from inspector.pipeline.figures import Figures
+from inspector.pipeline.id_counts import id_counts
 from inspector.pipeline.results import LaneResult
 from inspector.rules import rule_rank
 
@@ -63,6 +64,7 @@ class Tally(Generic[Row]):
     """Rows by rule and reason."""
     has_labels: bool = False
     trains: bool = False
+    ids: IdCounts = field(default_factory=IdCounts)
     longest: tuple[int, Row] | None = None
     _distinct: dict[tuple[Cause, ...], tuple[Cause, ...]] = field(default_factory=dict)
 
@@ -76,8 +78,10 @@ class Tally(Generic[Row]):
         figures: Figures,
         findings: Iterable[Finding],
         left_out: Callable[[Finding], LeftOut] = lambda finding: None,
+        *,
+        is_first: bool = True,
     ) -> tuple[Cause, ...]:
-        """`figures` and `findings` are the row's own, since a packed result holds several rows."""
+        """`figures` and `findings` are the row's own, since a packed result holds several rows. One `is_first`."""
         found: dict[Cause, Finding] = {}
         for finding in findings:
             found.setdefault(Cause(finding.rule, finding.kind, finding.drop, left_out(finding)), finding)
@@ -87,8 +91,10 @@ class Tally(Generic[Row]):
         self.approximations.update(result.approximations)
         self.not_checked.update(result.not_checked.items())
         for sequence in result.sequences:
-            self.has_labels |= sequence.labels is not None
-            self.trains |= sequence.masking is not None
+            self.has_labels |= sequence.marks_trained
+            self.trains |= sequence.trains
+        if is_first and result.batch and (result.batch.serving or result.batch.example.given):
+            self.ids = self.ids.plus(id_counts(result.batch))
         self.figures.extend(figures)
         self.causes.append(self._distinct.setdefault(causes := tuple(found), causes))
         return causes
@@ -106,6 +112,7 @@ class Tally(Generic[Row]):
         self.not_checked += later.not_checked
         self.has_labels |= later.has_labels
         self.trains |= later.trains
+        self.ids = self.ids.plus(later.ids)
 
     def ranked(self) -> list[tuple[Cause, Group[Row]]]:
         """Gravest first, then commonest. No tie is left to the order of the rows."""
@@ -121,7 +128,7 @@ class Tally(Generic[Row]):
         for cause, group in self.ranked():
             if cause.drop:
                 drops[cause.drop] += group.rows
-        return Totals(len(self), drops)
+        return Totals(len(self), drops, ids=self.ids)
 
     def _add_group(self, cause: Cause, group: Group[Row]) -> None:
         if self.groups.setdefault(cause, group) is not group:

@@ -36,6 +36,8 @@ def compare_trainers(example: Example, lane: Lane, access: Access) -> list[Conse
     """Each trainer gets the lane's tokenizer, template and limit. The lane's own trainer also keeps its options."""
     if example.shape in ("ids", "tokens"):
         raise InspectorError("Given ids and token lists pass through no trainer. Give a dataset row to compare them.")
+    if example.problem and recipes.of_task(example):
+        raise InspectorError("These trainers train next tokens, and this row is for another task.")
     groups: dict[object, Consensus] = {}
     for recipe in recipes.RECIPES:
         if not (recipe.trainer and recipe.is_whole):

@@ -19,6 +19,8 @@ MOST_ROWS = 100_000
 MASK_NAMES = ("labels", "shift_labels", "loss_mask", "completion_mask", "assistant_masks", "response_mask")
 PURPOSES = ("prompts", "choices", "inputs")
 """Why a model is called without training: to write on, to score tokens, or for another output."""
+CHOICES = "choices"
+"""Among a batch's `per_row`: how many rows of ids each question has."""
 RECORDS_SUFFIX = ".records"
 
 
@@ -71,6 +73,16 @@ class LoaderBatch(NamedTuple):
     attention_mask: list[list[int]] | None
     position_ids: list[list[int]] | None
     document_starts: list[list[int]]
+    per_row: dict[str, list[int]] | None = None
+    """The targets that are one number for each row or question."""
+
+
+class RowAnswers(NamedTuple):
+    """Of a dataset's row for extractive questions."""
+
+    texts: list[str]
+    """Its other texts, among them the question and the passage."""
+    answers: list[str]
 
 
 class LoaderEnd(NamedTuple):

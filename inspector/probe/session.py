@@ -23,9 +23,11 @@ from inspector.probe.records import (
     LoaderBatch,
     LoaderEnd,
     ModelInput,
+    RowAnswers,
 )
 from inspector.probe.stand_in import StandIn
 from inspector.probe.state import RunState
+from inspector.probe.taps.answers import AnswerTap
 from inspector.probe.taps.generation import GenerationTap
 from inspector.probe.taps.gradient import ForwardPass
 from inspector.probe.taps.holdings import HeldTokenizers, model_files, short_name
@@ -46,6 +48,7 @@ class Probe:
         self.loader = LoaderTap(run)
         self.model = ModelTap(run, steps, self.loader, GenerationTap(run))
         self.prompts = PromptTap(run, texts, rows)
+        self._answers = AnswerTap(run)
         StepTap(run, texts, max(rows, MOST_ROWS))
         install_guards(run)
         self.stand_in = StandIn(run) if run.has_stand_in else None
@@ -94,20 +97,23 @@ class Probe:
                 "fills_masks": type(seen.model).__name__.endswith(("ForMaskedLM", "ForPreTraining")),
                 "attention": getattr(config, "_attn_implementation", None),
                 "tables": tables,
-                "files": model_files(seen.model, seen.rows),
+                "files": model_files(seen.model, seen.rows, self._answers.class_names),
             },
             "passes": passes,
             "tokenizer": tokenizer,
         }
 
     def read_rows(self) -> None:
-        if (seen := self.model.shown) and seen.match:
+        seen = self.model.shown
+        if seen and "start_positions" in self.model.results[0].get("per_row", ()):
+            self._answers.note(seen.match and seen.match.batch.iterator._dataset, max(self._rows, MOST_ROWS))
+        if seen and seen.match:
             self.loader.read_rest(seen.match, (seen.record.get("source") or seen.record)["attention_mask"], self._rows)
 
     def with_all_rows(self) -> dict[str, Any] | None:
         """The saved run where no inspector is at hand to judge the rows: it holds their records."""
         calls = [self.prompts.first_calls[purpose] for purpose in PURPOSES if purpose in self.prompts.first_calls]
-        kinds: list[type] = [Encoding, DataStep, StaleColumn, LoaderBatch, LoaderEnd]
+        kinds: list[type] = [Encoding, DataStep, StaleColumn, RowAnswers, LoaderBatch, LoaderEnd]
         if run := self.saved_run():
             self.read_rows()
         elif calls and not self.run.has_stepped:

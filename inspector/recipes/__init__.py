@@ -4,11 +4,13 @@ from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from typing import Any
 
+from inspector.core.access import Limits
 from inspector.core.case import Lane, Settings, validate
 from inspector.core.engine import Engine
 from inspector.core.errors import InspectorError, unknown_name
 from inspector.core.example import Example
-from inspector.recipes import alpaca, axolotl, collie, generic, llama_factory, trl, unmodelled, unsloth
+from inspector.inputs.rows import UnknownShape, read_example
+from inspector.recipes import alpaca, axolotl, collie, generic, llama_factory, tasks, trl, unmodelled, unsloth
 from inspector.recipes.recipe import Recipe, RowDropped
 
 __all__ = ["RECIPES", "Recipe", "RowDropped"]
@@ -16,6 +18,7 @@ __all__ = ["RECIPES", "Recipe", "RowDropped"]
 # Of a trainer's versions, the newest comes first.
 RECIPES = [
     *generic.RECIPES,
+    *tasks.RECIPES,
     *trl.RECIPES,
     *llama_factory.RECIPES,
     *axolotl.RECIPES,
@@ -35,6 +38,24 @@ def reader_of_dataset_info() -> Recipe:
     return next(recipe for recipe in RECIPES if recipe.dataset_info)
 
 
+def read_row(row: Mapping[str, Any], limits: Limits, *, any_keys: bool = False, what: str = "The example") -> Example:
+    """As `read_example`, and the columns of each task are known too."""
+    try:
+        return read_example(row, limits, any_keys=any_keys, what=what)
+    except UnknownShape:
+        if tasks.recipe_for(row) is None:
+            raise
+    return read_example(row, limits, any_keys=True, what=what)
+
+
+def of_task(example: Example, engine: Engine | None = None) -> Recipe | None:
+    """For a row that is for another task than predicting tokens."""
+    may_be = example.shape in ("text", "tokens") or (
+        example.shape == "prompt" and (example.problem or len(example.row) > 2)
+    )
+    return tasks.recipe_for(example.row, engine) if may_be else None
+
+
 def usual(*, trains: bool, engine: Engine | None = None) -> str:
     """The recipe of a lane that names none."""
     return "plain" if not trains else "seq2seq" if engine and engine.is_encoder_decoder else "offsets"
@@ -43,7 +64,9 @@ def usual(*, trains: bool, engine: Engine | None = None) -> str:
 def choose(lane: Lane, example: Example, engine: Engine | None = None) -> tuple[Recipe, Settings]:
     """The lane's recipe and its validated options. All generic recipes have the same options."""
     trains, is_built = example.shape not in ("text", "tokens"), example.shape != "ids"
-    recipe = find(lane.recipe or usual(trains=trains, engine=engine if is_built else None))
+    recipe = (not lane.recipe and of_task(example, engine)) or find(
+        lane.recipe or usual(trains=trains, engine=engine if is_built else None)
+    )
     return recipe, validate(recipe.options, lane.options, f"{recipe.name} option")
 
 

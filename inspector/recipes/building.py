@@ -10,7 +10,7 @@ from inspector.core.sequence import TokenSequence
 from inspector.recipes import parts
 from inspector.recipes.draft import Draft
 from inspector.recipes.generic.untrained import token_list
-from inspector.recipes.recipe import Limit, Prepared, Recipe, RowDropped
+from inspector.recipes.recipe import Prepared, Recipe, RowDropped
 from inspector.recipes.trainer_rows import SIDES
 from inspector.recipes.unread import unmodelled_keys, unread_columns
 from inspector.templates.lane_tokenizer import LaneTokenizer
@@ -26,7 +26,7 @@ def modelled_batch(recipe: Recipe, options: Settings, example: Example, tokenize
     drafts: Sequence[Draft] = ()
     failure: Dropped | RenderError | None = None
     try:
-        if example.shape == "tokens":
+        if example.shape == "tokens" and not recipe.task:
             drafts = _token_list(example, tokenizer, options)
         else:
             prepared = recipe.prepare(example, tokenizer, options)
@@ -46,7 +46,8 @@ def modelled_batch(recipe: Recipe, options: Settings, example: Example, tokenize
     if recipe.trainer and drafts and not failure:
         remarks += unread_columns(recipe, example, tokenizer, drafts)
     sequences = () if failure else tuple(draft.finished() for draft in drafts)
-    links = tuple(_links([sequence.name for sequence in sequences]))
+    names = [sequence.name for sequence in sequences]
+    links = tuple((Link("row", names[0], name) for name in names[1:]) if recipe.task else _links(names))
     return Batch(
         "modelled",
         example,
@@ -56,7 +57,7 @@ def modelled_batch(recipe: Recipe, options: Settings, example: Example, tokenize
         lane_facts(recipe, prepared),
         tuple(remark for at, remark in enumerate(remarks) if remark not in remarks[:at]),
         failure,
-        task=_task(example, sequences, links),
+        task=recipe.task or _task(example, sequences, links),
     )
 
 
@@ -77,7 +78,7 @@ def lane_facts(recipe: Recipe, prepared: Prepared) -> Facts:
     lane, engine = prepared.tokenizer.lane, prepared.tokenizer.engine
     rows, stop_ids = lane.model.embedding_rows or engine.embedding_rows, lane.model.stop_token_ids
     saved_stop_ids = engine.stop_ids and tuple(dict.fromkeys((*engine.stop_ids, *prepared.adds_stop_ids)))
-    limit = prepared.limit or Limit(lane.max_length or recipe.default_max_length, recipe.limit_name, recipe.limit_line)
+    limit = prepared.limit or recipe.limit(lane, engine)
     return Facts(
         limit.tokens,
         limit.name,

@@ -9,6 +9,7 @@ from inspector.core.example import Chat
 from inspector.core.layout import Layout
 from inspector.core.rendering import Chunk, ReplyRendering
 from inspector.core.sequence import Insertion, Masking, Source, Tokens, TokenSequence
+from inspector.core.targets import Target
 
 
 @dataclass
@@ -33,6 +34,7 @@ class Draft(Tokens):
     dropped: tuple[Chunk, ...] = ()
     overwritten: range | None = None
     source: Source = "text"
+    target: Target | None = None
     remarks: list[Remark] = field(default_factory=list)
 
     def amend_masking(self, **changes: Any) -> None:
@@ -58,6 +60,7 @@ class Draft(Tokens):
             dropped=self.dropped,
             overwritten=self.overwritten,
             source=self.source,
+            target=self.target,
         )
 
 

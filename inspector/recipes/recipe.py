@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from inspector.core.access import Access
-from inspector.core.batch import Remark
+from inspector.core.batch import Remark, Task
 from inspector.core.case import Lane, Settings
+from inspector.core.engine import Engine
 from inspector.core.example import Example
 from inspector.core.finding import Drop
 from inspector.core.fix import Fix, Goal
@@ -134,6 +135,17 @@ class Recipe:
     quota: Callable[[Options], Quota | None] = lambda options: None
     is_whole: bool = True
     """False for a release of which only a part is modelled."""
+    task: Task | None = None
+    """Only if it trains no next token."""
+    own_limit: Callable[[Engine], Limit] | None = None
+    """In place of a default length, where that depends on the model."""
+    splits_rows: bool = False
+    """A long row becomes several sequences, so its length says nothing of what a limit would cut."""
+
+    def limit(self, lane: Lane, engine: Engine) -> Limit:
+        own = Limit(self.default_max_length, self.limit_name, self.limit_line)
+        own = self.own_limit(engine) if self.own_limit and not lane.max_length else own
+        return own._replace(tokens=lane.max_length or own.tokens)
 
     def settle(self, first_row: Row, lane: Lane) -> Lane:
         """Writes what the first row decides into the lane, where the user has not set it."""

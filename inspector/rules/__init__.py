@@ -31,6 +31,7 @@ from inspector.rules import (
     serving,
     start_tokens,
     stops,
+    targets,
     unused_input,
 )
 from inspector.rules.document import Document, documents_of
@@ -40,7 +41,19 @@ __all__ = ["RULES", "Judgement", "Rule", "judge", "judge_totals", "rule_names", 
 
 # Among findings of one severity, those of an earlier family come first: it is nearer to the cause.
 _FAMILIES = [unused_input, rendering, python_values, content, reasoning]
-_FAMILIES += [control_tokens, prompts, seams, measured, masks, start_tokens, end_tokens, stops, serving, consistency]
+_FAMILIES += [
+    control_tokens,
+    prompts,
+    seams,
+    targets,
+    measured,
+    masks,
+    start_tokens,
+    end_tokens,
+    stops,
+    serving,
+    consistency,
+]
 _FAMILIES += [packing, lengths, round_trips, loaders, embeddings, datasets]
 RULES = {rule.name: rule for family in _FAMILIES for rule in vars(family).values() if isinstance(rule, Rule)}
 
@@ -68,8 +81,11 @@ class Judgement(NamedTuple):
 
     def explains(self, rule: str) -> bool:
         """Whether that rule gives way to one of these findings."""
+        own = RULES[rule]
         faults = (finding for finding in (*self.findings, *self.ignored) if finding.severity != "note")
-        return any(fault.rule in RULES[rule].gives_way_to for fault in faults)
+        return any(
+            fault.rule in own.gives_way_to or (fault.voids_others and own.scope == "document") for fault in faults
+        )
 
 
 def judge(batches: Sequence[Batch], ignored: Collection[str] = ()) -> list[Judgement]:

@@ -1,7 +1,7 @@
 """What only a whole stream of rows shows."""
 
 from inspector.core.finding import Finding
-from inspector.core.printable import count
+from inspector.core.printable import count, quote
 from inspector.core.totals import Totals
 from inspector.rules import samples
 from inspector.rules.rule import Explanation, tally_rule
@@ -43,3 +43,46 @@ def dataset_empty(totals: Totals) -> Finding | None:
     release = f" under {totals.release}" if totals.release else ""
     headline = f"{subject} dropped{release}{share}: {cause}"
     return Finding("error", headline, f"{headline[0].upper()}{headline[1:]}. {ending}")
+
+
+@tally_rule(
+    "wrong-tokenizer",
+    Explanation(
+        what="Most rows' ids are not what this tokenizer gives for the text that they spell. Or a token file's numbers "
+        "are too small for its ids, or a server has another vocabulary.",
+        why="To the model the ids stand for other tokens, so it is trained on nonsense. Whatever else they seem to "
+        "show has the same cause, and is not reported.",
+        fine="A few rows, differences only where two encoded parts meet, and ids that a model wrote itself.",
+        fix="If the ids are for another model, name that model's tokenizer. If they are for this one, encode the data "
+        "again with its tokenizer.",
+        # GPT-2's, for two sentences on knots.
+        example={"input_ids": samples.OTHER_IDS},
+        lane={"tokenizer": samples.SMOL},
+    ),
+)
+def wrong_tokenizer(totals: Totals) -> Finding | None:
+    ids = totals.ids
+    is_most = 2 * ids.differing > ids.compared and 3 * ids.foreign > ids.compared
+    if ids.respelt and is_most and ids.has_many_changed:
+        text, changed, compared, _ = ids.respelt
+        message = (
+            f"Under this tokenizer, the ids read {quote(text, 120)}. It would write that text with other ids, at "
+            f"{changed:,} of the first {compared:,}."
+        )
+        message += f" That is so in {ids.differing:,} of {count(ids.compared, 'row')}." * (ids.compared > 1)
+        return Finding("error", "the ids were made by another tokenizer", message, voids_others=True)
+    if totals.ids_past_type:
+        message = (
+            f"The file holds 16-bit numbers, which are too small for {count(totals.ids_past_type, 'id')} of this "
+            "tokenizer. Each of those has turned into another token."
+        )
+        advice = "Encode the data again, and write it as uint32. Or name the tokenizer that made the ids."
+        return Finding("error", "the file cannot hold this tokenizer's ids", message, advice=advice, kind="type")
+    if ids.other_server:
+        message = (
+            f"The ids that {ids.other_server} gives do not spell its own prompt under this tokenizer, so the two have "
+            "different vocabularies. Serving was not compared with training."
+        )
+        advice = "Give the export of the model that you train, or name the tokenizer that this one was made from."
+        return Finding("error", "the server has another vocabulary", message, advice=advice, kind="served")
+    return None

@@ -8,12 +8,13 @@ from inspector.core.batch import Batch, Dropped
 from inspector.core.finding import Drop, Finding
 from inspector.core.fix import Fix, Goal
 from inspector.core.markers import family
-from inspector.core.printable import count
+from inspector.core.printable import count, quote
 from inspector.core.row_fixes import towards_kept
 from inspector.core.sequence import ReplyTokens, TokenSequence
+from inspector.core.targets import Choice, Span
 from inspector.rules import common_fixes, samples
 from inspector.rules.document import REPLY_ROLES, Document, one, place
-from inspector.rules.needs import LABELS, TRAINED_OR_ASKED, TRAINING
+from inspector.rules.needs import CUT_TEXT, LABELS, TRAINED_OR_ASKED, TRAINING_OR_SPAN
 from inspector.rules.rule import Explanation, batch_rule, document_rule
 
 
@@ -46,7 +47,7 @@ def dropped_finding(drop: Drop, message: str, fixes: Sequence[Fix] = ()) -> Find
 @batch_rule(
     "pair-identical",
     Explanation(
-        what="After truncation, chosen and rejected have the same ids.",
+        what="After truncation, chosen and rejected have the same ids, or two choices of a question have.",
         why="The pair holds no preference, so its loss is constant and its gradient is zero.",
         fine="The two share an opening and differ inside the limit.",
         fix="Raise the limit, or drop the pair.",
@@ -60,6 +61,7 @@ def dropped_finding(drop: Drop, message: str, fixes: Sequence[Fix] = ()) -> Find
     Goal.HIGHER_LIMIT,
 )
 def pair_identical(batch: Batch) -> Iterator[Finding]:
+    yield from _equal_choices(batch)
     for chosen, rejected in batch.linked("pair"):
         if (ids := _read(chosen)) != _read(rejected):
             continue
@@ -71,6 +73,23 @@ def pair_identical(batch: Batch) -> Iterator[Finding]:
             )
         name = chosen.name if len(batch.sequences) > 2 else None
         yield Finding("warning", "chosen and rejected are identical", message, fixes=_raised(batch), sequence=name)
+
+
+def _equal_choices(batch: Batch) -> Iterator[Finding]:
+    """Wrong choices that were equal all along only fill a question up."""
+    seen: dict[tuple[object, ...], TokenSequence] = {}
+    leaders, found = batch.leaders, dict[str, tuple[str, str]]()
+    for choice in (it for it in batch.sequences if isinstance(it.target, Choice)):
+        question = leaders.get(choice.name, choice.name)
+        other = seen.setdefault((question, *_read(choice)), choice)
+        is_right = any(isinstance(it.target, Choice) and it.target.is_right for it in (other, choice))
+        if other is not choice and (is_right or (choice.is_cut and other.ids != choice.ids)):
+            message = f"{other.name} and {choice.name} are the same {count(len(_read(choice)), 'token')}"
+            message += ", and differ only in what the limit cuts off" * (other.ids != choice.ids and choice.is_cut)
+            found.setdefault(question, (choice.name, f"{message}. The model cannot tell them apart."))
+    for name, message in found.values():
+        headline = "two choices of a question are identical"
+        yield Finding("warning", headline, message, fixes=_raised(batch), sequence=name, kind="choices")
 
 
 def _read(sequence: TokenSequence) -> list[int]:
@@ -126,7 +145,8 @@ def _cut_before_reply(document: Document) -> Finding | None:
 @document_rule(
     "truncated-answer",
     Explanation(
-        what="The length limit cuts off part of an answer, or its end token.",
+        what="The length limit cuts off part of an answer, or its end token. Or no window over a passage holds the "
+        "whole answer.",
         why="Without the end token the row does not teach stopping; with one appended after the cut, it teaches "
         "stopping in mid-sentence.",
         fine="Only the newline after the closer is cut, or raw text is chunked on purpose.",
@@ -135,11 +155,13 @@ def _cut_before_reply(document: Document) -> Finding | None:
         lane={"max_length": 18},
     ),
     Goal.HIGHER_LIMIT,
-    needs=[TRAINING],
-    gives_way_to=["truncated-all-labels"],
+    needs=[TRAINING_OR_SPAN],
+    gives_way_to=["truncated-all-labels", "span-misplaced"],
 )
 def truncated_answer(document: Document) -> Finding | None:
     sequence = document.sequence
+    if isinstance(sequence.target, Span):
+        return _outside_window(document, sequence.target)
     if not sequence.is_cut:
         return _cut_inside_turn(document)
     cut_replies = [(reply, lost) for reply in document.targets if (lost := _cut_part(document, reply))]
@@ -154,6 +176,25 @@ def truncated_answer(document: Document) -> Finding | None:
         message += " The end token is kept, so the model learns to stop in mid-answer."
     return Finding(
         "warning", "the length limit cuts the answer", message, range(lost[0], lost[-1] + 1), _raised(document.batch)
+    )
+
+
+def _outside_window(document: Document, span: Span) -> Finding | None:
+    if span.written and not span.written.is_held:
+        return in_no_window(span.written.text)
+    is_past_end = max(span.first, span.last) >= len(document.sequence)
+    message = "The answer's position is past the end of the row, so the loss leaves it out."
+    return replace(in_no_window(""), message=message) if is_past_end else None
+
+
+def in_no_window(answer: str) -> Finding:
+    message = f"No window holds all of the answer {quote(answer)}, so its row teaches that there is none."
+    advice = (
+        "Split long passages into windows, with `return_overflowing_tokens=True` and a `stride` of more tokens than "
+        "the longest answer has."
+    )
+    return Finding(
+        "warning", "no window holds the answer", message, advice=advice, kind="window", rule=truncated_answer.name
     )
 
 
@@ -233,6 +274,36 @@ def truncated_prompt(document: Document) -> Finding | None:
 
 
 @document_rule(
+    "truncated-text",
+    Explanation(
+        what="A length limit cuts a text that has no answer: raw text, tagged words, or the input of a classifier or "
+        "an embedding model. The limit may be the model's own, from `sentence_bert_config.json`.",
+        why="The model never sees the rest, and nothing says so. A long document is classified, or found, by its "
+        "opening alone.",
+        fine="The text is split into blocks or windows, and nothing is lost.",
+        fix="Raise the limit, or split the text.",
+        example={"text": "The rope held, and the knot did not.", "label": 0},
+        lane={"max_length": 8},
+    ),
+    Goal.HIGHER_LIMIT,
+    needs=[CUT_TEXT],
+    gives_way_to=["truncated-all-labels", "truncated-answer", "truncated-prompt", "pair-identical"],
+)
+def truncated_text(document: Document) -> Finding | None:
+    sequence, target = document.sequence, document.sequence.target
+    lost = [at for at in sorted(sequence.cut) if at not in sequence.inserted]
+    if document.replies or document.is_prompt or isinstance(target, Span) or all(map(document.is_blank, lost)):
+        return None
+    text = quote(sequence.text[sequence.starts[lost[0]] : sequence.ends[lost[-1]]])
+    message = f"{_over(document)} That cuts {count(len(lost), 'token')}: {text}."
+    if words := sum(word.tokens.start in sequence.cut for word in (target.words if target else ()) if word.tokens):
+        message += f" So {count(words, 'word')} and {'its tag' if words == 1 else 'their tags'} are never trained."
+    return Finding(
+        "warning", "the length limit cuts the text", message, range(lost[0], lost[-1] + 1), _raised(document.batch)
+    )
+
+
+@document_rule(
     "too-long",
     Explanation(
         what="The row has more tokens than the model has positions.",
@@ -253,7 +324,7 @@ def too_long(document: Document) -> Finding | None:
         sequence = whole
     length = sequence.kept_length
     if (most := engine.max_positions) is None or length <= most:
-        return None
+        return _outgrown(document) if isinstance(sequence.target, Choice) and not sequence.is_cut else None
     effect = (
         "Training stops with an index error at this row."
         if engine.has_absolute_positions
@@ -270,6 +341,15 @@ def too_long(document: Document) -> Finding | None:
         ([fix] * document.has_source_text).copy,
         f"Set {facts.limit_name} to {most:,} or less, and shorten or split the rows that this would cut.",
     )
+
+
+def _outgrown(document: Document) -> Finding | None:
+    length, limit = len(document.sequence.documents[0]), document.batch.facts.limit
+    if limit is None or length <= limit:
+        return None
+    message = f"The choice has {length:,} tokens, and the limit is {limit:,}. Stacking it with others then fails."
+    advice = "Let the tokenizer cut the pair itself, with `truncation=True`, so that its special tokens count too."
+    return Finding("warning", "the row outgrows its limit", message, one(limit), advice=advice, kind="limit")
 
 
 def _over(document: Document) -> str:

@@ -20,14 +20,20 @@ def task_in(*tasks: Task) -> Need:
 
 # A reward model's rows train, but have no labels.
 TRAINING = Need(attrgetter("sequence.masking"))
+TRAINING_OR_SPAN = Need(lambda document: document.sequence.masking or document.batch.task == "span")
 TRAINED_OR_ASKED = Need(lambda document: document.sequence.masking or document.is_asked)
 """It is not only a text that is being tokenized."""
 LABELS = Need(lambda document: document.sequence.labels is not None)
 GIVEN_LABELS = Need(attrgetter("has_given_labels"))
 NEXT_TOKEN_LABELS = Need(
-    attrgetter("masking.is_causal"), "the labels are not next-token targets: they may be tags, or a masked model's"
+    attrgetter("masking.is_causal"),
+    "the labels are not next-token targets. If they are tags, use the recipe word-tags",
 )
 SOURCE_TEXT = Need(attrgetter("has_source_text"))
+TEXT_OR_WORDS = Need(
+    lambda document: document.has_source_text or (document.has_source and document.batch.task == "tags")
+)
+CUT_TEXT = Need(lambda document: document.sequence.is_cut and not document.batch.facts.splits_documents)
 OWN_TURNS = Need(attrgetter("has_own_turns"))
 """The row's own text is told from the template's by how it was written, and not by how it looks."""
 SAVED_TOKENIZER = Need(attrgetter("batch.facts.has_saved_tokenizer"))

@@ -1,6 +1,5 @@
 """Whether text survives becoming ids, and ids survive becoming text."""
 
-import unicodedata
 from collections.abc import Iterator
 from operator import itemgetter
 from typing import NamedTuple
@@ -13,9 +12,10 @@ from inspector.core.fix import Fix, Goal
 from inspector.core.overlap import first_difference
 from inspector.core.printable import listing, quote
 from inspector.core.sequence import IGNORED
+from inspector.core.spelling import folded
 from inspector.rules import common_fixes, samples
 from inspector.rules.document import REPLY_ROLES, Document, documents_of, one, others, place, spelt
-from inspector.rules.needs import SOURCE_TEXT, SOURCE_WORDS
+from inspector.rules.needs import SOURCE_WORDS, TEXT_OR_WORDS
 from inspector.rules.rule import Explanation, NotChecked, batch_rule, document_rule
 
 _LOSSES = {
@@ -44,12 +44,20 @@ class _Loss(NamedTuple):
         lane={"overrides": {"added_tokens": [{"content": "<|im_end|>", "special": True, "rstrip": True}]}},
     ),
     Goal.ALL_TEXT,
-    needs=[SOURCE_TEXT],
+    needs=[TEXT_OR_WORDS],
     gives_way_to=["text-damaged"],
 )
 def lossy_encoding(document: Document) -> Finding | None:
     if document.sequence.overwritten:
         raise NotChecked("the trainer splices two encodings, so text may be lost that the tokenizer can encode")
+    target = document.sequence.target
+    if vanished := [word for word in (target.words if target else ()) if not word.tokens]:
+        message = (
+            f"The word {quote(vanished[0].text)} gets no token. Its tag is not trained, and in prediction there is one "
+            f"tag fewer than there are words.{others(len(vanished), 'word')}"
+        )
+        advice = "Remove such words together with their tags, or replace them with the unknown token."
+        return Finding("warning", "a word vanishes in encoding", message, advice=advice, kind="word")
     losses = [*_losses(document)]
     if not losses:
         return None
@@ -108,9 +116,9 @@ def _lost_in(document: Document, position: int, start: int, end: int, spelling: 
     swallows = position < len(sequence) and _swallows(document, position)
     if swallows and _was_published_so(document, position):
         return
-    remaining, lost = _folded(spelling), []
+    remaining, lost = folded(spelling), []
     for offset, letter in enumerate(source):
-        wanted = _folded(letter)
+        wanted = folded(letter)
         if (found := remaining.find(wanted)) >= 0:
             remaining = remaining[found + len(wanted) :]
         elif swallows or _matters(document, start + offset):
@@ -133,14 +141,6 @@ def _matters(document: Document, character: int) -> bool:
     # T5's added tokens, like its words, stand apart without a space of their own.
     stands_apart = document.engine.marker_pattern.match(document.sequence.text, character + 1)
     return not stands_apart and character not in (0, len(document.sequence.text) - 1, *document.sequence.joins)
-
-
-def _folded(text: str) -> str:
-    if text.isascii():
-        return text.lower()
-    return "".join(
-        letter for letter in unicodedata.normalize("NFKD", text.casefold()) if not unicodedata.combining(letter)
-    )
 
 
 def _swallows(document: Document, position: int) -> bool:

@@ -9,8 +9,11 @@ from typing import Any, NamedTuple
 from inspector.core.example import GivenIds, GivenRow
 from inspector.core.measurement import Caveat, MeasuredRow, Measurement
 from inspector.core.sequence import IGNORED
+from inspector.inputs.targets import named_by_group
+from inspector.probe.records import CHOICES
 from inspector.runs.labels import PassLabels, Row, read_pass
 from inspector.runs.saved import Pass, SavedAudit, SavedRun
+from inspector.runs.targets import of_column, row_targets
 
 _OUTCOMES: dict[str, Any] = {"tokens": "tokens", "scores": "scores", "unknown": "not-finite", "nothing": "inputs"}
 
@@ -68,9 +71,33 @@ def first_steps(run: SavedRun) -> GivenIds:
         **_frozen(run),
     )
     rows = [line.row.given(own.name, own.document_starts) for line, own in zip(lines, own_rows, strict=True)]
+    if not pairs and not run.model.fills_masks and all(seen.trains == "scores" and not seen.source for seen in passes):
+        rows = _with_targets(rows, lines, audit.step_answers)
+        own_rows = [own.model_copy(update={"name": row.name}) for own, row in zip(own_rows, rows, strict=True)]
+        measured = measured.model_copy(update={"rows": own_rows})
     if all(seen.source for seen in passes):
         rows = [*map(_with_encoder_input, lines, rows)]
     return GivenIds(tuple(rows), tuple((first, second) for first, second in pairs), measured=measured)
+
+
+def columns_of(run: SavedRun) -> list[Pass]:
+    """One pass for each field of the loader's batch that the first step gave the model, if there are several."""
+    own = {seen.loaded.ids: seen for seen in run.passes if seen.loaded and seen.step == run.passes[0].step}
+    return [*own.values()] if len(own) > 1 and all(seen.trains == "scores" for seen in run.passes) else []
+
+
+def _with_targets(rows: list[GivenRow], lines: list[_Line], answers: list[list[str] | None]) -> list[GivenRow]:
+    has_steps, targeted = lines[0].seen.step != lines[-1].seen.step, list[GivenRow]()
+    has_columns = len({line.seen.column for line in lines}) > 1
+    for _, group in groupby(lines, lambda line: id(line.seen)):
+        seen = next(group).seen
+        stem = f"step-{seen.step}/" * has_steps
+        for at, target in enumerate(row_targets(len(seen.input_ids), seen.per_row, seen.tags, stem)):
+            known = answers[len(targeted)] if len(answers) == len(rows) else None
+            row = replace(rows[len(targeted)], target=target.model_copy(update={"answers": known}))
+            targeted.append(of_column(row, f"{stem}row-{at}", seen.column) if seen.column and has_columns else row)
+    named = named_by_group(targeted)
+    return named if len({row.name for row in named}) == len(named) else rows
 
 
 def _with_encoder_input(line: _Line, decoder: GivenRow) -> GivenRow:
@@ -112,7 +139,7 @@ def _is_pair(first: _Line, second: _Line) -> bool:
     labels = attended(second.row, second.row.labels or [])
     length = next((at for at, label in enumerate(labels) if label != IGNORED), 0)
     ours, theirs = (attended(line.row, line.row.ids)[:length] for line in (first, second))
-    return first.generated_from is None and ours == theirs
+    return first.generated_from is None and ours == theirs and CHOICES not in first.seen.per_row
 
 
 def _measured_row(name: str, line: _Line) -> MeasuredRow:

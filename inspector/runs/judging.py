@@ -20,7 +20,7 @@ from inspector.dataset.workers import in_order
 from inspector.pipeline.fixes import advice_for
 from inspector.pipeline.lanes import in_chunks
 from inspector.pipeline.results import LaneResult
-from inspector.probe.records import Encoding, LoaderEnd
+from inspector.probe.records import Encoding, LoaderEnd, RowAnswers
 from inspector.rules import judge
 from inspector.runs.data_way import data_steps, held_back
 from inspector.runs.first_steps import first_steps
@@ -102,12 +102,13 @@ class _RunJudge:
         self._fields = {name for seen in run.passes if seen.loaded for name in seen.loaded.tables}
         self._inputs = InputStream(run, feed.folder) if run.asked else None
         self._encodings, self._tier = RecordReader(feed.folder, Encoding), RowTier(index, tokenizer.engine)
+        self._answers = RecordReader(feed.folder, RowAnswers)
         self._plan = Plan.of_one_lane(tokenizer)
 
     def audit(self, most_rows: int) -> SavedAudit:
         outcome, keeper = self._read_loader(most_rows), self._keeper
-        self._index.add(self._encodings)
-        steps = self._tier.tied(self._steps)
+        unheld = self._tier.answers.never_held() if outcome == "whole" else []
+        steps = self._with_texts(self._steps)
         assert steps.measured
         is_from_loader = bool(keeper.tally)
         if not is_from_loader:
@@ -121,12 +122,13 @@ class _RunJudge:
             "steps": data_steps(self._feed.folder),
             "held_back": held_back(self._feed.folder),
             "step_sources": [row.sources for row in steps.measured.rows],
+            "step_answers": [row.target and row.target.answers for row in steps.rows],
             "fields": sorted(self._fields),
             "frame": steps.measured.frame,
             "splits_documents": steps.measured.splits_documents,
             "stale": [*filter(self._reaches_model, RecordReader(self._feed.folder, StaleColumn))],
         }
-        return keeper.audit().model_copy(update=learnt)
+        return keeper.audit(unheld).model_copy(update=learnt)
 
     @property
     def _ends(self) -> list[LoaderEnd]:
@@ -160,9 +162,13 @@ class _RunJudge:
 
     def _tied(self, rows: list[LoadedRow]) -> _Chunk:
         assert self._steps.measured
-        self._index.add(self._encodings)
-        given = self._tier.tied(as_given(rows, self._steps.measured))
+        given = self._with_texts(as_given(rows, self._steps.measured))
         return _Chunk(given, [row.number for row in rows], self._keeper.bound)
+
+    def _with_texts(self, given: GivenIds) -> GivenIds:
+        self._index.add(self._encodings)
+        self._tier.answers.add(self._answers)
+        return self._tier.tied(given)
 
     def _total(self, outcome: str) -> int | None:
         """The dataset's size counts sequences, and says nothing of the rows where they are packed."""

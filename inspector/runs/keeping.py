@@ -8,14 +8,18 @@ from functools import cache, partial
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from inspector.core.batch import Batch, Facts
+from inspector.core.case import Lane
 from inspector.core.example import GivenIds
 from inspector.core.finding import SEVERITIES, Finding
 from inspector.core.sequence import TokenSequence
 from inspector.inputs.measured import measured_row
 from inspector.pipeline.figures import rows_within
+from inspector.pipeline.fixes import advice_for
 from inspector.pipeline.lines import pointers, suggested_code
 from inspector.pipeline.results import LaneResult
 from inspector.pipeline.tally import MOST_EXAMPLES, Cause, Tally
+from inspector.rules import judge_totals
+from inspector.rules.lengths import in_no_window
 from inspector.runs.marked_text import marked_text
 from inspector.runs.prints import print_of
 from inspector.runs.saved import KeptRow, SavedAudit, SavedFinding
@@ -85,10 +89,10 @@ class RowKeeper:
         """`index` is its place in the loader's dataset."""
         assert result.batch
         rows, self.facts = [*rows_within(result.batch)], result.batch.facts
-        for documents, figures in rows:
+        for at, (documents, figures) in enumerate(rows):
             findings = [it for it in result.findings if not it.documents or documents.keys() & it.documents]
             self._keep(result, result.batch, [*documents.values()], findings)
-            self.tally.add(None, result, figures, findings)
+            self.tally.add(None, result, figures, findings, is_first=not at)
             self._numbers.append(index if len(rows) == 1 else None)
 
     def _keep(self, result: LaneResult, batch: Batch, documents: list[TokenSequence], findings: list[Finding]) -> None:
@@ -110,9 +114,14 @@ class RowKeeper:
             key = f"{SEVERITIES.index(finding.severity)}{digest}"
             lowest.offer(key, lambda: (row(), saved_finding(result, finding)))  # noqa: B023 (it is called at once)
 
-    def audit(self) -> SavedAudit:
-        tally, findings, kept = self.tally, [], dict[str, _Kept]()
-        for cause, group in tally.ranked():
+    def audit(self, unheld_answers: Sequence[str] = ()) -> SavedAudit:
+        """`unheld_answers` are those that lie in none of their row's windows, which no single window shows."""
+        tally, kept = self.tally, dict[str, _Kept]()
+        whole, nothing = judge_totals(tally.totals()), LaneResult(Lane(), "", advice_for=partial(advice_for, None))
+        counted = [(it, len(tally)) for it in whole.findings]
+        counted += [(in_no_window(answer), len(unheld_answers)) for answer in unheld_answers[:1]]
+        findings = [saved_finding(nothing, it).model_copy(update={"rows": rows}) for it, rows in counted]
+        for cause, group in (entry for entry in tally.ranked() if not whole.explains(entry[0].rule)):
             examples = self._examples[cause].in_order()
             rows = [row for row, _ in examples][: MOST_KEPT_ROWS - len(kept)]
             kept |= {row.digest: row for row in rows}

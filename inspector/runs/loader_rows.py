@@ -1,6 +1,7 @@
 """The loader's other batches never reach the model. The measured step shows which of their fields is the mask."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import product
 
@@ -10,6 +11,7 @@ from inspector.core.sequence import IGNORED
 from inspector.probe.records import MASK_NAMES, LoaderBatch
 from inspector.runs.labels import Row, with_last_target
 from inspector.runs.saved import LoadedTables, Pass, Table
+from inspector.runs.targets import row_targets
 
 Fields = dict[str, list[int] | None]
 """One row of each of a batch's tables."""
@@ -19,8 +21,11 @@ _ATTENTION = "attention_mask"
 
 
 class LoaderRows:
-    def __init__(self, seen: Pass, loaded: LoadedTables, measured: Sequence[Row], pad_id: int | None) -> None:
+    def __init__(
+        self, seen: Pass, loaded: LoadedTables, measured: Sequence[Row], *, pad_id: int | None, has_targets: bool
+    ) -> None:
         self._ids, self._has_decoder = loaded.ids, seen.source is not None
+        self._has_targets, self._has_tags = has_targets, seen.tags is not None
         self.labeller = None
         """None where no field agrees with the gradient."""
         tables = {_ATTENTION: seen.attention_mask, **loaded.tables}
@@ -38,10 +43,14 @@ class LoaderRows:
 
     def rows(self, batch: LoaderBatch) -> Iterator[GivenRow]:
         """Without names."""
-        tables = {**batch.tables, _ATTENTION: batch.attention_mask, "position_ids": batch.position_ids}
+        attention = batch.tables.get(self._ids.replace("input_ids", _ATTENTION)) if "input_ids" in self._ids else None
+        tables = {**batch.tables, _ATTENTION: attention or batch.attention_mask, "position_ids": batch.position_ids}
         is_marked = any(batch.document_starts)
         try:
+            tags = batch.tables.get("labels") if self._has_tags else None
+            targets = row_targets(len(batch.tables[self._ids]), batch.per_row or {}, tags)
             for at, ids in enumerate(batch.tables[self._ids]):
+                target = targets[at] if self._has_targets else None
                 fields, starts = _fields(tables, at), batch.document_starts[at]
                 row = Row(
                     ids, self.labeller and self.labeller(ids, fields), fields[_ATTENTION], fields["position_ids"], None
@@ -49,8 +58,9 @@ class LoaderRows:
                 if not self._has_decoder:
                     with_last_target(row)
                     _check(row, starts)
-                    row = row if is_marked else _with_little_padding(row)
-                yield row.given("", starts if is_marked else None)
+                    counts_places = target and (target.tags or target.span)
+                    row = row if is_marked or counts_places else _with_little_padding(row)
+                yield replace(row.given("", starts if is_marked else None), target=target)
         except (LookupError, ValueError) as error:
             raise InspectorError("A batch of the loader has other fields or shapes than the measured one.") from error
 

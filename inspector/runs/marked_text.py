@@ -12,8 +12,10 @@ _END_CHARACTERS, _NEARBY_STRETCHES = 45, 3
 def marked_text(document: TokenSequence, focus: int | None = None) -> str:
     """A long stretch loses its middle, except around the token at `focus`."""
 
+    targeted = (document.target and document.target.trained) or ()
+
     def state(at: int) -> str:
-        return "cut" if at in document.cut else "trained" if document.is_trained(at) else "masked"
+        return "cut" if at in document.cut else "trained" if document.is_trained(at) or at in targeted else "masked"
 
     (real,) = document.documents
     stretches = [(kind, [*run]) for kind, run in groupby(real, state)]

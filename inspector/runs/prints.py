@@ -32,22 +32,33 @@ class RowPrint(NamedTuple):
 
 
 def print_of(documents: Sequence[TokenSequence], engine: Engine) -> RowPrint:
-    ids, labels = array("q"), array("q")
+    ids, labels, targets = array("q"), array("q"), ""
     for document in documents:
         (real,) = document.documents
         stop = real.stop - len(document.cut)
         ids.extend([stop - real.start, *document.kept(document.ids)[real.start : stop]])
         # The first label trains nothing, and packing masks it.
         labels.extend(document.kept(document.aligned_labels)[real.start + 1 : stop])
+        targets += _target_of(document, real)
     parts = [(role, text) for document in documents for role, text in _own_texts(document, engine) if text.strip()]
     own = [text for role, text in parts if role != "system"] or [""]
     whole, first, last = (_BLANKS.sub("", text) for text in ("".join(text for _, text in parts), own[0], own[-1]))
     texts = (whole, first[:_EDGE_CHARACTERS], max(own[0].split("\n"), key=len).strip(), last[-_EDGE_CHARACTERS:])
-    values = (ids.tobytes() + labels.tobytes(), ids.tobytes(), *(text.encode(errors="surrogatepass") for text in texts))
+    values = (
+        ids.tobytes() + labels.tobytes() + targets.encode(),
+        ids.tobytes(),
+        *(text.encode(errors="surrogatepass") for text in texts),
+    )
     digests = (
         blake2b(value, digest_size=width // 2).hexdigest() for value, width in zip(values, _WIDTHS, strict=False)
     )
     return RowPrint._make((*digests, f"{min(len(whole), 0xFFFFFF):06x}"))
+
+
+def _target_of(document: TokenSequence, real: range) -> str:
+    if (target := document.target) is None:
+        return ""
+    return ascii([(at - real.start, it) for at, it in sorted(target.captions.items())] or target.as_given or "")
 
 
 def _own_texts(document: TokenSequence, engine: Engine) -> Iterator[tuple[str, str]]:

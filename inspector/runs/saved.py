@@ -60,10 +60,19 @@ class Pass(Part):
     """Whether each row is made more or less likely."""
     masks: dict[Short, Table] = Field(default_factory=dict)
     """The labels and loss masks that the batch came with."""
+    per_row: dict[Short, list[int]] = Field(default_factory=dict)
+    """As on `LoaderBatch`."""
     source: EncoderInput | None = None
     prompt_ends: list[Annotated[int, Field(ge=0)] | None] | None = None
     documents_attend: bool | None = None
     loaded: LoadedTables | None = None
+    column: Short | None = None
+    """The field of the loader's batch that its ids came in."""
+
+    @property
+    def tags(self) -> Table | None:
+        """Labels for each token, under a loss that trains no token."""
+        return self.masks.get("labels") if self.trains == "scores" else None
 
     @model_validator(mode="after")
     def _check_shapes(self) -> Self:
@@ -200,6 +209,7 @@ class SavedAudit(Part):
     steps: list[DataStep] = Field(default_factory=list)
     step_sources: list[list[SourceText]] = Field(default_factory=list)
     """Of each measured row."""
+    step_answers: list[list[str] | None] = Field(default_factory=list)
     frame: list[Short] = Field(default_factory=list)
     fields: list[Short] = Field(default_factory=list)
     """The tables of the loader's batch."""

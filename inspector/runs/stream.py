@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from itertools import compress
+from functools import partial
+from itertools import compress, groupby
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,18 +11,21 @@ from inspector.core.batch import Batch
 from inspector.core.errors import InspectorError
 from inspector.core.example import Example, GivenIds, GivenRow
 from inspector.core.measurement import MeasuredRow, Measurement
+from inspector.inputs.targets import named_by_group
 from inspector.pipeline.lanes import built
 from inspector.probe.records import PURPOSES, LoaderBatch, LoaderEnd, ModelInput
+from inspector.runs.first_steps import columns_of
 from inspector.runs.labels import read_pass
 from inspector.runs.loader_rows import LoaderRows
 from inspector.runs.records import RecordReader
 from inspector.runs.saved import SavedRun
+from inspector.runs.targets import of_column
 from inspector.templates.lane_tokenizer import LaneTokenizer
 
 
 class LoadedRow(NamedTuple):
     sides: tuple[GivenRow, ...]
-    """One, or the chosen and the rejected."""
+    """One; the chosen and the rejected; or the choices or columns of a row, which have names and a group."""
     number: int | None = None
     """In the loader's dataset."""
     purpose: str | None = None
@@ -41,7 +45,11 @@ class LoaderStream:
         self._has_pairs = bool(steps.pairs)
         # A pair whose sides reach the model apart cannot be put together from the loader's batch.
         is_readable = not self._has_pairs or seen.directions == [1] * half + [-1] * half
-        self.reader = LoaderRows(seen, seen.loaded, measured, pad_id) if seen.loaded and is_readable else None
+        has_targets = steps.rows[0].target is not None
+        reader = partial(LoaderRows, pad_id=pad_id, has_targets=has_targets)
+        self.reader = reader(seen, seen.loaded, measured) if seen.loaded and is_readable else None
+        columns = columns_of(run) if has_targets else []
+        self._columns = {it.loaded.ids: reader(it, it.loaded, []) for it in columns if it.loaded}
 
     def rows(self, processes: int, waited: Callable[[], bool]) -> Iterator[LoadedRow]:
         """`waited` returns after a while, with whether more may still be written."""
@@ -52,15 +60,25 @@ class LoaderStream:
                     # A training script may first have asked its model more than is noted.
                     self.ends += [record] * (record.outcome != "enough")
                 else:
-                    yield from self._unseen(record, [*self.reader.rows(record)])
+                    yield from self._unseen(record, self._units(record, self.reader))
             if not is_live or len(self.ends) >= processes:
                 return
             is_live = waited()
 
-    def _unseen(self, batch: LoaderBatch, rows: list[GivenRow]) -> Iterator[LoadedRow]:
+    def _units(self, batch: LoaderBatch, reader: LoaderRows) -> list[tuple[GivenRow, ...]]:
+        """What came of each row of the dataset."""
+        if self._columns:
+            sides = ([of_column(it, "", name) for it in own.rows(batch)] for name, own in self._columns.items())
+            return [*zip(*sides, strict=False)]
+        rows = [*reader.rows(batch)]
+        if self._has_pairs:
+            return [*zip(rows[: len(rows) // 2], rows[len(rows) // 2 :], strict=False)]
+        groups = groupby(named_by_group(rows), lambda row: (row.target and row.target.group) or id(row))
+        return [tuple(group) for _, group in groups]
+
+    def _unseen(self, batch: LoaderBatch, units: list[tuple[GivenRow, ...]]) -> Iterator[LoadedRow]:
         """Ranks may share rows, and a sampler fills its last batch with rows that it gave before."""
-        half, indices = len(rows) // 2, batch.indices or []
-        units = [*zip(rows[:half], rows[half:], strict=False)] if self._has_pairs else [(row,) for row in rows]
+        indices = batch.indices or []
         self.indices.update(indices)
         for at, sides in enumerate(units):
             index = indices[at] if len(indices) == len(units) else None
@@ -119,15 +137,9 @@ def _unpadded(row: GivenRow) -> GivenRow:
 
 def as_given(rows: Sequence[LoadedRow], like: Measurement) -> GivenIds:
     """With what the step measured of the model, and nothing of its gradient."""
-    names = [
-        [f"chosen-{at}", f"rejected-{at}"] if len(row.sides) == 2 else [f"row-{at}"] for at, row in enumerate(rows)
-    ]
-    sides = [
-        replace(side, name=name)
-        for row, own in zip(rows, names, strict=True)
-        for side, name in zip(row.sides, own, strict=True)
-    ]
-    pairs = [own for own in names if len(own) == 2]
+    units = [_named(row.sides, at) for at, row in enumerate(rows)]
+    sides = [side for unit in units for side in unit]
+    pairs = [[side.name for side in unit] for unit in units if len(unit) == 2 and not unit[0].target]
     own_rows = [
         MeasuredRow(
             name=it.name,
@@ -142,22 +154,38 @@ def as_given(rows: Sequence[LoadedRow], like: Measurement) -> GivenIds:
     return GivenIds(tuple(sides), tuple((first, second) for first, second in pairs), measured=measured)
 
 
+def _named(sides: tuple[GivenRow, ...], number: int) -> list[GivenRow]:
+    group = f"row-{number}"
+    if len(sides) == 1:
+        return [replace(sides[0], name=group)]
+    return [
+        replace(
+            side, name=f"{group}/{side.name.rpartition('/')[2]}", target=side.target.model_copy(update={"group": group})
+        )
+        if side.target
+        else replace(side, name=f"{('chosen', 'rejected')[at]}-{number}")
+        for at, side in enumerate(sides)
+    ]
+
+
 def row_batches(given: GivenIds, tokenizer: LaneTokenizer) -> Iterator[Batch]:
     """The rows are read together, since each shows something of the others, and are then judged apart."""
     assert given.measured
     sources = (source for row in given.measured.rows for source in row.sources if not source.is_words)
     tokenizer.encode_ahead({source.texts[0]: None for source in sources})
     whole = built(tokenizer, Example({}, "ids", (given,)))
-    facts, partners = replace(whole.facts, is_collated=False), dict(given.pairs)
+    facts, leaders = replace(whole.facts, is_collated=False), whole.leaders
     rows = {row.name: (row, own) for row, own in zip(given.rows, given.measured.rows, strict=True)}
-    sequences = {sequence.name: sequence for sequence in whole.sequences}
-    for name in (name for name in rows if name not in partners.values()):
-        names = [name, *([partners[name]] if name in partners else [])]
+    sequences, units = {sequence.name: sequence for sequence in whole.sequences}, dict[str, list[str]]()
+    for name in rows:
+        units.setdefault(leaders.get(name, name), []).append(name)
+    for names in units.values():
         links = tuple(link for link in whole.links if link.first in names)
+        pairs = tuple(pair for pair in given.pairs if pair[0] in names)
         measured = given.measured.model_copy(
-            update={"rows": [rows[it][1] for it in names], "pairs": [names] * (len(names) - 1)}
+            update={"rows": [rows[it][1] for it in names], "pairs": [*map(list, pairs)]}
         )
-        own = GivenIds(tuple(rows[it][0] for it in names), ((name, names[-1]),) * (len(names) - 1), measured=measured)
+        own = GivenIds(tuple(rows[it][0] for it in names), pairs, measured=measured)
         members = dict.fromkeys([*names, *(link.second for link in links)])
         parts = tuple(sequences[it] for it in members if it in sequences)
         yield replace(whole, example=Example({}, "ids", (own,)), sequences=parts, links=links, facts=facts)

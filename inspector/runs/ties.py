@@ -11,11 +11,12 @@ from inspector.core.example import GivenIds, GivenRow
 from inspector.core.markers import MARKER_SHAPE
 from inspector.core.measurement import SourcePrompt, SourceText
 from inspector.core.sequence import IGNORED
+from inspector.pipeline.recovery.cuts import piled_length
+from inspector.runs.answers import AnswerIndex
 from inspector.runs.texts import Known, TextIndex
 
 _MOST_MISSES, _MOST_RIVALS, _MOST_MARKERS = 3, 4, 1000
 _NEARLY_EVERY = 0.8
-_FEWEST_AT_LIMIT = 8
 
 
 class _Tie(NamedTuple):
@@ -31,6 +32,7 @@ class _Tie(NamedTuple):
 class RowTier:
     def __init__(self, index: TextIndex, engine: Engine) -> None:
         self._index, self._engine = index, engine
+        self.answers = AnswerIndex(engine)
         self._tied = self._partial = self._headless = 0
         self._markers, self._lengths = Counter[str](), Counter[int]()
 
@@ -40,6 +42,7 @@ class RowTier:
         is_scored = measured.outcome == "choices"
         if is_scored:
             given = replace(given, rows=tuple(map(self._with_last_id, given.rows)))
+        given = replace(given, rows=tuple(map(self.answers.answered, given.rows)))
         ties = [self._of_row(row) for row in given.rows]
         # A text that packing carries over has its rest at the start of another row. One that a limit cuts has not.
         splits = 2 * self._headless >= self._partial > 0
@@ -52,7 +55,7 @@ class RowTier:
             for row, own, found in zip(given.rows, measured.rows, ties, strict=True)
         ]
         frame = [marker for marker, count in self._markers.items() if count >= max(2, _NEARLY_EVERY * self._tied)]
-        learnt = {"rows": rows, "frame": frame, "limit": self._limit(), "splits_documents": splits}
+        learnt = {"rows": rows, "frame": frame, "limit": piled_length(self._lengths), "splits_documents": splits}
         return replace(given, measured=measured.model_copy(update=learnt))
 
     def _with_last_id(self, row: GivenRow) -> GivenRow:
@@ -68,11 +71,6 @@ class RowTier:
         """The text that it begins with, and that the code encoded alone. A longer such text is another choice's."""
         openings = [*islice(self._index.openings(known.texts[0]), _MOST_RIVALS)] * (not known.call.is_words)
         return next((it for it in reversed(openings) if 2 * it.length >= max(openings[0].length, 4)), None)
-
-    def _limit(self) -> int | None:
-        longest = max(self._lengths, default=0)
-        nearly = sum(self._lengths[longest - less] for less in range(1, 5))
-        return longest if self._lengths[longest] >= max(_FEWEST_AT_LIMIT, nearly + 1) else None
 
     def _of_row(self, row: GivenRow) -> list[_Tie]:
         mask = row.attention_mask

@@ -17,6 +17,7 @@ from inspector.serving.question import Question
 from inspector.templates.lane_tokenizer import LaneTokenizer
 
 _GO_ACTION = re.compile(r"\{\{-?\s*(?:\$|\.[A-Z]|(?:if|range|with)\s|end\s*-?\}\})")
+_COMPARED = 100
 _GREETING = Question(({"role": "user", "content": "Hi"},))
 
 
@@ -31,6 +32,10 @@ class Answer(NamedTuple):
 class Unusable(Exception):
     def __init__(self, headline: str, message: str, advice: str, *, kind: str) -> None:
         self.remark = Unread(headline, message, advice, kind=kind)
+
+
+class OtherVocabulary(Exception):
+    """Under the lane's tokenizer, the server's ids do not spell the text that it encoded."""
 
 
 class OutsideSample(Exception):
@@ -149,6 +154,10 @@ class Prompter:
             return Answer(refusal=answer.refusal)
         if answer.ids is None:
             return self._encoded(answer.text or "")
+        spelt, text = self._tokenizer.engine.spelling(answer.ids[:_COMPARED]), (answer.text or "")[: 8 * _COMPARED]
+        words = {*re.findall(r"\w{3,}", spelt.lower())}
+        if text and len(words) > 2 and 2 * sum(word in text.lower() for word in words) < len(words):
+            raise OtherVocabulary
         return Answer(answer.text or "", tuple(answer.ids))
 
     def _modelfile(self) -> Modelfile | None:

@@ -14,7 +14,7 @@ from inspector.core.access import Access
 from inspector.core.budget import new_budget
 from inspector.core.case import Case, Lane
 from inspector.core.errors import InspectorError
-from inspector.dataset.columns import KNOWN_COLUMNS
+from inspector.dataset.columns import MAPPED_COLUMNS
 from inspector.pipeline.lanes import admit
 from inspector.pipeline.report_json import lane_json
 from inspector.pipeline.results import LaneResult
@@ -30,7 +30,7 @@ def with_used_columns(report: Report, access: Access) -> Report:
     segments = (part for lane in report.lanes for sequence in lane.sequences for part in sequence.layout.segments)
     shown = {segment.field[0] for segment in segments if segment.field}
     # A malformed row shows nothing, and whoever opens it needs the rest of the example to mend it.
-    shown |= KNOWN_COLUMNS if report.example.problem else set()
+    shown |= MAPPED_COLUMNS if report.example.problem else set()
     groups = [[name for name, value in report.example.row.items() if name not in shown and value != ""]]
     for _ in range(_MOST_TRIALS):
         if not any(groups):

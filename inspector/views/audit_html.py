@@ -103,6 +103,7 @@ def _funnel(outcome: Outcome, number: int, lane: LaneAudit) -> str:
             f'<span class="ti-bar">{f"""<i style="{bar}"></i>""" * bool(rows)}</span></li>'
         )
     total = f'<p class="ti-totals">{words.tokens(lane)}</p>' * bool(lane.rows["kept"])
+    total += f"<p>{prose(words.ids(lane))}</p>" * bool(lane.ids)
     return (
         f"<div><p>{_letter(number)} <strong>{plain(lane.name)}</strong> "
         f'<span class="ti-quiet">{plain(words.setup(lane))}</span></p>'

@@ -55,6 +55,8 @@ def _print_lane(console: Console, outcome: Outcome, number: int, lane: LaneAudit
         _say(console, f"{-rows if is_loss else rows:>{width},}  {text}", "red" if is_loss else "")
     if lane.rows["kept"]:
         _say(console, words.tokens(lane))
+    if lane.ids:
+        _say(console, words.ids(lane))
     if lane.curve:
         _say(console, words.suggestion(lane), "dim")
     for approximation in words.approximations(outcome, lane):

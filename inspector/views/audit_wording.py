@@ -4,7 +4,7 @@ from collections import Counter
 from typing import NamedTuple
 
 from inspector.core.finding import SEVERITIES
-from inspector.core.printable import count, listing
+from inspector.core.printable import count, listing, quote
 from inspector.dataset.limit_curve import WHOLE_SHARE, Stop
 from inspector.dataset.results import GroupedFinding, LaneAudit, Outcome, Place
 from inspector.pipeline.results import LaneResult
@@ -98,10 +98,17 @@ def funnel(lane: LaneAudit) -> list[FunnelStep]:
 
 
 def tokens(lane: LaneAudit) -> str:
-    total, trained = lane.total("tokens"), lane.total("trained")
+    total, trained = lane.tokens, lane.total("trained")
     return count(total, "token") + (
         f", {trained:,} trained ({trained / (total or 1):.0%})" if lane.tally.has_labels else ""
     )
+
+
+def ids(lane: LaneAudit) -> str:
+    if (found := lane.ids) is None:
+        return ""
+    counts = f"{count(found['documents'], 'document')}, {count(found['separators'], 'separator')}"
+    return f"{counts}. The ids begin: {quote(found['sample'], 200)}"
 
 
 def approximations(outcome: Outcome, lane: LaneAudit) -> list[str]:

@@ -5,6 +5,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from inspector.core.sequence import IGNORED, TokenSequence
+from inspector.core.targets import Target
 from inspector.engines import Engine
 from inspector.pipeline.results import LaneResult
 
@@ -27,6 +28,8 @@ class Chip(NamedTuple):
     document: int | None = None
     """Counted from 1, if a packed sequence's document begins here."""
     is_padding: bool = False
+    caption: str | None = None
+    """Such as its tag."""
 
 
 class Strip:
@@ -34,6 +37,9 @@ class Strip:
 
     def __init__(self, number: int, lane: LaneResult, engine: Engine, sequence: TokenSequence) -> None:
         self.number, self.lane, self.engine, self.sequence = number, lane, engine, sequence
+        self._target = sequence.target or Target()
+        self.words = {word.tokens.start: word for word in self._target.words if word.tokens}
+        """By the position of its first piece."""
         self.texts = {token: engine.text(token) for token in set(sequence.ids)}
         self._kinds = {token: engine.kind(token) for token in self.texts}
         self.documents = {own.start: n for n, own in enumerate(sequence.documents, 1)} if sequence.packed else {}
@@ -62,9 +68,12 @@ class Strip:
     def state(self, position: int) -> str:
         if position in self.sequence.cut and self.sequence.is_cut:
             return "cut"
-        if self.sequence.labels is None:
+        if not self.sequence.marks_trained:
             return "plain"
-        return "trained" if self.sequence.is_trained(position) else "masked"
+        return "trained" if self._is_trained(position) else "masked"
+
+    def _is_trained(self, position: int) -> bool:
+        return self.sequence.is_trained(position) or position in (self._target.trained or ())
 
     def chip(self, position: int) -> Chip:
         token, label = self.sequence.ids[position], self.sequence.label(position)
@@ -79,6 +88,7 @@ class Strip:
             self._repeats.get(position, 1),
             self.documents.get(position),
             position in self._starts_padding,
+            self._target.captions.get(position),
         )
 
     def _padding(self) -> Iterator[range]:
@@ -89,7 +99,7 @@ class Strip:
             index, at = entry
             return at - index, sequence.ids[at], self.state(at), self._severities.get(at), at in self._seams
 
-        idle = sorted(at for at, why in sequence.inserted.items() if why == "padding" and not sequence.is_trained(at))
+        idle = sorted(at for at, why in sequence.inserted.items() if why == "padding" and not self._is_trained(at))
         for _, alike in groupby(enumerate(idle), look):
             positions = [at for _, at in alike]
             yield range(positions[0], positions[-1] + 1)

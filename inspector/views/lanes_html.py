@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property, lru_cache
 from html import escape
 
-from inspector.core.printable import shorten, stand_in
+from inspector.core.printable import shorten, stand_in, visible
 from inspector.views import wording
 from inspector.views.alignment import WIDEST, Column, align
 from inspector.views.chips import Chip, Strip
@@ -54,7 +54,8 @@ class Board:
             # No text can end the comment, since its > is escaped.
             body = f"<!--{body}-->" if defers and paragraph.start - shown.start >= _DRAWN_AT_ONCE else body
             paragraphs.append(f'<div class="ti-para" style="--columns:{len(paragraph)}">{body}</div>')
-        return f'<div class="ti-aligned" style="--lanes:{len(self.strips)}">{"".join(paragraphs)}</div>'
+        classes = "ti-aligned" + " ti-has-words" * bool(self.strips[0].words)
+        return f'<div class="{classes}" style="--lanes:{len(self.strips)}">{"".join(paragraphs)}</div>'
 
     def apart(self, shown: range) -> str:
         lanes = []
@@ -79,7 +80,10 @@ class Board:
 
     def _column(self, index: int) -> str:
         rows = "</div><div>".join([self._chips(row, index) for row in range(len(self.strips))])
-        return f'<div class="ti-col{" ti-differs" * self.differs(self.columns[index])}"><div>{rows}</div></div>'
+        words, column = self.strips[0].words, self.columns[index]
+        heading = " ".join(token_html(words[at].text) for at in column[0] if at in words) if words else ""
+        heading = f'<p class="ti-word"><bdi>{heading}</bdi></p>' * bool(words)
+        return f'<div class="ti-col{" ti-differs" * self.differs(column)}">{heading}<div>{rows}</div></div>'
 
     def differs(self, column: Column) -> bool:
         cells = [*zip(self.strips, column, strict=True)]
@@ -95,7 +99,7 @@ class Board:
 
     @cached_property
     def _all_train(self) -> bool:
-        return all(strip.sequence.labels is not None or strip.lane.served for strip in self.strips)
+        return all(strip.sequence.marks_trained or strip.lane.served for strip in self.strips)
 
     def _chips(self, row: int, index: int, *, line_breaks: bool = False) -> str:
         strip, tokens = self.strips[row], self.columns[index][row]
@@ -120,7 +124,7 @@ class Board:
 @lru_cache(maxsize=20_000)
 def _chip_html(chip: Chip, is_first_difference: bool) -> tuple[str, str]:
     """The markup before and after a chip's place. Unlike the place, it outlasts a keystroke."""
-    token, text, kind, state, label, seam, severity, repeats, document, is_padding = chip
+    token, text, kind, state, label, seam, severity, repeats, document, is_padding, caption = chip
     start = f'<span class="ti-document-start" title="Document {document}">{document}</span>' if document else ""
     classes = f"ti-chip ti-{state}" + f" ti-{kind}" * (kind != "text")
     classes += f" ti-has-{severity}" * bool(severity and not seam) + " ti-first-difference" * is_first_difference
@@ -131,18 +135,21 @@ def _chip_html(chip: Chip, is_first_difference: bool) -> tuple[str, str]:
     elif seam == 0:
         classes += " ti-seam"
     body += f" ×{repeats:,}" * (repeats > 1) + " <i>padding</i>" * is_padding
+    body += f' <b class="ti-caption">{escape(visible(shorten(caption, _LONGEST_CHIP)))}</b>' if caption else ""
     number = f"{token}" if label is None else f"{token}→{label}"
     title_end = f" · {state}" * (state != "plain")
     return f'{start}<span class="{classes}" data-id="{number}', f'{title_end}"><bdi>{body}</bdi></span>'
 
 
 def _folded(columns: list[Column], strips: list[Strip]) -> list[Column]:
-    """A column that only continues a run of placeholders or of padding joins the one before it."""
-    if not any(strip.folded for strip in strips):
+    """A column that only continues a run of placeholders, padding or a word joins the one before it."""
+    later_pieces = {at for word in strips[0].words.values() for at in word.tokens[1:WIDEST]}
+    if not later_pieces and not any(strip.folded for strip in strips):
         return columns
     joined: list[Column] = []
     for column in columns:
-        if all(at in strip.folded for strip, tokens in zip(strips, column, strict=True) for at in tokens):
+        is_folded = all(at in strip.folded for strip, tokens in zip(strips, column, strict=True) for at in tokens)
+        if is_folded or column[0].start in later_pieces:
             column = tuple(range(before.start, own.stop) for before, own in zip(joined.pop(), column, strict=True))
         joined.append(column)
     return joined

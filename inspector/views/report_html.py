@@ -161,7 +161,7 @@ def _board(name: str, board: Board, lanes: Sequence[LaneResult], view: View, *, 
     title = pager = ""
     if is_titled:
         sizes = "".join(
-            f"<span>{_letter(s.number)} {wording.size(s.sequence, s.lane.limit)}</span>" for s in board.strips
+            f"<span>{_letter(s.number)} {prose(wording.size(s.sequence, s.lane.limit))}</span>" for s in board.strips
         )
         title = f'<p class="ti-sequence"><strong>{escape(name)}</strong>{sizes}</p>'
     if last:

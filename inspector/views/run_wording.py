@@ -26,7 +26,7 @@ def verdict(first: LaneResult, audit: SavedAudit, outcome: Outcome, findings: Se
     faults = [finding for finding in findings if finding.severity != "note"]
     if not faults:
         sentence = f"{wording.no_fault(bool(ignored))} in {extent(audit)}."
-        trains = audit.trains or any(sequence.masking for sequence in first.sequences)
+        trains = audit.trains or any(sequence.trains for sequence in first.sequences)
         sentence += (
             " Nothing is trained."
             if audit.purpose

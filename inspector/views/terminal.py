@@ -7,7 +7,7 @@ from rich.console import Console
 from rich.text import Text
 
 from inspector.core.finding import Finding
-from inspector.core.printable import CODE_SPAN, count, harmless, visible
+from inspector.core.printable import CODE_SPAN, count, harmless, shorten, visible
 from inspector.pipeline.report_json import made_with
 from inspector.pipeline.results import CheckedFix, LaneResult
 from inspector.pipeline.served_lanes import with_served
@@ -18,7 +18,7 @@ from inspector.views.chips import Chip, Strip, strips_by_name
 TONES = {"error": "bold red", "warning": "bold yellow", "note": "bold blue", "ok": "bold green"}
 _STATES = {"trained": ("bold green", "^"), "masked": ("dim", " "), "cut": ("dim strike", "x"), "plain": ("", " ")}
 _SHOWN_TOKENS, _CONTEXT = 400, 30
-_MEASURED_ROWS = 8
+_MEASURED_ROWS, _LONGEST_WORD = 8, 30
 
 
 def print_report(lanes: Sequence[LaneResult], console: Console) -> None:
@@ -105,7 +105,7 @@ def _print_lane(console: Console, number: int, lane: LaneResult, strips: list[St
     shown = [strip for at, strip in enumerate(strips) if at < most or strip.sequence.name in named]
     for strip in shown:
         if len(strips) > 1:
-            console.print(Text(f"  {strip.sequence.name}: {wording.size(strip.sequence, lane.limit)}", "bold"))
+            console.print(prose(f"  {strip.sequence.name}: {wording.size(strip.sequence, lane.limit)}", "bold"))
         _print_strip(console, strip)
     if left_out := len(strips) - len(shown):
         console.print(Text(f"  … and {count(left_out, 'more sequence')}, which -o and --json show", "italic"))
@@ -113,6 +113,7 @@ def _print_lane(console: Console, number: int, lane: LaneResult, strips: list[St
 
 def _print_strip(console: Console, strip: Strip) -> None:
     cells: list[list[Text]] = []
+    headings: dict[int, tuple[Text, int]] = {}
     done = 0
     drawn = [at for at in range(len(strip.sequence)) if at not in strip.folded]
     for index in _shown(strip, drawn):
@@ -120,19 +121,29 @@ def _print_strip(console: Console, strip: Strip) -> None:
             cells.append([Text(f"… {count(drawn[index] - drawn[done], 'token')} …", "italic"), Text(), Text()])
         cells += [[Text("≠", "bold red"), Text(), Text()]] * (drawn[index] == strip.first_difference)
         cells += _cells(strip.chip(drawn[index]))
+        if word := strip.words.get(drawn[index]):
+            headings[len(cells) - 1] = Text(visible(shorten(word.text, _LONGEST_WORD)), "italic"), len(word.tokens)
         done = index + 1
     cells += [[Text("≠", "bold red"), Text(), Text()]] * (strip.first_difference == len(strip.sequence))
-    rows = [Text("  ") for _ in range(3)]
-    for cell in cells:
-        width = max(part.cell_len for part in cell)
-        if rows[0].cell_len + width >= console.width and rows[0].cell_len > 2:
-            _flush(console, rows)
-            rows = [Text("  ") for _ in range(3)]
-        for row, part in zip(rows, cell, strict=True):
-            row.append_text(part).append(" " * (width - part.cell_len + 1))
-    _flush(console, rows)
+    _print_cells(console, cells, headings)
     if types := strip.sequence.token_type_ids:
         print_indented(console, Text("token types: " + " ".join(map(str, types[:_SHOWN_TOKENS])), "dim"))
+
+
+def _print_cells(console: Console, cells: list[list[Text]], headings: Mapping[int, tuple[Text, int]]) -> None:
+    """A heading stands over so many cells, which stay on one line where they fit."""
+    widths = [max(part.cell_len for part in cell) + 1 for cell in cells]
+    above, *rows = (Text("  ") for _ in range(4))
+    for at, cell in enumerate(cells):
+        heading, span = headings.get(at, (Text(), 1))
+        if rows[0].cell_len + sum(widths[at : at + span]) > console.width and rows[0].cell_len > 2:
+            _flush(console, [above, *rows])
+            above, *rows = (Text("  ") for _ in range(4))
+        if heading:
+            above.append(" " * max(rows[0].cell_len - above.cell_len, above.cell_len > 2)).append_text(heading)
+        for row, part in zip(rows, cell, strict=True):
+            row.append_text(part).append(" " * (widths[at] - part.cell_len))
+    _flush(console, [above, *rows])
 
 
 def _flush(console: Console, rows: list[Text]) -> None:
@@ -165,6 +176,7 @@ def _cells(chip: Chip) -> list[list[Text]]:
         text = Text.assemble((halves[0], style), ("‖", "bold red"), (halves[1], style))
     number = Text(str(chip.token) if chip.label is None else f"{chip.token}→{chip.label}", "dim")
     marks = Text(mark * max(text.cell_len, number.cell_len), _STATES[chip.state][0].replace("strike", ""))
+    marks = Text(f"^{visible(shorten(chip.caption, _LONGEST_WORD))}", marks.style) if chip.caption else marks
     boundary = [Text(f"┃document {chip.document}┃", "bold magenta"), Text(), Text()]
     return (
         [boundary] * bool(chip.document)

@@ -70,7 +70,7 @@ def _verdict(lanes: Sequence[LaneResult]) -> Verdict:
         return Verdict("error", "not shown", f"{_capital(_lanes(failed))} could not be shown.{rest}")
     if not shown:
         return Verdict("note", "loading", "Waiting for the tokenizer.")
-    is_trained = any(sequence.masking for lane in shown for sequence in lane.sequences)
+    is_trained = any(sequence.trains for lane in shown for sequence in lane.sequences)
     opening = no_fault(any(lane.ignored for lane in lanes))
     is_asked = any(lane.batch and lane.batch.task in ("prompt", "choice") for lane in shown)
     sentence = f"{opening}." if is_trained or is_asked else f"{opening} in the encoding. Nothing is trained here."
@@ -84,7 +84,7 @@ def _verdict(lanes: Sequence[LaneResult]) -> Verdict:
 def size(sequence: TokenSequence, limit: int | None) -> str:
     """size(...) == "11 tokens, 2 trained" """
     facts = [count(sequence.kept_length, "token")]
-    if sequence.labels is not None:
+    if sequence.marks_trained:
         facts.append(f"{sequence.trained_count:,} trained")
     if sequence.packed:
         facts.append(count(len(sequence.packed), "document"))
@@ -92,7 +92,7 @@ def size(sequence: TokenSequence, limit: int | None) -> str:
         facts.append(f"{len(sequence.cut):,} cut")
     elif limit and sequence.name.startswith("as-"):
         facts.append(f"{'over' if len(sequence) > limit else 'within'} the limit of {limit:,}")
-    return ", ".join(facts)
+    return ", ".join(filter(None, [*facts, sequence.target.summary if sequence.target else ""]))
 
 
 def outcome(lane: LaneResult) -> str:

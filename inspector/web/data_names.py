@@ -6,7 +6,7 @@ from typing import Any
 
 from inspector.core.access import Access
 from inspector.core.errors import InspectorError
-from inspector.dataset.columns import KNOWN_COLUMNS
+from inspector.dataset.columns import MAPPED_COLUMNS
 from inspector.dataset.mapping import Renaming, readable_rows
 from inspector.dataset.records import Record, Scan
 from inspector.dataset.sources import Data
@@ -18,6 +18,7 @@ _OFFERED_COLUMNS = (
     *("instruction", "input", "output", "history", "label", "target", "text_pair", "tokens", "pair", "segments"),
     *("chat_template_kwargs", "input_ids", "labels", "attention_mask", "loss_mask", "position_ids", "seq_lengths"),
     *("prompt_ids", "completion_ids", "chosen_input_ids", "rejected_input_ids", "chosen_labels", "rejected_labels"),
+    *("ner_tags", "question", "context", "answers", "choices", "anchor", "positive", "negative"),
 )
 
 
@@ -36,7 +37,7 @@ def names_in(data: Data, columns: Mapping[str, str], encoding: str | None, acces
         "message_keys": (name for message in messages for name in message),
         "roles": (role for message in messages for role in map(message.get, role_keys) if isinstance(role, str)),
     }
-    ours = {"usual_columns": sorted(KNOWN_COLUMNS), "offered_columns": _OFFERED_COLUMNS}
+    ours = {"usual_columns": sorted(MAPPED_COLUMNS), "offered_columns": _OFFERED_COLUMNS}
     return ours | {kind: [*dict.fromkeys(names)][:_MOST_NAMES] for kind, names in found.items()}
 
 

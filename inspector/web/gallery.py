@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 from inspector.core.case import BUILTIN
+from inspector.recipes.tasks import TASKS
 from inspector.rules import RULES, samples
 from inspector.rules.control_tokens import marker_split
 from inspector.rules.datasets import dataset_empty
@@ -70,4 +71,5 @@ def groups() -> dict[str, list[GalleryCase]]:
         )
         for name, rule in sorted(RULES.items())
     ]
-    return {"Faults that people met": STORIES, "One for each rule": rules}
+    tasks = [GalleryCase(task.sample_title, _case(task.sample, {**task.sample_lane})) for task in TASKS]
+    return {"Faults that people met": STORIES, "Other tasks": tasks, "One for each rule": rules}

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from pydantic import Field
@@ -15,7 +16,7 @@ from inspector.core.example import Example
 from inspector.engines import load, other_reading
 from inspector.engines.sources import UPLOAD_PREFIX
 from inspector.inputs.pasted import read_pasted
-from inspector.pipeline.foreign_ids import foreign_ids_hint
+from inspector.pipeline.id_counts import id_counts
 from inspector.pipeline.lanes import admit, for_each_lane, run_lane
 from inspector.pipeline.results import LaneResult
 from inspector.runs.saved import is_saved_run
@@ -27,6 +28,8 @@ from inspector.web.lane_changes import split_changes
 from inspector.web.serving import page_lane
 
 _UPLOAD = re.compile(rf"{UPLOAD_PREFIX}\w+/")
+_WHOSE_IDS = "Ids mean something only to the tokenizer that made them, and this is the built-in one. Give yours."
+_NOT_ITS_OWN = "The built-in tokenizer did not make these ids. Give the tokenizer that did."
 # No string matches, since JSON escapes its line breaks.
 _LINES_OF_IDS = re.compile(r"\[\n([-\d,\s]+)\]")
 
@@ -79,7 +82,7 @@ def show(data: Mapping[str, Any], access: Access) -> dict[str, Any]:
         "verdict": wording.verdict(lanes).sentence,
         "shape": example.shape,
         "lanes": [_summary(lane) for lane in lanes],
-        "hint": foreign_ids_hint(lanes[0]) if lanes else None,
+        "hint": _WHOSE_IDS if example.given and lanes and lanes[0].lane.tokenizer == BUILTIN else None,
         "has_findings": any(lane.findings for lane in lanes),
     }
 
@@ -119,13 +122,19 @@ def run_page(page: PageCase, row: Mapping[str, Any], access: Access) -> tuple[Ex
         if str(number) in page.waiting:
             return LaneResult(Lane(), name, error=page.waiting[str(number)])
         try:
-            return run_lane(example, page_lane(fields, access), access)
+            return _unless_foreign(run_lane(example, page_lane(fields, access), access))
         except TooManyTokens:
             raise
         except InspectorError as error:
             return LaneResult(Lane(), name, error=str(error))
 
     return example, for_each_lane(result, range(len(page.lanes)), access)
+
+
+def _unless_foreign(result: LaneResult) -> LaneResult:
+    """An empty box stands for the built-in tokenizer, and its findings on another's ids would all be false alarms."""
+    is_foreign = result.lane.tokenizer == BUILTIN and result.batch and id_counts(result.batch).has_many_changed
+    return replace(result, error=_NOT_ITS_OWN, findings=(), ignored=(), not_checked={}) if is_foreign else result
 
 
 def _summary(lane: LaneResult) -> dict[str, Any]:

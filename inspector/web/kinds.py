@@ -11,11 +11,11 @@ from inspector.core.case import parse_case
 from inspector.core.errors import InspectorError
 from inspector.core.files import read_bytes
 from inspector.dataset.columns import KNOWN_COLUMNS
-from inspector.dataset.readers import SUFFIXES, data_suffix
+from inspector.dataset.readers import SUFFIXES, data_suffix, token_arrays
 from inspector.engines.archives import is_zip
 from inspector.engines.formats import CONFIGURATION_FILES, TEMPLATE_FOLDER, has_standard_name, holds_saved_run
 from inspector.inputs.pasted import read_pasted
-from inspector.inputs.rows import read_example
+from inspector.recipes import read_row
 from inspector.recipes.configs import NotModelled, is_command, read_config
 from inspector.runs.saved import is_saved_run
 from inspector.serving.modelfile import is_modelfile
@@ -34,6 +34,7 @@ _GLANCE = 1_000_000
 _LIST_OF_OBJECTS = re.compile(r"\s*\[\s*\{")
 _LINES_OF_OBJECTS = re.compile(r'\s*\{\s*".*\}[ \t\r]*\n\s*\{')
 _MODEL_CONFIG = re.compile(r'"(model_type|architectures)"\s*:')
+_MODEL_FILE = re.compile("model|optimizer|scheduler|training_args|rng_state")
 _JINJA = re.compile(r"\s*\{[%{#]")
 
 
@@ -50,6 +51,8 @@ def kind_of_file(path: Path, access: Access, *, is_alone: bool) -> Kind | None:
         return "tokenizer"
     if not is_alone and (name in CONFIGURATION_FILES or name.endswith(".py")):
         return "tokenizer"
+    if path.suffix.lower() in token_arrays.SUFFIXES and not _MODEL_FILE.search(name):
+        return "dataset"
     if kind := _BY_SUFFIX.get(data_suffix(path)) or _BY_SUFFIX.get(path.suffix.lower()):
         return kind
     with path.open("rb") as file:
@@ -92,7 +95,7 @@ def kind_of_text(text: str, access: Access) -> Kind | None:
         if holds_case(document):
             return "case"
         with suppress(InspectorError):
-            read_example(document, access.limits)
+            read_row(document, access.limits)
             return "example"
     with suppress(InspectorError):
         with suppress(NotModelled):  # Reading it again tells the user which trainer it is for.

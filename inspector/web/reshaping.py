@@ -7,7 +7,7 @@ from inspector.core.access import Access
 from inspector.core.case import Settings, validate_known
 from inspector.core.example import Chat, Pieces, TokenList
 from inspector.inputs.pasted import read_pasted
-from inspector.inputs.rows import read_example
+from inspector.recipes import read_row
 from inspector.web.inspect_tab import example_text
 
 
@@ -24,7 +24,7 @@ class _Texts(NamedTuple):
 def reshape(data: Mapping[str, Any], access: Access) -> dict[str, Any]:
     """`same` is the row itself as JSON, which the form may be able to hold. `reshaped` always has the form's keys."""
     request = validate_known(_Request, data, "request field")
-    example = read_example(read_pasted(request.example), access.limits)
+    example = read_row(read_pasted(request.example), access.limits)
     texts = [*map(_texts, example.variants)] or [_Texts()]
     prompt, answers = texts[0].prompt, [each.answer for each in texts]
     exchange = [{"role": "user", "content": prompt}, {"role": "assistant", "content": answers[0]}]

@@ -11,7 +11,7 @@ from typing import Any
 from cachetools import LRUCache, cached
 
 from inspector.core.access import Access
-from inspector.core.case import BUILTIN, Lane, Settings, parse_lane, validate, validate_known
+from inspector.core.case import Lane, Settings, parse_lane, validate, validate_known
 from inspector.core.errors import InspectorError
 from inspector.core.files import decode_text, read_bytes
 from inspector.serving.gguf import is_gguf
@@ -31,8 +31,6 @@ class _Named(Settings):
 
 def page_lane(fields: object, access: Access) -> Lane:
     """A template of the lane's own goes before the source's: that is how a fix is applied."""
-    if isinstance(fields, dict) and fields.get("tokenizer") == BUILTIN:
-        fields = {**fields, "tokenizer": None}  # That is how the page sends an empty box.
     if not isinstance(fields, dict) or _FIELD not in fields:
         return parse_lane(fields)
     lane = parse_lane({name: value for name, value in fields.items() if name != _FIELD})

@@ -16,6 +16,7 @@ from importlib import import_module
 from pathlib import Path
 
 import asking
+import heads
 import inspector_probe
 import peft
 import tiny
@@ -544,7 +545,13 @@ def asked(way, measure):
     return {}
 
 
+def with_head(way, measure):
+    way(str(FOLDER / "encoder"), measure)
+    return {}
+
+
 SCENARIOS[:0] = [update_wrapper(partial(asked, way), way) for way in asking.WAYS]
+SCENARIOS += [update_wrapper(partial(with_head, way), way) for way in heads.WAYS]
 for function in SCENARIOS:
     if sys.argv[2:] and function.__name__ not in sys.argv[2:]:
         continue

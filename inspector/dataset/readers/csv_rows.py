@@ -9,7 +9,7 @@ from typing import TextIO
 
 from inspector.core.errors import InspectorError
 from inspector.core.printable import count, listing, quote
-from inspector.dataset.columns import KNOWN_COLUMNS
+from inspector.dataset.columns import KNOWN_COLUMNS, MAPPED_COLUMNS
 from inspector.dataset.records import Flaw, Header, Record, Scan, record_of
 
 _SEPARATORS = ",;\t|"
@@ -111,7 +111,7 @@ def _header(top: list[str], name: str, usual: str, reading: Scan) -> tuple[Heade
         raise InspectorError(f"The first line of {name} is too long to be a header. A table starts with its columns.")
     lines[0] = lines[0].removeprefix("\ufeff")
     spellings = {column.strip().lower(): column for column in (*KNOWN_COLUMNS, *reading.named_columns)}
-    at, separator, written = _likeliest(lines, usual, spellings)
+    at, separator, written = _likeliest(lines, usual, spellings.keys() | MAPPED_COLUMNS)
     names = [spellings.get(cell.strip().lower(), cell.strip()) for cell in written]
     for column in {*names} & {*spellings.values()}:
         if names.count(column) > 1:
@@ -125,7 +125,7 @@ def _header(top: list[str], name: str, usual: str, reading: Scan) -> tuple[Heade
     return Header(tuple(names), tuple(written), separator, (start, start + len(top[at])), flaw), at + 1
 
 
-def _likeliest(top: list[str], usual: str, spellings: dict[str, str]) -> tuple[int, str, list[str]]:
+def _likeliest(top: list[str], usual: str, known_names: set[str]) -> tuple[int, str, list[str]]:
     """The line and separator that give the most known names; without any, the first line that has most cells."""
 
     def readings() -> Iterator[tuple[int, str, list[str]]]:
@@ -137,7 +137,7 @@ def _likeliest(top: list[str], usual: str, spellings: dict[str, str]) -> tuple[i
     def merit(reading: tuple[int, str, list[str]]) -> tuple[int, int, int]:
         at, _, cells = reading
         names = {cell.strip().lower() for cell in cells} - {""}
-        known = len(names & spellings.keys())
+        known = len(names & known_names)
         return (known, -at, len(names)) if known else (0, -at if len(names) > 1 else -len(top), bool(names))
 
     return max(readings(), key=merit, default=(0, usual, []))

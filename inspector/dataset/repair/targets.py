@@ -58,6 +58,8 @@ class Targets:
 
     def check(self, run: DataAudit) -> None:
         """For use before the audit, which may be long."""
+        if run.data.token_files:
+            raise InspectorError("A file of ids cannot be repaired. Mend the text, and encode it again.")
         if run.request.sample or run.request.accepts_all:
             raise InspectorError("A repair needs every row and its findings. Leave out --sample and --update-baseline.")
         if self._is_folder(run):

@@ -1,5 +1,6 @@
 """What one document leaves open and the rest of its batch shows: whether a limit or packing cut it."""
 
+from collections import Counter
 from collections.abc import Set
 from dataclasses import replace
 from typing import Any
@@ -8,6 +9,14 @@ from inspector.core.sequence import Recovery, TokenSequence
 
 Rows = list[list[TokenSequence]]
 """Each sequence's documents."""
+_FEWEST_AT_LIMIT = 4
+
+
+def piled_length(rows_by_length: Counter[int]) -> int | None:
+    """The longest length, if far more rows end there than just before it."""
+    longest = max(rows_by_length, default=0)
+    nearly = sum(rows_by_length[longest - less] for less in range(1, 5))
+    return longest if rows_by_length[longest] >= max(_FEWEST_AT_LIMIT, 2 * nearly + 1) else None
 
 
 def splits_documents(rows: Rows, closer_ids: Set[int]) -> bool:
@@ -30,6 +39,10 @@ def with_cuts(rows: Rows, closer_ids: Set[int], limit: int | None, *, splits: bo
     lengths = [sum(document.kept_length for document in row) for row in rows]
     recoveries = (_recovery(document) for row in rows for document in row if document.chat)
     some_chat_ends = any(not (recovery.starts_inside or recovery.ends_inside) for recovery in recoveries)
+    # Among rows that do end, those that all stop short at the longest one's length were cut there.
+    unclosed = [length for row, length in zip(rows, lengths, strict=True) if _stops_short(row[-1])]
+    if 1 < unclosed.count(max(lengths)) == len(unclosed) < len(rows):
+        limit = limit or max(lengths)
     marked = []
     for row, length in zip(rows, lengths, strict=True):
         is_at_limit = splits or length == limit or (some_chat_ends and length == max(lengths))
@@ -44,6 +57,10 @@ def with_cuts(rows: Rows, closer_ids: Set[int], limit: int | None, *, splits: bo
             first = _amended(first, starts_inside=True, departures=departures)
         marked.append([first, *later])
     return marked
+
+
+def _stops_short(document: TokenSequence) -> bool:
+    return document.chat is None and _is_unclosed(document) and not _is_padded(document)
 
 
 def _is_unclosed(document: TokenSequence) -> bool:

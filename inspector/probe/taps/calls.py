@@ -6,11 +6,12 @@ import functools
 import inspect
 import traceback
 import warnings
-from collections.abc import Mapping
-from contextlib import ExitStack, suppress
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
-from inspector.probe.libraries import is_sharded, is_table, torch
+from inspector.probe.libraries import is_sharded, is_table, loaded_class, torch
+from inspector.probe.records import CHOICES
 from inspector.probe.taps.lines import user_line
 
 
@@ -43,10 +44,41 @@ def _positional_names(kind: Any) -> list[str]:
     return []
 
 
+@contextmanager
+def direct_calls_routed(calls: list[Call]) -> Iterator[None]:
+    """Sentence-transformers and some wrappers call their model's `forward`, which goes past every tap."""
+    base, outer = loaded_class("transformers.modeling_utils", "PreTrainedModel"), calls[-1].module
+
+    def routed(model: Any, forward: Any, /, *args: Any, **kwargs: Any) -> Any:
+        return (forward if calls and calls[-1].module is model else model)(*args, **kwargs)
+
+    # DataParallel copies its `module` during the call, and a hook must not run where it would not have.
+    parts = () if isinstance(outer, base) else (it for name, it in outer._modules.items() if name != "module")
+    models = [it for it in parts if isinstance(it, base) and it.base_model is it and "forward" not in vars(it)]
+    models = [it for it in models if not (it._forward_hooks or it._forward_pre_hooks)]
+    for model in models:
+        vars(model)["forward"] = functools.wraps(model.forward)(functools.partial(routed, model, model.forward))
+    try:
+        yield
+    finally:
+        for model in models:
+            vars(model).pop("forward", None)
+
+
 def nearest_argument(calls: list[Call], name: str, shape: Any) -> Any:
     """The tensor of this name and shape that the innermost call was given."""
     values = (call.named.get(name) for call in reversed(calls))
     return next((value for value in values if isinstance(value, torch.Tensor) and value.shape == shape), None)
+
+
+def per_row_targets(named: Mapping[str, Any], ids: Any) -> dict[str, list[int]]:
+    """Of a call's arguments or a loader's batch. `ids` has a third axis where a question has several choices."""
+    found = {CHOICES: [ids.shape[1]]} if ids.dim() == 3 else {}
+    for name in ("start_positions", "end_positions", "label", "labels"):
+        value = named.get(name)
+        if isinstance(value, torch.Tensor) and value.numel() == len(ids) and not value.is_floating_point():
+            found["labels" if name == "label" else name] = value.long().flatten().tolist()
+    return found
 
 
 def hidden_states(module: Any, output: Any) -> Any:

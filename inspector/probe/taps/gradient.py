@@ -7,7 +7,7 @@ from typing import Any
 
 from inspector.probe.libraries import is_whole, model_part, table_rows, torch
 from inspector.probe.records import MASK_NAMES, NO_GRADIENT, NO_SINGLE_TARGET
-from inspector.probe.taps.calls import Call, batch_layout, find_callers, nearest_argument
+from inspector.probe.taps.calls import Call, batch_layout, find_callers, nearest_argument, per_row_targets
 from inspector.probe.taps.loader import Match
 
 
@@ -20,6 +20,8 @@ class ForwardPass:
         self.record: dict[str, Any] = {"input_ids": self.ids.tolist(), **batch_layout(calls, ids.shape)}
         self.masks = {name: nearest_argument(calls, name, ids.shape) for name in MASK_NAMES}
         self.masks = {name: mask.long().tolist() for name, mask in self.masks.items() if mask is not None}
+        outer = calls[0].named
+        self._per_row = per_row_targets(outer, outer["input_ids"] if torch.is_tensor(outer.get("input_ids")) else ids)
         self.callers = find_callers()
         self.model: Any = None
         self.match: Match | None = None
@@ -94,10 +96,15 @@ class ForwardPass:
         record = {**self.record, "masks": self.masks}
         if self.match:
             record["loaded"] = {"ids": self.match.name, "tables": self.match.tables()}
+            record["column"] = self.match.name[:200]
         if self.reached is None or not self.is_finite:
             return {**record, "trains": "unknown"}
         if self.pulls is None or not self.trains_tokens:
-            return {**record, "trains": "scores"}
+            return {
+                **record,
+                "trains": "scores",
+                "per_row": {**(self.match.per_row if self.match else {}), **self._per_row},
+            }
         pulls, ids = self.pulls, self.ids
         # Label smoothing pushes away from a rival of the target, which no loss does on purpose.
         is_near = torch.stack([pulls.targets == ids.roll(-step, 1) for step in range(3)]).any(0)

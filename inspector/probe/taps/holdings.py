@@ -92,13 +92,17 @@ def _special_tokens(wrapper: Any, bare: Any) -> dict[str, str]:
     return {"tokenizer_config.json": json.dumps(tokens)} if tokens else {}
 
 
-def model_files(model: Any, rows: int) -> dict[str, str]:
+def model_files(model: Any, rows: int, class_names: list[list[str]]) -> dict[str, str]:
     """Of the config's texts, only those that bear on tokens: others may be paths."""
     config = model.config.to_dict() if hasattr(getattr(model, "config", None), "to_dict") else {}
     config = {**config, **(config.get("text_config") or {})}
     pattern = r"token_id$|position|^rope_|^model_type$"
     kept = {name: value for name, value in config.items() if isinstance(value, int) or re.search(pattern, name)}
-    files = {"config.json": json.dumps({**kept, "vocab_size": rows}, default=str)}
+    names = config.get("id2label") or {}
+    if all(str(name).startswith("LABEL_") for name in names.values()):
+        names = dict(enumerate(next((it for it in class_names if len(it) == len(names)), [])))
+    own = {"vocab_size": rows, "architectures": [type(model).__name__], "id2label": names}
+    files = {"config.json": json.dumps({**kept, **own}, default=str)}
     if (stop := getattr(getattr(model, "generation_config", None), "eos_token_id", None)) is not None:
         files["generation_config.json"] = json.dumps({"eos_token_id": stop})
     return files

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from inspector.probe.libraries import torch
 from inspector.probe.records import MASK_NAMES, LoaderBatch, LoaderEnd
 from inspector.probe.state import RunState
-from inspector.probe.taps.calls import batch_layout
+from inspector.probe.taps.calls import batch_layout, per_row_targets
 
 _LAYOUT_NAMES = ("attention_mask", "position_ids", "packed_seq_lengths", "cu_seq_lens_q")
 
@@ -43,6 +43,10 @@ class Match(NamedTuple):
         rows = len(_as_table(self.batch.fields[self.name]))
         tables = ((name, _as_table(field)) for name, field in self.batch.fields.items() if field.dim() in (2, 3))
         return {name: table[:, :width].tolist() for name, table in tables if len(table) == rows}
+
+    @property
+    def per_row(self) -> dict[str, list[int]]:
+        return per_row_targets(self.batch.fields, self.batch.fields[self.name])
 
     def masks(self, width: int) -> dict[str, list[list[int]]]:
         fields, tables = self.batch.fields, self.tables(width)
@@ -154,6 +158,8 @@ def _as_table(field: Any) -> Any:
 def _attention_field(match: Match, attention: list[list[int]] | None) -> str | None:
     if attention is None:
         return None
+    if (usual := match.name.replace("input_ids", "attention_mask")) != match.name and usual in match.batch.fields:
+        return usual
     if "attention_mask" in match.batch.fields:
         return "attention_mask"
     return next((name for name, table in match.tables(len(attention[0])).items() if table == attention), None)
@@ -165,4 +171,4 @@ def _batch_record(match: Match, mask_name: str | None) -> LoaderBatch:
     named = {name: _as_table(it) if it is not None and it.dim() == 3 else it for name, it in named.items()}
     layout = batch_layout([SimpleNamespace(named=named)], _as_table(fields[match.name]).shape)
     tables = {name: table for name, table in match.tables().items() if name not in (mask_name, "position_ids")}
-    return LoaderBatch(match.batch.indices, tables, **layout)
+    return LoaderBatch(match.batch.indices, tables, **layout, per_row=match.per_row)

@@ -10,7 +10,7 @@ from typing import Any
 from inspector.probe.libraries import alive, is_states, is_table, loaded_class, model_part, table_rows, torch
 from inspector.probe.records import Reached
 from inspector.probe.state import RunState
-from inspector.probe.taps.calls import Call, documents_attend, hidden_states, nearest_argument
+from inspector.probe.taps.calls import Call, direct_calls_routed, documents_attend, hidden_states, nearest_argument
 from inspector.probe.taps.generation import GenerationTap
 from inspector.probe.taps.gradient import ForwardPass, are_ranked
 from inspector.probe.taps.holdings import table_facts
@@ -60,7 +60,8 @@ class ModelTap:
         try:
             if isinstance(module, torch.nn.Embedding) and args and isinstance(args[0], torch.Tensor):
                 self._look_up(calls, args[0])
-            output = original(module, *args, **kwargs)
+            with direct_calls_routed(calls):
+                output = original(module, *args, **kwargs)
             if torch.is_grad_enabled():
                 self._returned(calls, output)
             return output

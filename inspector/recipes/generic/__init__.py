@@ -17,7 +17,7 @@ from inspector.recipes.draft import Draft
 from inspector.recipes.generic.encoder_decoder import source_and_target
 from inspector.recipes.generic.fixes import ADVICE, fixes
 from inspector.recipes.generic.labelling import by_lengths, by_marker, by_offsets, by_parts, encoded, has_automatic
-from inspector.recipes.generic.options import RECIPE_OF_OPTION, GenericOptions
+from inspector.recipes.generic.options import GenericOptions, without_effect
 from inspector.recipes.generic.stages import check_stage, prompt_of
 from inspector.recipes.generic.untrained import cut_as_tokenizer, text_pair
 from inspector.recipes.prompts import prompt_alone
@@ -32,11 +32,7 @@ Cutter = Callable[[Draft, int | None, Literal["right", "left"]], None]
 
 
 def _prepare(name: str, example: Example, tokenizer: LaneTokenizer, options: GenericOptions) -> Prepared:
-    remarks = [
-        f"{option} has no effect here: only the recipe {RECIPE_OF_OPTION[option]} reads it."
-        for option in sorted(options.model_fields_set)
-        if RECIPE_OF_OPTION.get(option, name) != name
-    ]
+    remarks = without_effect(options, name)
     if options.append_eos and tokenizer.engine.eos_id is None:
         remarks.append("append_eos has no effect: this tokenizer has no eos_token. Set that override.")
     return Prepared(tokenizer, remarks)

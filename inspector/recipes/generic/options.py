@@ -22,6 +22,10 @@ class GenericOptions(Settings):
     max_target_length: Annotated[int, Field(gt=0)] | None = Field(
         None, description="For `seq2seq`: the answer's limit. Default: max_length"
     )
+    label_all_tokens: bool = Field(False, description="For `word-tags`: a word's later pieces get a tag too")
+    label_names: list[str] | None = Field(None, description="The tags or classes, by number. Default: the model's")
+    stride: Annotated[int, Field(ge=0)] = Field(128, description="For `answer-span`: the tokens that windows share")
+    join_columns: bool | None = Field(None, description="For `whole-texts`: a pair is one input. Default: by the model")
     stage: Stage | None = Field(None, description="A reward model's rows have no labels; grpo builds only the prompt")
     loss_shifts_labels: bool = Field(True, description="For given ids: the loss shifts the labels itself")
     reencode: bool = Field(False, description="For given ids: they will be decoded and encoded again")
@@ -33,4 +37,15 @@ RECIPE_OF_OPTION = {
     "max_target_length": "seq2seq",
     "response_marker": "marker",
     "instruction_marker": "marker",
+    "label_all_tokens": "word-tags",
+    "stride": "answer-span",
+    "join_columns": "whole-texts",
 }
+
+
+def without_effect(options: GenericOptions, recipe: str) -> list[str]:
+    return [
+        f"{option} has no effect here: only the recipe {RECIPE_OF_OPTION[option]} reads it."
+        for option in sorted(options.model_fields_set)
+        if RECIPE_OF_OPTION.get(option, recipe) != recipe
+    ]

@@ -15,7 +15,7 @@ from inspector.templates.lane_tokenizer import LaneTokenizer
 def text_pair(tokenizer: LaneTokenizer, variant: Pieces, *, automatic: bool) -> Draft:
     sequence = parts.start(tokenizer, variant)
     segments = sequence.layout.segments
-    return _wrapped(
+    return wrapped(
         tokenizer, sequence, [s.end for s in segments], automatic, lambda side: _encode(tokenizer, sequence, side)
     )
 
@@ -68,7 +68,7 @@ def _reading(
         for index in range(firsts[side], firsts[side + 1]):
             (_look_up if looked_up else _encode)(tokenizer, sequence, index)
 
-    return _wrapped(tokenizer, sequence, [*accumulate(len("".join(side)) for side in sides)], automatic, encode_side)
+    return wrapped(tokenizer, sequence, [*accumulate(len("".join(side)) for side in sides)], automatic, encode_side)
 
 
 def _encode(tokenizer: LaneTokenizer, sequence: Draft, segment: int) -> None:
@@ -84,7 +84,7 @@ def _look_up(tokenizer: LaneTokenizer, sequence: Draft, segment: int) -> None:
         sequence.ends.append(end)
 
 
-def _wrapped(
+def wrapped(
     tokenizer: LaneTokenizer,
     sequence: Draft,
     side_ends: list[int],
