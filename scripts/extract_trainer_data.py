@@ -42,6 +42,7 @@ def _format(template: Any) -> dict[str, Any]:
         "default_system": template.default_system,
         "stop_words": template.stop_words,
         "replace_eos": template.replace_eos,
+        "replaces_template": template.replace_jinja_template,
         "efficient_eos": template.efficient_eos,
         "thought_words": list(template.thought_words),
         "empty_thought": template.add_thought(),

@@ -20,9 +20,13 @@ PACKAGES = {
         "transformers==5.6.0 trl==0.24.0 peft==0.18.1 accelerate<=1.11 datasets<=4 av<=16 tyro<0.9 einops fire "
         "matplotlib omegaconf protobuf pydantic scipy sentencepiece tiktoken"
     ),
+    "unsloth": (
+        "trl==0.24.0 transformers==5.5.0 peft==0.18.1 datasets==4.3.0 triton bitsandbytes cut-cross-entropy einops "
+        "hf-transfer msgspec pillow protobuf psutil pydantic sentencepiece tyro"
+    ),
 }
-# Its dependencies include a web page and torchaudio, whose published builds need CUDA.
-WITHOUT_DEPENDENCIES = {"llama-factory": "llamafactory==0.9.5"}
+# Their dependencies include web pages, and packages whose published builds need CUDA.
+WITHOUT_DEPENDENCIES = {"llama-factory": "llamafactory==0.9.5", "unsloth": "unsloth==2026.10.9 unsloth-zoo==2026.12.13"}
 EMPTY_PACKAGES = {"llama-factory": "torchaudio"}
 
 
@@ -47,7 +51,7 @@ def _build(name: str, folder: Path) -> None:
     # uv links each file from its cache, so torch is unpacked once for all environments.
     _uv(*install, *_cpu_torch(), *PACKAGES[name].split())
     if name in WITHOUT_DEPENDENCIES:
-        _uv(*install, "--no-deps", WITHOUT_DEPENDENCIES[name])
+        _uv(*install, "--no-deps", *WITHOUT_DEPENDENCIES[name].split())
     if name in EMPTY_PACKAGES:
         (next(folder.glob("lib/*/site-packages")) / f"{EMPTY_PACKAGES[name]}.py").touch()
 

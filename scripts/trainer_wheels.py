@@ -16,7 +16,7 @@ from types import ModuleType
 from typing import Any
 from unittest.mock import MagicMock
 
-PINS = {"trl": "1.20.0", "llamafactory": "0.9.5", "axolotl": "0.21.0", "unsloth_zoo": "2026.10.9"}
+PINS = {"trl": "1.20.0", "llamafactory": "0.9.5", "axolotl": "0.21.0", "unsloth_zoo": "2026.12.13"}
 
 
 def version_of(package: str) -> str:

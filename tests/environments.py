@@ -1,4 +1,4 @@
-"""The environments that hold real trainers, by name: `new`, `old` and `llama-factory`."""
+"""The environments that hold real trainers, by name: `new`, `old`, `llama-factory` and `unsloth`."""
 
 import os
 from functools import cache

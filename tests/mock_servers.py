@@ -68,7 +68,7 @@ class _TokenizeChat(BaseModel):
 
 def vllm(tokenizer, *, template=None, models=("/models/tuned",), key=None):
     """The routes, fields, defaults and errors of `vllm/entrypoints/serve/tokenize`. As there, transformers renders and
-    encodes, a call's arguments are parsed first, and a key guards only the routes under /v1."""
+    encodes, a call's arguments are parsed first, only `reasoning` is read, and a key guards only /v1."""
 
     def error(status, kind, message):
         return status, {"error": {"message": message, "type": kind, "param": None, "code": status}}
@@ -76,6 +76,9 @@ def vllm(tokenizer, *, template=None, models=("/models/tuned",), key=None):
     def tokenize(body):
         request = _TokenizeChat(**body)
         messages = [message.model_dump(exclude_none=True) for message in request.messages]
+        for message in messages:
+            message.pop("reasoning_content", None)
+            message |= {"reasoning_content": message["reasoning"]} if "reasoning" in message else {}
         for call in (call for message in messages for call in message.get("tool_calls", ())):
             call["function"]["arguments"] = json.loads(call["function"]["arguments"])
         text = tokenizer.apply_chat_template(
@@ -105,5 +108,38 @@ def vllm(tokenizer, *, template=None, models=("/models/tuned",), key=None):
             return tokenize(request.body)
         except (ValidationError, TypeError, ValueError, TemplateError) as problem:
             return error(400, "BadRequestError", str(problem))
+
+    return respond
+
+
+def _chat_ids(tokenizer, body):
+    text = tokenizer.apply_chat_template(body["messages"], add_generation_prompt=True, tokenize=False)
+    return text, tokenizer.encode(text, add_special_tokens=False)
+
+
+def sglang(tokenizer):
+    """The routes and fields of `sglang/srt/entrypoints/openai/serving_tokenize.py`."""
+
+    def respond(request):
+        if request.path == "/v1/models":
+            return 200, {"object": "list", "data": [{"id": "tuned", "owned_by": "sglang"}]}
+        if request.path == "/detokenize":
+            skips = request.body.get("skip_special_tokens", True)
+            return 200, {"text": tokenizer.decode(request.body["tokens"], skip_special_tokens=skips)}
+        return (200, {"tokens": _chat_ids(tokenizer, request.body)[1]}) if request.path == "/tokenize" else (404, {})
+
+    return respond
+
+
+def tgi(tokenizer):
+    """The routes and fields of text-generation-inference's `router/src/server.rs`."""
+
+    def respond(request):
+        if request.path == "/chat_tokenize":
+            text, ids = _chat_ids(tokenizer, request.body)
+            return 200, {"tokenize_response": [{"id": token} for token in ids], "templated_text": text}
+        listed = {"object": "list", "data": [{"id": "org/tuned", "owned_by": "org/tuned"}]}
+        known = {"/v1/models": listed, "/info": {"router": "text-generation-router"}}
+        return (200, known[request.path]) if request.path in known else (404, {})
 
     return respond

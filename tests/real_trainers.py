@@ -254,16 +254,17 @@ def _axolotl_pair(tokenizer, row, limit):
 
 
 @cache
-def unsloth_code():
-    names = {"train_on_responses_only", "_find_common_token_ids", "_longest_common_sublist", "_stable_marker_edges"}
-    names |= {"_MARKER_EDGE_PROBES", "get_chat_template_parts"}
-    scope = {"torch": SimpleNamespace(Tensor=None, int64=None)}
-    return SimpleNamespace(**definitions(unpacked("unsloth_zoo") / "dataset_utils.py", names, scope))
+def unsloth_code(version=None):
+    """All of its file up to where that imports `datasets`, with no torch."""
+    source = (unpacked("unsloth_zoo", version) / "dataset_utils.py").read_text(encoding="utf-8")
+    scope = {"torch": SimpleNamespace(Tensor=type("Tensor", (), {}), int64=None), "LazyBatch": (), "__name__": "zoo"}
+    exec(source.partition("\nfrom datasets import")[0].replace("\nimport torch\n", "\n"), scope)
+    return SimpleNamespace(**scope)
 
 
-def unsloth(tokenizer, row, limit, options):
+def unsloth(version, tokenizer, row, limit, options):
     text = tokenizer.apply_chat_template(row["messages"], tokenize=False)
     ids = tokenizer.encode(text, add_special_tokens=False)[:limit]
-    label = unsloth_code().train_on_responses_only(None, tokenizer=tokenizer, return_function=True, **options)
+    label = unsloth_code(version).train_on_responses_only(None, tokenizer=tokenizer, return_function=True, **options)
     labels = label({"input_ids": [ids]})["labels"][0]
     return {"main": (ids, labels)} if set(labels) != {-100} else None

@@ -39,12 +39,13 @@ HEALTHY = [
     *("in_chunks", "own_model", "checkpointed_lora_after_evaluation", "prompt_tuning", "new_saved", "new_rows"),
     *("packed_by_square_mask", "classifier", "value_head", "masked_model", "tagger", "encoder_decoder"),
     *("reward_model", "rollouts", "rollouts_with_equal_rewards", "slow_tokenizer", "with_z_loss_and_no_labels"),
-    *("with_an_image",),
+    *("with_an_image", "also_two_ahead", "unnamed_mask_used", "new_token_in_a_replica"),
 ]
 FAULTY = {
     **dict.fromkeys(("on_all_tokens", "with_unshifted_mask", "trainer_ignoring_labels"), "loss-ignores-labels"),
     **dict.fromkeys(("shifting_twice", "sure_shifting_twice", "fused_shifting_twice"), "labels-shifted"),
     **dict.fromkeys(("new_frozen", "new_input_only", "new_other_rows", "new_masked_by_hook"), "untrained-token"),
+    **dict.fromkeys(("beside_an_unused_kernel", "unnamed_mask_unused"), "loss-ignores-labels"),
     "not_shifting": "labels-shifted",
     "new_past_the_table": "id-out-of-range",
     "too_long": "too-long",

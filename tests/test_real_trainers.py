@@ -386,7 +386,8 @@ def test_control_tokens_in_messages_are_sanitized_as_transformers_does_it(source
     compare(25, draw, is_verbatim=not template)
 
 
-def test_unsloth_labels_what_the_real_function_labels():
+@pytest.mark.parametrize("version", ["2026.12.13", "2026.10.9"])
+def test_unsloth_labels_what_the_real_function_labels(version):
     def draw(dice):
         source = dice.choice(CHAT_TOKENIZERS)
         chatml = [("<|im_start|>user\n", "<|im_start|>assistant\n"), ("\n<|im_start|>user", "assistant\n")]
@@ -394,8 +395,12 @@ def test_unsloth_labels_what_the_real_function_labels():
         markers = dice.choice(chatml if source in (SMOL, QWEN) else [("[INST]", "[/INST]"), ("[INST] ", " [/INST]")])
         options = dict(zip(("instruction_part", "response_part"), markers, strict=True))
         options |= dice.options(last_response_only=[True], mask_out_tokens=[["soup"], ["<think>", "42"]])
-        lane = {"tokenizer": source, "recipe": "unsloth", "max_length": dice.limit(), "options": options}
-        return {"messages": dice.messages()}, lane, lambda *a: real_trainers.unsloth(real_tokenizer(source), *a)
+        lane = {"tokenizer": source, "recipe": f"unsloth@{version}", "max_length": dice.limit(), "options": options}
+        return (
+            {"messages": dice.messages()},
+            lane,
+            lambda *a: real_trainers.unsloth(version, real_tokenizer(source), *a),
+        )
 
     compare(150, draw)
 
@@ -417,7 +422,8 @@ def test_unsloth_markers_are_read_off_a_template_as_the_real_function_reads_them
         expected = real_trainers.unsloth_code().get_chat_template_parts(tokenizer)
     except ValueError:
         expected = None
-    assert detected(engine, tokenizer.chat_template, LOCAL) == expected
+    found = detected(engine, tokenizer.chat_template, LOCAL, True)
+    assert (found and found[:2]) == expected
 
 
 @pytest.mark.parametrize("path", EXTRACTED, ids=lambda path: path.name)

@@ -87,7 +87,7 @@ def test_parts_that_are_cut_one_by_one_are_told_apart(path):
     assert sorted(faults(inspector.run(script.saved(path)))) == [("truncated-answer", 1), ("truncated-prompt", 1)]
 
 
-@pytest.mark.parametrize(("parts", "expected"), [(2, [("truncated-answer", 12)]), (1, [])])
+@pytest.mark.parametrize(("parts", "expected"), [(2, [("truncated-answer", 12)]), (1, [("truncated-text", 12)])])
 def test_a_prompt_and_answer_that_are_all_trained_and_all_cut_are_told_from_raw_text(path, parts, expected):
     script = Script()
     for number in range(12):

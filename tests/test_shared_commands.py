@@ -31,6 +31,8 @@ def test_a_repair_keeps_the_meaning_and_replaces_no_input(shared, hub, case, tmp
     run_case(case, tmp_path, monkeypatch, capsys)
 
 
-@pytest.mark.parametrize("case", shared_cases("data.jsonl", ("task-", "tokens-")))
-def test_other_tasks_and_files_of_ids_get_their_verdict(shared, hub, case, tmp_path, monkeypatch, capsys):
+@pytest.mark.parametrize("case", shared_cases("data.jsonl", ("task-", "tokens-", "honest-")))
+def test_other_tasks_files_of_ids_and_what_only_looks_clean_get_their_verdict(
+    shared, hub, case, tmp_path, monkeypatch, capsys
+):
     run_case(case, tmp_path, monkeypatch, capsys)

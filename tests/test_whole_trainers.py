@@ -46,6 +46,8 @@ UNDER_EVERY_TRL = [
     ({"stage": "grpo"}, {"question": "Two and two make"}),
 ]
 UNDER_NEW_TRL = [
+    ({"stage": "kto"}, {"prompt": PROMPT, "completion": [REPLY], "label": False}),
+    ({"stage": "kto", "max_length": 4}, {**TEXTS, "label": True}),
     ({"stage": "sft", "max_length": 9, "truncation_mode": "keep_end"}, CHAT),
     ({"stage": "sft"}, {**CHAT, "chat_template_kwargs": {"sanitize_control_tokens": True}}),
     ({"stage": "dpo"}, {"prompt": PROMPT, "chosen": [REPLY], "rejected": [OTHER]}),
@@ -122,6 +124,21 @@ def test_trl_gives_its_model_the_batch_that_the_recipe_builds(environment, recip
     assert_alike(results, jobs, recipe, tmp_path)
     unread = unread_keys(results["keys"], {"model_name_or_path": SMOL, "stage": "grpo"})
     assert unread == {"chat_template_path"}  # Where it names no file.
+
+
+def test_unsloth_gives_its_model_the_batch_that_the_recipe_builds(tmp_path):
+    markers = {"instruction_part": "<|im_start|>user\n", "response_part": "<|im_start|>assistant\n"}
+    talk = chat("Name a knot.", "Bowline.", "Another?", "A reef knot.")
+    text = {"text": "<|im_start|>user\nTea?<|im_end|>\n<|im_start|>assistant\nYes.<|im_end|>\n"}
+    cases = [(markers, text, 64), ({}, text, 64), (markers, text, 13), (markers, talk, 128)]
+    jobs = [({"model_name_or_path": SMOL, "max_length": limit, **own}, row) for own, row, limit in cases]
+    quiet = {"UNSLOTH_ALLOW_CPU": "1", "UNSLOTH_DISABLE_STATISTICS": "1"}
+    results = real_results("unsloth", "unsloth", jobs, tmp_path, **quiet)
+    assert results["version"] == recipes.find("unsloth").version
+    for (options, row, limit), real in zip(cases, results["batches"], strict=True):
+        lane = {"tokenizer": SMOL, "recipe": "unsloth", "options": options, "max_length": limit}
+        (ours,) = inspector.inspect(row, lane).to_dict()["lanes"][0]["sequences"]
+        assert {"main": [ours["input_ids"], ours["labels"]]} == real
 
 
 def test_llama_factory_prepares_the_row_that_the_recipe_builds(tmp_path):

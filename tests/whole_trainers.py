@@ -15,7 +15,7 @@ class Prompted(Exception):
     pass
 
 
-def trl_batch(config, row):
+def trl_batch(config, row, markers=None):
     import trl
     from datasets import Dataset
     from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSequenceClassification, AutoTokenizer
@@ -26,7 +26,10 @@ def trl_batch(config, row):
     small = AutoConfig.from_pretrained(source, **sizes, num_attention_heads=1, num_key_value_heads=1, num_labels=1)
     model = (AutoModelForSequenceClassification if stage == "reward" else AutoModelForCausalLM).from_config(small)
     arguments = getattr(trl, f"{name}Config")(output_dir="out", use_cpu=True, bf16=False, report_to=[], **config)
-    extra = {"grpo": {"reward_funcs": lambda **_: []}, "dpo": {"ref_model": type(model)(small)}}.get(stage, {})
+    extra = {
+        "grpo": {"reward_funcs": lambda **_: []},
+        **{name: {"ref_model": type(model)(small)} for name in ("dpo", "kto")},
+    }.get(stage, {})
     trainer = getattr(trl, f"{name}Trainer")(
         model=model,
         args=arguments,
@@ -36,7 +39,12 @@ def trl_batch(config, row):
     )
     if stage == "grpo":
         return {"main": [_prompt_of(trainer, row), None]}
-    batch = trainer.data_collator([trainer.train_dataset[0]])
+    if markers:
+        trainer = sys.modules["unsloth"].chat_templates.train_on_responses_only(trainer, **markers)
+    batch = trainer.data_collator([trainer.train_dataset[0]] * (2 if stage == "kto" else 1))
+    if stage == "kto":
+        ids = batch["input_ids"][0]
+        return {"main": [ids.tolist(), ids.masked_fill(batch["completion_mask"][0] == 0, -100).tolist()]}
     if stage == "sft":
         return {"main": [batch["input_ids"][0].tolist(), batch["labels"][0].tolist()]}
     sides = {}
@@ -66,6 +74,14 @@ def trl_keys():
     return [field.name for kind in kinds for field in dataclasses.fields(kind)]
 
 
+def unsloth_batch(config, row):
+    """Its patched SFTTrainer. FastLanguageModel asks for a GPU, so the model is a plain one."""
+    import unsloth.chat_templates  # noqa: F401
+
+    markers = {name: config.pop(name, None) for name in ("instruction_part", "response_part")}
+    return trl_batch({"stage": "sft", "dataset_num_proc": 1, **config}, row, markers)
+
+
 def llama_factory_batch(config, row):
     from llamafactory.data import get_dataset, get_template_and_fix_tokenizer
     from llamafactory.hparams import get_train_args
@@ -89,14 +105,18 @@ def llama_factory_keys():
 
 
 def main(trainer, folder):
-    batch, keys = {"trl": (trl_batch, trl_keys), "llama-factory": (llama_factory_batch, llama_factory_keys)}[trainer]
+    batch, keys, package = {
+        "trl": (trl_batch, trl_keys, "trl"),
+        "llama-factory": (llama_factory_batch, llama_factory_keys, "llamafactory"),
+        "unsloth": (unsloth_batch, list, "unsloth_zoo"),
+    }[trainer]
     batches = []
     for config, row in json.loads((folder / "jobs.json").read_text()):
         try:
             batches.append(batch(config, row))
         except Exception as error:
             batches.append(repr(error))
-    version = sys.modules[trainer.replace("-", "")].__version__
+    version = sys.modules[package].__version__
     (folder / "results.json").write_text(json.dumps({"version": version, "batches": batches, "keys": keys()}))
 
 

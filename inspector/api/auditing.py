@@ -40,8 +40,9 @@ class Audit(Judged):
 
     def to_dict(self) -> dict[str, Any]:
         from inspector.dataset.audit_json import audit_json
+        from inspector.views.audit_wording import verdict
 
-        return audit_json(self.outcome, self.repair)
+        return {"verdict": verdict(self.outcome).word, **audit_json(self.outcome, self.repair)}
 
     def to_pandas(self) -> "pd.DataFrame":
         """One line for each row: its place, fate, cause, rules and token counts."""

@@ -20,6 +20,8 @@ from inspector.serving.sources import served_with
 if TYPE_CHECKING:
     from rich.console import Console
 
+    from inspector.views.wording import Verdict
+
 
 @dataclass(frozen=True, repr=False)
 class Report(Judged):
@@ -48,10 +50,16 @@ class Report(Judged):
     def to_dict(self) -> dict[str, Any]:
         return {
             "schema": SCHEMA,
+            "verdict": self._verdict().word,
             "case": self.case.to_dict(),
             "versions": self.versions,
             "lanes": [lane_json(result) for result in with_served(self.lanes)],
         }
+
+    def _verdict(self) -> "Verdict":
+        from inspector.views.wording import verdict
+
+        return verdict(self.lanes)
 
     def _print(self, console: "Console") -> None:
         from inspector.views.terminal import print_report
@@ -64,9 +72,7 @@ class Report(Judged):
         return embedded(report_html(self.lanes, View()))
 
     def __repr__(self) -> str:
-        from inspector.views.wording import verdict
-
-        return f"<Report: {verdict(self.lanes).sentence}>"
+        return f"<Report: {self._verdict().sentence}>"
 
 
 def run(case: Case, access: Access = LOCAL, ignored: Collection[str] = ()) -> Report:

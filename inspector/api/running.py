@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from inspector.runs.measuring import JudgedRun
     from inspector.runs.saved import SavedAudit
     from inspector.views.audit_html import Medium
+    from inspector.views.wording import Verdict
 
 
 @dataclass(frozen=True, repr=False)
@@ -88,7 +89,8 @@ class RunReport(Report):
             return {**super().to_dict(), "audit": None}
         steps = [{**step._asdict(), "where": [step.where._asdict()] if step.where else []} for step in self.audit.steps]
         audit = {**audit_json(self.outcome), "versions": self.versions, "steps": steps, "total": self.audit.total}
-        return {**super().to_dict(), "audit": audit, "held_back": self.audit.held_back}
+        report = super().to_dict()
+        return {**report, "audit": {"verdict": report["verdict"], **audit}, "held_back": self.audit.held_back}
 
     def _print(self, console: "Console") -> None:
         from inspector.views.run_terminal import print_run
@@ -107,12 +109,12 @@ class RunReport(Report):
             return None
         return run_html(self.lanes, self.audit, self.outcome, self.grouped, self.versions, medium)
 
-    def _verdict(self) -> str:
+    def _verdict(self) -> "Verdict":
         from inspector.views.run_wording import verdict
 
         if self.audit is None or self.outcome is None:
-            return ""
-        return verdict(self.lanes[0], self.audit, self.outcome, self.grouped).sentence
+            return super()._verdict()
+        return verdict(self.lanes[0], self.audit, self.outcome, self.grouped)
 
     def _repr_html_(self) -> str:
         from inspector.views.audit_html import in_notebook

@@ -114,6 +114,7 @@ def _config(flags: Namespace, *, has_source: bool, has_saved: bool) -> "TrainerC
         folder=folder,
         data_file=data_file and str(data_file),
         file=None if is_typed else flags.config,
+        options=_shared_fields(flags).get("options"),
     )
     if config.missing_model and not has_source:
         raise InspectorError(

@@ -94,7 +94,7 @@ def write_run(report: RunReport, path: Path, access: Access) -> None:
     if path.suffix.lower() != ".png" and (body := replace(report, lanes=portable(report, access).lanes)._html("file")):
         write_file(path, file_with_charts(body, "A training run").encode(errors="backslashreplace"))
     else:
-        write_report(shareable(report.gravest(access), access), path, report._verdict())
+        write_report(shareable(report.gravest(access), access), path, report._verdict().sentence)
 
 
 def check_output(path: Path | None) -> None:

@@ -86,6 +86,8 @@ class Facts:
     """The sequences may be separate rows that share a collator, and are not only the sides of one row."""
     has_saved_tokenizer: bool = True
     """False for a copy of a tokenizer in use, whose truncation and padding are those of its last call."""
+    saves_own_format: bool = False
+    """The trainer saves the tokenizer with a template of the format that it trained, in place of the shipped one."""
     step_line: CodeLine | None = None
     """Where a run's code took the training step."""
     embedding_rows: int | None = None
@@ -102,6 +104,8 @@ class Unread:
     advice: str
     fixes: tuple[Fix, ...] = ()
     kind: str = field(kw_only=True)
+    """As on `Finding`."""
+    is_fault_of_all: bool = field(default=False, kw_only=True)
     """As on `Finding`."""
 
 

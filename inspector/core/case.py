@@ -71,7 +71,7 @@ class ServerAnswer(Settings):
     refusal: str | None = None
 
 
-ServerKind = Literal["ollama", "llama.cpp", "vllm", "transformers"]
+ServerKind = Literal["ollama", "llama.cpp", "vllm", "sglang", "tgi", "transformers"]
 
 
 class ServerRecord(Settings):

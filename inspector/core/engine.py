@@ -120,6 +120,8 @@ class Engine:
     label_names: tuple[str, ...] = ()
     text_limit: int | None = None
     """Only for a model of sentence-transformers, which cuts every text there."""
+    model_type: str = ""
+    """As the model's config or GGUF names its architecture."""
     saved_truncation: int | None = None
     """The length at which `tokenizer.json` cuts every text. This engine never does."""
     saved_padding: int | Literal["longest"] | None = None

@@ -9,6 +9,7 @@ from inspector.core.measurement import Measurement
 from inspector.core.targets import GivenTarget
 
 Shape = Literal["text", "prompt", "chat", "preference", "choices", "tokens", "ids"]
+USUAL_ROLES = ("system", "developer", "user", "assistant", "tool", "ipython", "function")
 SHAREGPT_ROLES = {"human": "user", "gpt": "assistant", "function_call": "assistant", "observation": "tool"}
 _MEDIA_COLUMNS = ("image", "images", "video", "videos", "audio", "audios")
 _MEDIA_PARTS = ("image", "image_url", "video", "video_url", "audio", "audio_url", "input_audio")
@@ -74,6 +75,8 @@ class Chat:
     template_args: Mapping[str, Any] = field(default_factory=dict)
     first_target: int = 0
     """Assistant turns before this one belong to the prompt."""
+    keeps_nulls: bool = False
+    """transformers 4 hands a template each null, which it then prints as `None`."""
 
 
 @dataclass(frozen=True)

@@ -41,6 +41,8 @@ class Finding:
     """If the cause is another line than those that encoded its tokens."""
     voids_others: bool = False
     """Nothing that is found in a document can be trusted beside it."""
+    is_fault_of_all: bool = False
+    """Of a note: one row may be meant so. Where every row of a dataset has it, it is a warning."""
     rule: str = ""
     sequence: str | None = None
     documents: tuple[int, ...] = ()

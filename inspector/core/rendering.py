@@ -10,7 +10,7 @@ class RenderError(Exception):
     def __init__(self, reason: str, kind: str) -> None:
         super().__init__(reason)
         self.kind = kind
-        """`absent`, `syntax`, `rejected` (the template called `raise_exception`), `crashed` or `limit`."""
+        """`absent`, `syntax`, `rejected` (the template called `raise_exception`), `crashed`, `empty` or `limit`."""
 
 
 class RenderJob(NamedTuple):

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -98,7 +99,15 @@ def read_baseline(path: Path, *, may_be_new: bool = False) -> Baseline:
         return Baseline(path.absolute().parent, {})
     if not path.exists():
         raise InspectorError(f"There is no baseline {path}. Write it with --update-baseline.")
-    match parse_json(decode_text(read_bytes(path), path.name), f"The baseline {path.name}"):
+    if not (text := decode_text(read_bytes(path), path.name)).strip():
+        raise InspectorError(f"The baseline {path.name} is empty. Write it with --update-baseline.")
+    if mark := re.search(r"(?m)^<{7}", text):
+        line = text.count("\n", 0, mark.start()) + 1
+        raise InspectorError(
+            f"The baseline {path.name} has the marks of a merge conflict, from line {line:,}. Keep either side, and "
+            "then run with --update-baseline."
+        )
+    match parse_json(text, f"The baseline {path.name}"):
         case {"baseline": int(version)} if version > VERSION:
             raise InspectorError(f"{path.name} has version {version}, which is newer than this inspector. Update it.")
         case {"baseline": 1 | 2 as version, "accepted": accepted}:

@@ -6,12 +6,12 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
-from inspector.core.case import Case
+from inspector.core.case import Case, Lane
 from inspector.core.errors import LoadError
 from inspector.core.example import Example
 from inspector.dataset.comparison import CostComparison
 from inspector.dataset.emptiness import with_rescue
-from inspector.dataset.limit_curve import Policy, limit_curve, probe_policy
+from inspector.dataset.limit_curve import Policy, limit_curve, probe_policy, round_limit
 from inspector.dataset.mapping import Unreadable
 from inspector.dataset.plan import Plan, PlannedLane
 from inspector.dataset.records import Record
@@ -71,7 +71,8 @@ class Conclusions:
         whole, ranked = judge_totals(totals, self.plan.ignored), lane.ranked()
         shown = [(cause, group) for cause, group in ranked if not cause.left_out and not whole.explains(cause.rule)]
         findings = [self._finding(planned, *pair, at < _MOST_FIXES) for at, pair in enumerate(shown)]
-        findings = self._for_longest_row(findings, planned, lane, limit)
+        lengths = column_of(lane, "length")
+        findings, enough = _with_one_limit(findings, planned.lane, limit, int(lengths.max(initial=0)))
         findings = on_all_rows(findings, planned, lane, limit, self.trial)
         of_all = [of_all_rows(finding, len(lane)) for finding in whole.findings]
         for at, finding in enumerate(of_all):
@@ -89,7 +90,7 @@ class Conclusions:
             (*of_all, *findings),
             whole,
             self.plan.ignored,
-            limit_curve(column_of(lane, "length"), column_of(lane, "needs"), policy, limit),
+            limit_curve(lengths, column_of(lane, "needs"), policy, limit, enough),
             tokens.counts if tokens else {},
         )
 
@@ -113,25 +114,26 @@ class Conclusions:
             if seeks_fix and not self.coverage.was_interrupted:
                 result = run_on(planned.tokenizer(self.plan.access), example, self.plan.ignored)
                 for finding in [f for f in result.findings if (f.rule, f.kind, f.drop) == cause[:3]][:1]:
-                    found = replace(found, fix=result.fix_for(finding), advice=result.advice_for(finding))
+                    found = replace(
+                        found, fix=result.fix_for(finding), advice=result.advice_for(finding) or found.advice
+                    )
         return found
 
-    def _for_longest_row(
-        self, findings: list[GroupedFinding], planned: PlannedLane, lane: Tally[Record], limit: int | None
-    ) -> list[GroupedFinding]:
-        """A limit that suits a finding's first row would leave the longer ones cut."""
 
-        def raises_limit(fix: CheckedFix | None) -> bool:
-            return fix is not None and raises_only_limit(planned.lane, fix.case.lanes[0], limit)
+def _with_one_limit(
+    findings: list[GroupedFinding], own: Lane, limit: int | None, longest: int
+) -> tuple[list[GroupedFinding], int | None]:
+    """A limit that suits a finding's first row would leave longer ones cut. So all get one that fits the longest."""
+    raising = {id(it): it.fix for it in findings if it.fix and raises_only_limit(own, it.fix.case.lanes[0], limit)}
+    if not raising:
+        return findings, None
+    enough = round_limit(max(longest, *(fix.case.lanes[0].max_length or 0 for fix in raising.values())))
 
-        if lane.longest is None or not any(raises_limit(finding.fix) for finding in findings):
-            return findings
-        result = run_on(planned.tokenizer(self.plan.access), self.plan.example(lane.longest[1]), self.plan.ignored)
-        if (highest := next(filter(raises_limit, map(result.fix_for, result.findings)), None)) is None:
-            return findings
-        return [
-            replace(found, fix=replace(highest, case=Case(found.fix.case.example, highest.case.lanes)))
-            if found.fix and raises_limit(found.fix)
-            else found
-            for found in findings
-        ]
+    def raised(fix: CheckedFix) -> CheckedFix:
+        (lane,) = fix.case.lanes
+        summary = fix.summary.replace(f"{lane.max_length:,}", f"{enough:,}")
+        case = Case(fix.case.example, (lane.edited({"max_length": enough}),))
+        pinned = fix.pinned_lane and fix.pinned_lane.edited({"max_length": enough})
+        return CheckedFix(summary, fix.code.replace(str(lane.max_length), str(enough)), case, pinned)
+
+    return [replace(it, fix=raised(raising[id(it)])) if id(it) in raising else it for it in findings], enough

@@ -93,15 +93,21 @@ def probe_policy(plan: Plan, planned: PlannedLane, examples: Sequence[Example]) 
     return policy
 
 
-def limit_curve(lengths: Column, needs: Column, policy: Policy, current: int | None) -> LimitCurve | None:
-    """None where no limit changes anything."""
+def round_limit(length: int) -> int:
+    unit = 64 if length > 256 else 8
+    return -(-length // unit) * unit
+
+
+def limit_curve(
+    lengths: Column, needs: Column, policy: Policy, current: int | None, advised: int | None = None
+) -> LimitCurve | None:
+    """None where no limit changes anything. If a fix has `advised` one, no other is suggested."""
     depends = lengths > 0
     if not depends.any() or not any(policy):
         return None
     always_dropped, lengths, needs = int((~depends).sum()), lengths[depends], needs[depends]
     usual = int(np.quantile(lengths, WHOLE_SHARE, method="higher"))
-    unit = 64 if usual > 256 else 8
-    suggested, longest = -(-usual // unit) * unit, int(lengths.max())
+    suggested, longest = advised or round_limit(usual), int(lengths.max())
     step = 2 ** (min(longest, 2 * suggested) // _MOST_STOPS).bit_length()
     even = range(max(step, 2), min(longest, 2 * suggested) + step, step)
     doubling = (2**power for power in range(4, longest.bit_length() + 1))

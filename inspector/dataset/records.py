@@ -66,6 +66,7 @@ class Flaw(Enum):
     TITLE = auto()
     EXTRA_SEPARATOR = auto()
     REPEATED_HEADER = auto()
+    BARE_QUOTE = auto()
 
 
 class Record(NamedTuple):

@@ -57,10 +57,10 @@ class Data:
         if self.folder is None:
             return self, None
         shards = {shard.path.relative_to(self.folder).as_posix(): shard for shard in self.shards}
-        splits = splits_of([*shards])
+        splits = splits_of(self.folder, [*shards])
         if TRAIN not in splits and [*splits.values()] != [[*shards]]:
             raise InspectorError(
-                f"By its files' names, {self.name} has no split `train`, only {listing([*map(quote, splits)])}. "
+                f"As `datasets` reads it, {self.name} has no split `train`, only {listing([*map(quote, splits)])}. "
                 "A trainer's loader would find nothing to train on. Give the files that you train on."
             )
         if TRAIN not in splits:

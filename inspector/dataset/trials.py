@@ -65,10 +65,8 @@ def _judged(
         is_hit = any(cause[:3] == own and not cause.left_out for cause in old)
         remains = any(c[:3] == own or (finding.drop and c.drop) for c in has)
         cured += rows * (is_hit and not remains)
-        # What was dropped or cut may have faults of its own, which the fix only brings to light.
-        if only is None and not any(cause.drop for cause in old):
-            known = {cause.rule for cause in had}
-            harmed.update(dict.fromkeys({cause.rule for cause in has if not cause.left_out} - known, rows))
+        known = {cause.rule for cause in had}
+        harmed.update(dict.fromkeys({cause.rule for cause in has if not cause.left_out} - known, rows))
     if cured == finding.rows and not harmed:
         return replace(finding, holds_for_all=True)
     said = f"{change} {cured:,} of these {count(finding.rows, 'row')} {'is' if cured == 1 else 'are'} mended"

@@ -100,8 +100,10 @@ def _read(source: Source, loader: str, overrides: Overrides, access: Access) -> 
         return stored_engine(source, reading, access, lambda: load_files(source, overrides))
 
     def load_auto() -> Engine:
-        from inspector.engines import auto
+        from inspector.engines import auto, vocab_merges
 
+        if source.folder:
+            vocab_merges.check_pair(source.folder)
         return auto.load_auto(source, overrides, access)
 
     try:

@@ -39,6 +39,7 @@ class Architecture:
     head: Literal["tags", "class"] | None = None
     label_names: tuple[str, ...] = ()
     text_limit: int | None = None
+    model_type: str = ""
 
     def laid_over(self, engine: Engine) -> Engine:
         return replace(engine, **vars(self))
@@ -77,6 +78,7 @@ def from_configs(
         "tags" if "ForTokenClass" in classes else "class" if "ForSequenceClass" in classes else None,
         _label_names(model.get("id2label")),
         own_limit if embedder and own_limit else None,
+        kind,
     )
 
 

@@ -11,6 +11,7 @@ from inspector.engines.declared import Declared
 from inspector.engines.formats import check_whole
 
 _GPT2_END = "<|endoftext|>"
+_FEW, _LONGEST_PIECE = 20, 100
 _ASSUMED = "No tokenizer_class says how text is split before merging. Assumed: as in GPT-2."
 
 
@@ -21,11 +22,35 @@ def read(path: Path, declared: Declared, overrides: Overrides) -> Engine:
     if not vocabulary:
         raise LoadError(f"The vocabulary in {path.name} is empty, so it would encode every text to nothing.")
     merges = _merges(path)
+    _check_all_made(vocabulary, merges)
     if tokenizer_class := declared_class(declared):
         return build(tokenizer_class, declared, vocab=vocabulary, merges=merges)
     named = dict.fromkeys(("bos_token", "eos_token", "unk_token"), _GPT2_END if _GPT2_END in vocabulary else None)
     engine = build(import_transformers().GPT2Tokenizer, declared, vocab=vocabulary, merges=merges, **named)
     return engine.noting(_ASSUMED)
+
+
+def check_pair(folder: Path) -> None:
+    """For `AutoTokenizer`, which takes any pair of these files."""
+    path = folder / "vocab.json"
+    if path.is_file() and (folder / "merges.txt").is_file() and not (folder / "tokenizer.json").exists():
+        vocabulary = parse_json(read_bytes(path), path.name)
+        lines = read_text(folder / "merges.txt").splitlines()
+        _check_all_made(vocabulary if isinstance(vocabulary, dict) else {}, [tuple(it.split()[:2]) for it in lines])
+
+
+def _check_all_made(vocabulary: dict[str, int], merges: list[tuple[str, ...]]) -> None:
+    """A piece that is two others joined, and that no merge makes, shows a file that was cut between two lines."""
+    made = {*map("".join, merges)}
+    if any(piece.endswith("@@") for piece in vocabulary):
+        return  # fastBPE spells its pieces otherwise than its merges.
+    unmade = (piece for piece in vocabulary.keys() - made if len(piece) < _LONGEST_PIECE)
+    lost = sum(any(it[:at] in vocabulary and it[at:] in vocabulary for at in range(1, len(it))) for it in unmade)
+    if lost > max(_FEW, len(vocabulary) // 100):
+        raise LoadError(
+            f"The merges end after {len(merges):,}, so {lost:,} pieces of the vocabulary can never be made. "
+            "merges.txt was cut off, or belongs to another vocabulary. Download it again."
+        )
 
 
 def _merges(vocabulary: Path) -> list[tuple[str, ...]]:

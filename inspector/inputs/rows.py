@@ -174,11 +174,24 @@ def _answered_shape(columns: Columns) -> Shape:
 def _answered(columns: Columns) -> list[Variant]:
     name = _answer_column(columns)
     answer, path = columns[name], columns.path(name)
+    _check_both_sides(columns, name)
     if _answered_shape(columns) != "choices":
         return [_with_answer(columns, "main", answer, path)]
     if not answer:
         raise MalformedRow("no choices", f"`{name}` is an empty list, so there is no choice to score.")
     return [_with_answer(columns, f"choice-{index}", choice, (*path, index)) for index, choice in enumerate(answer)]
+
+
+def _check_both_sides(columns: Columns, answer: str) -> None:
+    has_prompt = any(name in columns for name in (*_PROMPTS, "messages", "conversations"))
+    own = [key for key, _ in columns.items() if key.strip().lower() not in (*_PROMPTS, *_ANSWERS)]
+    if own and not (has_prompt and answer in columns):
+        part, usual = ("answer", answer) if has_prompt else ("prompt", "prompt")
+        raise MalformedRow(
+            f"no column for the {part}",
+            f"The row has {listing([quote(key) for key, _ in columns.items()], 12)}, and the inspector knows none of "
+            f"them as the {part}. Rename yours to `{usual}`, or in an audit map it: `{usual}={own[0][:40]}`.",
+        )
 
 
 def _preference(columns: Columns) -> list[Variant]:

@@ -57,12 +57,16 @@ def advice_for(recipe: Recipe | None, finding: Finding) -> str | None:
 
 
 def _checked(fix: CheckedFix, before: LaneResult, finding: Finding, rerun: Rerun) -> CheckedFix | None:
-    known = {(fault.rule, fault.severity) for fault in before.faults}
+    known = {(fault.rule, fault.kind, fault.severity) for fault in before.faults}
     for _ in range(_MOST_STEPS):
         after = rerun(fix.case)
         if finding.rule in {*after.not_checked, *(found.rule for found in after.findings)} or not after.sequences:
             return None
-        new = [fault for fault in after.faults if not {(fault.rule, fault.severity), (fault.rule, "error")} & known]
+        new = [
+            fault
+            for fault in after.faults
+            if not {(fault.rule, fault.kind, it) for it in (fault.severity, "error")} & known
+        ]
         if not new:
             return None if does_harm(before, after) else replace(fix, pinned_lane=after.lane)
         steps = (step for fault in new if RULES[fault.rule].is_follow_up for step in fault.fixes())

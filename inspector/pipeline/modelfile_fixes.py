@@ -14,6 +14,7 @@ from inspector.core.rendering import whole
 from inspector.core.sequence import TokenSequence
 from inspector.core.serving import Prompt, prompt_ends
 from inspector.inputs.rows import read_example
+from inspector.serving import ollama
 from inspector.serving.modelfile import Modelfile, read_modelfile
 from inspector.serving.modelfile_writer import edited, rewrites
 from inspector.serving.question import Question
@@ -42,7 +43,9 @@ class ModelfileFixes:
             return text and text.removeprefix(start)
 
         for summary, text in rewrites(stopping, trained, closer, self._tokenizer.access):
-            yield _fix(summary, text)
+            shipped = self._tokenizer.shipped_template() or ""
+            is_passed_over = ollama.may_prefer_jinja(read_modelfile(text).value("TEMPLATE"), shipped)
+            yield _fix(summary + f", and start Ollama with {ollama.FORCE_TEMPLATE}" * is_passed_over, text)
 
     @property
     def _tokenizer(self) -> LaneTokenizer:
@@ -88,10 +91,17 @@ def _leads(document: TokenSequence, at: int) -> bool:
 
 
 def _text_before(document: TokenSequence, position: int, tokenizer: LaneTokenizer) -> str:
-    """With the tokens that stand for no text spelt out."""
+    """With the tokens that stand for no text spelt out.
+
+    The reply's first token may hold the prompt's last characters too. Those stay, since another reply need not merge
+    with them. Only a space does so with nearly every word.
+    """
     parts, done = [], 0
     for at in range(position):
         if document.inserted.get(at, "padding") != "padding":
             parts += [document.text[done : document.starts[at]], tokenizer.engine.text(document.ids[at])]
             done = document.starts[at]
-    return "".join(parts) + document.text[done : document.ends[position - 1] if position else 0]
+    end = document.ends[position - 1] if position else 0
+    seams = (reply.start if reply.seam is None else reply.seam for reply in document.layout.replies)
+    seam = next((at for at in seams if position < len(document) and end < at < document.ends[position]), end)
+    return "".join(parts) + document.text[done:end] + document.text[end:seam].removesuffix(" ")

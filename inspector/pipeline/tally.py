@@ -3,7 +3,7 @@
 from array import array
 from collections import Counter
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Generic, Literal, NamedTuple, TypeVar
 
@@ -40,6 +40,7 @@ class Group(Generic[Row]):
     examples: dict[int, Row]
     """The first rows that have the gravest severity, by their position in the stream."""
     rows: int = 1
+    is_fault_of_all: bool = False
 
     def merge(self, later: "Group[Row]") -> None:
         self.rows += later.rows
@@ -65,7 +66,6 @@ class Tally(Generic[Row]):
     has_labels: bool = False
     trains: bool = False
     ids: IdCounts = field(default_factory=IdCounts)
-    longest: tuple[int, Row] | None = None
     _distinct: dict[tuple[Cause, ...], tuple[Cause, ...]] = field(default_factory=dict)
 
     def __len__(self) -> int:
@@ -86,8 +86,8 @@ class Tally(Generic[Row]):
         for finding in findings:
             found.setdefault(Cause(finding.rule, finding.kind, finding.drop, left_out(finding)), finding)
         for cause, first in found.items():
-            self._add_group(cause, Group(first.severity, first.headline, first.message, first.advice, {len(self): row}))
-        self._add_length(figures.length, row)
+            said = first.severity, first.headline, first.message, first.advice
+            self._add_group(cause, Group(*said, {len(self): row}, is_fault_of_all=first.is_fault_of_all))
         self.approximations.update(result.approximations)
         self.not_checked.update(result.not_checked.items())
         for sequence in result.sequences:
@@ -101,8 +101,6 @@ class Tally(Generic[Row]):
 
     def merge(self, later: "Tally[Row]") -> None:
         """Uses `later` up."""
-        if later.longest:
-            self._add_length(*later.longest)
         for cause, group in later.groups.items():
             group.examples = {len(self) + position: row for position, row in group.examples.items()}
             self._add_group(cause, group)
@@ -121,7 +119,12 @@ class Tally(Generic[Row]):
             cause, group = entry
             return SEVERITIES.index(group.severity), -group.rows, rule_rank(cause.rule), group.headline
 
-        return sorted(self.groups.items(), key=rank)
+        def weighed(group: Group[Row]) -> Group[Row]:
+            return (
+                replace(group, severity="warning") if group.is_fault_of_all and group.rows == len(self) > 1 else group
+            )
+
+        return sorted(((cause, weighed(group)) for cause, group in self.groups.items()), key=rank)
 
     def totals(self) -> Totals:
         drops = Counter[Drop]()
@@ -133,7 +136,3 @@ class Tally(Generic[Row]):
     def _add_group(self, cause: Cause, group: Group[Row]) -> None:
         if self.groups.setdefault(cause, group) is not group:
             self.groups[cause].merge(group)
-
-    def _add_length(self, length: int, row: Row) -> None:
-        if length > (self.longest[0] if self.longest else 0):
-            self.longest = length, row

@@ -12,7 +12,7 @@ from inspector.recipes.draft import Draft
 from inspector.recipes.generic.untrained import token_list
 from inspector.recipes.recipe import Prepared, Recipe, RowDropped
 from inspector.recipes.trainer_rows import SIDES
-from inspector.recipes.unread import unmodelled_keys, unread_columns
+from inspector.recipes.unread import misunderstood, unmodelled_keys, unread_columns
 from inspector.templates.lane_tokenizer import LaneTokenizer
 
 _JOINED = (
@@ -45,6 +45,8 @@ def modelled_batch(recipe: Recipe, options: Settings, example: Example, tokenize
         remarks.append(_JOINED)
     if recipe.trainer and drafts and not failure:
         remarks += unread_columns(recipe, example, tokenizer, drafts)
+    if drafts and not failure:
+        remarks += misunderstood(recipe, example, tokenizer, drafts)
     sequences = () if failure else tuple(draft.finished() for draft in drafts)
     names = [sequence.name for sequence in sequences]
     links = tuple((Link("row", names[0], name) for name in names[1:]) if recipe.task else _links(names))
@@ -83,6 +85,7 @@ def lane_facts(recipe: Recipe, prepared: Prepared) -> Facts:
         limit.tokens,
         limit.name,
         limit.line,
+        saves_own_format=prepared.saves_own_format,
         embedding_rows=max(rows, engine.codec.size) if rows and prepared.resizes_embeddings else rows,
         trains_embeddings=lane.model.train_embeddings,
         stop_ids=saved_stop_ids if stop_ids is None else tuple(stop_ids),

@@ -63,10 +63,16 @@ def is_command(text: str) -> bool:
 
 
 def read_config(
-    text: str, access: Access, *, folder: Path | None = None, data_file: str | None = None, file: str | None = None
+    text: str,
+    access: Access,
+    *,
+    folder: Path | None = None,
+    data_file: str | None = None,
+    file: str | None = None,
+    options: Mapping[str, Any] | None = None,
 ) -> TrainerConfig:
-    """`data_file` picks among several datasets in the config. `file` is the config's own name, for messages."""
-    reading, text = ConfigReading(access, folder, data_file), _tidied(text)
+    """`data_file` picks among several datasets in the config, and `options` settle what it leaves open."""
+    reading, text = ConfigReading(access, folder, data_file, file, options or {}), _tidied(text)
     started = command.read_command(text, _PROGRAMS) if is_command(text) else None
     try:
         name = reading.lane["recipe"] = _read_values(text, started, reading)

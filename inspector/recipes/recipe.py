@@ -69,6 +69,8 @@ class Prepared(NamedTuple):
     """Those that the trainer writes into the generation config that it saves."""
     limit: Limit | None = None
     """In place of the recipe's, where it depends on the stage."""
+    saves_own_format: bool = False
+    """As on `Facts`."""
 
 
 class DatasetInfo(NamedTuple):

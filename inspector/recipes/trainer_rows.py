@@ -13,6 +13,7 @@ from inspector.core.printable import listing, quote
 from inspector.recipes.recipe import Row, RowDropped
 
 Stage = Literal["sft", "dpo", "reward", "rm", "grpo"]
+StageOrKto = Literal[Stage, "kto"]
 NotModelled = Annotated[list[str], Field(description="Keys of the trainer's config that the lane says it leaves out")]
 SIDES = ("chosen", "rejected")
 
@@ -22,6 +23,14 @@ def row_of(example: Example) -> Row:
     if isinstance(example.problem, Unencodable):
         raise RowDropped(example.problem.cause, str(example.problem))
     return example.row
+
+
+def label_of(row: Row) -> tuple[str, bool] | None:
+    """The column that says whether the answer is a good one, as KTO's data has, and what it says."""
+    for column, value in row.items():
+        if column.lower() in ("label", "kto_tag") and str(value).lower() in ("true", "false"):
+            return column, str(value).lower() == "true"
+    return None
 
 
 def crash(trainer: str, cause: str, evidence: str, fixes: Iterable[Fix] = (), advice: str | None = None) -> RowDropped:

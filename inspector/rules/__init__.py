@@ -37,7 +37,7 @@ from inspector.rules import (
 from inspector.rules.document import Document, documents_of
 from inspector.rules.rule import NotChecked, Rule
 
-__all__ = ["RULES", "Judgement", "Rule", "judge", "judge_totals", "rule_names", "rule_rank"]
+__all__ = ["RULES", "Judgement", "Rule", "doubt", "judge", "judge_totals", "rule_names", "rule_rank"]
 
 # Among findings of one severity, those of an earlier family come first: it is nearer to the cause.
 _FAMILIES = [unused_input, rendering, python_values, content, reasoning]
@@ -70,6 +70,12 @@ def rule_names(typed: str | Iterable[str]) -> set[str]:
     for name in names - RULES.keys():
         raise InspectorError(unknown_name("rule", name, RULES))
     return names
+
+
+def doubt(not_checked: Iterable[tuple[str, str]]) -> str | None:
+    """Takes rules with their reasons. Says what stands in the way of calling the rows clean, if anything does."""
+    vital = ((RULES[name].vouches_for, reason) for name, reason in not_checked if name in RULES)
+    return next((f"{subject} could not be checked: {reason}" for subject, reason in vital if subject), None)
 
 
 class Judgement(NamedTuple):

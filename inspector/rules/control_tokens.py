@@ -68,10 +68,15 @@ def marker_split(document: Document) -> Finding | None:
         message += " This is the shipped template, so the model may have been trained this way."
 
     def fixes() -> Iterator[Fix]:
-        yield from common_fixes.register_markers(document.tokenizer, [*split])
+        for fix in common_fixes.register_markers(document.tokenizer, [*split]):
+            yield fix
+            # SentencePiece would put a space after each new marker.
+            overrides = {**fix.lane["overrides"], "legacy": False}
+            code = f"tokenizer = AutoTokenizer.from_pretrained(model, legacy=False)\n{fix.code}"
+            yield Fix(f"{fix.summary}, with `legacy` off", code, {"overrides": overrides})
         yield from common_fixes.shipped_template(document.tokenizer)
 
-    advice = None if sequence.chat else _OWN_MARKERS
+    advice = None if sequence.chat and not document.uses_shipped_template else _OWN_MARKERS
     is_grave = closing and not document.uses_shipped_template
     return Finding(
         "error" if is_grave else "warning",

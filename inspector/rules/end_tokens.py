@@ -14,6 +14,10 @@ from inspector.rules.document import Document, one, others
 from inspector.rules.needs import AUTHORED_REPLIES, LABELS, TRAINING
 from inspector.rules.rule import Explanation, NotChecked, document_rule
 
+_MAY_BE_A_CHUNK = (
+    "the ids end without one, which is right for a chunk of raw text and wrong for an answer. Give the row's text, "
+    "or measure the run with `inspector run`"
+)
 _NEVER_STOPS = "The model never learns to stop."
 
 
@@ -30,12 +34,16 @@ _NEVER_STOPS = "The model never learns to stop."
     Goal.END_TOKEN,
     needs=[AUTHORED_REPLIES, TRAINING],
     of_set_up=True,
+    vouches_for="the end token",
 )
 def missing_eos(document: Document) -> Finding | None:
     sequence = document.sequence
     last_id = sequence.ids[sequence.documents[0].stop - 1] if sequence.ids else None
     if not (document.has_source or document.replies or sequence.chat) and last_id not in document.engine.marker_ids:
-        raise NotChecked("the labels single out no answer, and a chunk of raw text needs no end token")
+        is_chunk = document.batch.facts.splits_documents or document.engine.is_encoder
+        if is_chunk or not document.masking.is_causal or sequence.labels is None or document.whole.packed:
+            return None
+        raise NotChecked(_MAY_BE_A_CHUNK)
     open_ended = [reply for reply in document.trained_replies if reply.closer is None]
     if document.recovery.is_cut and open_ended[-1:] == document.replies[-1:]:
         del open_ended[-1:]
@@ -220,7 +228,7 @@ def _text_ending(document: Document) -> list[int]:
     ),
     Goal.PADDING_BY_POSITION,
     needs=[LABELS],
-    gives_way_to=["loss-ignores-labels"],
+    gives_way_to=["labels-shifted", "loss-ignores-labels"],
     of_set_up=True,
 )
 def pad_masks_eos(document: Document) -> Finding | None:

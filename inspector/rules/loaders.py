@@ -13,7 +13,7 @@ from inspector.core.printable import listing, quote
 from inspector.rules import samples
 from inspector.rules.document import Document, one, spelt
 from inspector.rules.needs import SAVED_TOKENIZER, SOURCE_TEXT
-from inspector.rules.rule import Explanation, NotChecked, batch_rule, document_rule
+from inspector.rules.rule import Explanation, batch_rule, document_rule
 
 
 @document_rule(
@@ -33,11 +33,8 @@ from inspector.rules.rule import Explanation, NotChecked, batch_rule, document_r
 )
 def tokenizer_mismatch(document: Document) -> Finding | None:
     sequence, tokenizer = document.sequence, document.tokenizer
-    if tokenizer.lane.tokenizer == BUILTIN:
+    if tokenizer.lane.tokenizer == BUILTIN or (other := tokenizer.other_reading()) is None:
         return None
-    other = tokenizer.other_reading()
-    if other is None:
-        raise NotChecked("only one loader can read this source")
     mild = None
     for start, end in pairwise([0, *sequence.joins, len(sequence.text)]):
         ours, theirs = tokenizer.encode(sequence.text[start:end]), tokenizer.other_ids(sequence.text[start:end])

@@ -11,7 +11,7 @@ from inspector.core.printable import count, quote
 from inspector.core.sequence import IGNORED
 from inspector.rules import label_fixes, samples
 from inspector.rules.document import REPLY_ROLES, Document, named, place, spelt
-from inspector.rules.needs import GIVEN_LABELS, LABELS, NEXT_TOKEN_LABELS
+from inspector.rules.needs import GIVEN_LABELS, LABELS, NEXT_TOKEN_LABELS, NO_BLANKS_TO_FILL
 from inspector.rules.rule import Explanation, NotChecked, document_rule
 
 _IGNORE_INDEX = "Mask with -100, unless your loss sets `ignore_index` to this id."
@@ -123,10 +123,10 @@ def assistant_mask_empty(document: Document) -> Finding | None:
         "prompt-repeated",
     ],
     of_set_up=True,
+    vouches_for="the mask",
 )
 def mask_leak(document: Document) -> Finding | None:
-    _require_roles(document)
-    for segment, trained in _trained_context(document):
+    for segment, trained in _trained_context(document) if _goes_by_roles(document) else ():
         if segment.role not in (*REPLY_ROLES, "prompt"):
             message = (
                 f"{count(len(trained), 'token')} of {place(segment)} {'is' if len(trained) == 1 else 'are'} trained: "
@@ -142,11 +142,12 @@ def mask_leak(document: Document) -> Finding | None:
     return None
 
 
-def _require_roles(document: Document) -> None:
-    if document.masking.method == "spans":
-        raise NotChecked("the row's own spans say what is trained")
-    if reason := document.recovery.why_no_roles:
+def _goes_by_roles(document: Document) -> bool:
+    """False where the row's own spans say what is trained, or no mask is meant to single out an answer."""
+    masking, reason = document.masking, document.recovery.why_no_roles
+    if reason and masking.is_causal and not masking.trains_all and document.batch.task != "sequence-to-sequence":
         raise NotChecked(reason)
+    return masking.method != "spans" and not reason
 
 
 def _replies_only(document: Document) -> Callable[[], Iterator[Fix]]:
@@ -185,6 +186,7 @@ def _replies_only(document: Document) -> Callable[[], Iterator[Fix]]:
         "per-turn-mismatch",
     ],
     of_set_up=True,
+    vouches_for="the mask",
 )
 def mask_offset(document: Document) -> Finding | None:
     # Masking at random can spare a short row.
@@ -204,7 +206,8 @@ def mask_offset(document: Document) -> Finding | None:
             _replies_only(document),
             kind="all-masked",
         )
-    _require_roles(document)
+    if not _goes_by_roles(document):
+        return None
     causes = {
         "lengths": " The mask is counted from a length that does not match the row.",
         "marker": " The mask starts at a marker that is not where this answer starts.",
@@ -281,9 +284,10 @@ def _spanning(positions: list[int]) -> range:
             "labels": [IGNORED, IGNORED, *samples.ANSWER_IDS, IGNORED],
         },
     ),
-    needs=[GIVEN_LABELS, NEXT_TOKEN_LABELS],
+    needs=[GIVEN_LABELS, NO_BLANKS_TO_FILL, NEXT_TOKEN_LABELS],
     of_set_up=True,
     judges_generated=True,
+    vouches_for="the shift of the labels",
 )
 def labels_shifted(document: Document) -> Finding | None:
     ids, labels = document.sequence.ids, document.sequence.labels or ()

@@ -32,6 +32,7 @@ from inspector.rules.rule import Explanation, NotChecked, batch_rule, document_r
     needs=[GRADIENT],
     gives_way_to=["labels-shifted"],
     judges_generated=True,
+    vouches_for="the mask",
 )
 def loss_ignores_labels(document: Document) -> Finding | None:
     gradient, name = document.batch.evidence.gradient, document.sequence.name

@@ -25,6 +25,7 @@ TRAINED_OR_ASKED = Need(lambda document: document.sequence.masking or document.i
 """It is not only a text that is being tokenized."""
 LABELS = Need(lambda document: document.sequence.labels is not None)
 GIVEN_LABELS = Need(attrgetter("has_given_labels"))
+NO_BLANKS_TO_FILL = Need(lambda document: document.batch.task != "masked-token")
 NEXT_TOKEN_LABELS = Need(
     attrgetter("masking.is_causal"),
     "the labels are not next-token targets. If they are tags, use the recipe word-tags",
@@ -38,5 +39,5 @@ OWN_TURNS = Need(attrgetter("has_own_turns"))
 """The row's own text is told from the template's by how it was written, and not by how it looks."""
 SAVED_TOKENIZER = Need(attrgetter("batch.facts.has_saved_tokenizer"))
 SOURCE_WORDS = Need(attrgetter("has_source_words"))
-AUTHORED_REPLIES = Need(lambda document: not document.sequence.generated_from, "the model wrote the replies itself")
+AUTHORED_REPLIES = Need(lambda document: not document.sequence.generated_from)
 GRADIENT = Need(attrgetter("batch.evidence.gradient"))

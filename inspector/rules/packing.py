@@ -1,5 +1,7 @@
 """Whether packing keeps documents whole, and apart."""
 
+import re
+
 from inspector.core.batch import Batch
 from inspector.core.finding import Finding
 from inspector.core.fix import Goal
@@ -8,6 +10,12 @@ from inspector.rules import samples
 from inspector.rules.document import Document, one
 from inspector.rules.needs import TRAINING
 from inspector.rules.rule import Explanation, NotChecked, batch_rule, document_rule
+
+_RECURRENT = re.compile(r"amba|rwkv|recurrent|hybrid|linear|lfm2|qwen3_?(next|5)|nemotron_h|falcon_h1")
+_RESET_STATE = (
+    "Turn packing off. Or pass `seq_idx`, as `DataCollatorWithFlattening(return_seq_idx=True)` does, with the model's "
+    "fast kernels installed, and measure again."
+)
 
 
 @document_rule(
@@ -76,6 +84,12 @@ def documents_attend(batch: Batch) -> Finding | None:
     )
     message = f"The sequence holds {count(len(packed[0].packed), 'document')}, and {evidence}. "
     message += "That is usual for raw text." if is_raw_text else "Each is trained with the earlier ones as its context."
-    tokens = one(packed[0].documents[1].start)
+    tokens, is_recurrent = one(packed[0].documents[1].start), _RECURRENT.search(batch.engine.model_type)
+    message += " This model also carries a state from token to token, which no attention mask stops." * bool(
+        is_recurrent
+    )
     headline = "packed documents attend to each other"
-    return Finding("note" if is_raw_text else "warning", headline, message, tokens, sequence=packed[0].name)
+    advice = _RESET_STATE if is_recurrent else None
+    return Finding(
+        "note" if is_raw_text else "warning", headline, message, tokens, advice=advice, sequence=packed[0].name
+    )

@@ -101,7 +101,8 @@ def empty_tools(document: Document) -> Finding | None:
 def unopened_reply(document: Document, prompt: Asked) -> Finding | None:
     """For `generation-prompt-mismatch`: ids that end in a user's turn, or in a part of the reply's header."""
     sequence, header = document.sequence, habits_of(document.tokenizer).header
-    if not (sequence.chat and sequence.recovery and header.strip()) or sequence.chat.messages[-1].role != "user":
+    roles = [message.role for message in sequence.chat.messages] if sequence.chat and sequence.recovery else []
+    if not header.strip() or roles[-1:] != ["user"]:
         return None
     tail = prompt.text[max(part.end for part in sequence.layout.segments if part.role == "user") :]
     fixes = [Fix("ask for the reply", _WITH_TEMPLATE)]

@@ -146,10 +146,12 @@ def _call_without_nulls(call: Any, chat: Chat) -> Any:
         for key in other
         if other[key] is not None
     }
+    # A file with typed columns gives the other messages a null `tool_calls`, and fills in other rows' arguments too.
+    is_typed = any(message.fields.get("tool_calls", ()) is None for message in chat.messages)
     filled = {
         key
         for key, value in arguments.items()
-        if value is None and (key in elsewhere if declared is None else key not in declared)
+        if value is None and (is_typed or key in elsewhere if declared is None else key not in declared)
     }
     return {**call, "arguments": {key: value for key, value in arguments.items() if key not in filled}}
 

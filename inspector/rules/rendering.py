@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import partial
 
 from inspector.core.batch import Batch
-from inspector.core.example import Chat, Example, Message
+from inspector.core.example import USUAL_ROLES, Chat, Example, Message
 from inspector.core.fields import field_name, strings
 from inspector.core.finding import Drop, Finding
 from inspector.core.fix import Fix, Goal
@@ -20,11 +20,11 @@ from inspector.rules import common_fixes, samples
 from inspector.rules.document import Document, others
 from inspector.rules.rule import Explanation, batch_rule, document_rule
 
-_USUAL_ROLES = ("system", "developer", "user", "assistant", "tool", "ipython", "function")
 _RENAME = "Rename the roles in your data to `system`, `user`, `assistant` and `tool`."
 _ADVICE = {
     "absent": "Set `tokenizer.chat_template`, or start from the model's instruction-tuned version, which has one.",
     "syntax": "Correct the template at that line.",
+    "empty": "Have the template loop over `messages`, and write each one's `content`.",
     "limit": "Look for a loop in the template that never ends.",
 }
 _PARTS = {"tools": "the tools", "tool_calls": "a tool call", "reasoning": "the reasoning"}
@@ -60,6 +60,7 @@ def template_error(batch: Batch) -> Finding | None:
         "absent": ("there is no chat template", f"The tokenizer cannot render messages: {reason}. Give the lane one."),
         "syntax": ("the template has a syntax error", f"The chat template has a Jinja syntax error, at {reason}."),
         "rejected": ("the template refuses the row", f"The template refuses this row: {reason}."),
+        "empty": ("the template writes no message", f"The template writes none of the messages: {reason}."),
         "limit": ("the template was stopped", f"The template was stopped: {reason}."),
     }.get(batch.failure.kind, ("the template fails on the row", f"The template fails on this row with {reason}."))
     kind, advice = batch.failure.kind, _ADVICE.get(batch.failure.kind)
@@ -120,7 +121,7 @@ def content_dropped(document: Document) -> Finding | None:
         lost = "all or part of " * is_partial + quote(first.text)
         message = f"{_owner(document, first)} never reaches the model: the template leaves out {lost}."
         role = sequence.chat.messages[first.turn].role if sequence.chat and first.turn is not None else "user"
-        if role not in _USUAL_ROLES and sequence.chat:
+        if role not in USUAL_ROLES and sequence.chat:
             message = (
                 f"{_unusual_roles([sequence.chat])} So message {(first.turn or 0) + 1} is left out: "
                 f"{quote(first.text)}."
@@ -173,7 +174,7 @@ def _vanished_number(document: Document) -> int | None:
 def _unusual_roles(chats: Iterable[Chat]) -> str:
     """A sentence on the roles that no template expects, or nothing."""
     roles = dict.fromkeys(message.role for chat in chats for message in chat.messages)
-    unusual = [quote(role, 20) for role in roles if role not in _USUAL_ROLES]
+    unusual = [quote(role, 20) for role in roles if role not in USUAL_ROLES]
     names = f"role{'s' * (len(unusual) > 1)} {listing(unusual)}"
     return f"The row has the {names}, and chat templates expect `user` and `assistant`." if unusual else ""
 

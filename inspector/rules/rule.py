@@ -53,6 +53,8 @@ class Rule:
     """Another rule's fix may bring it on, as a new token needs an embedding row. Its own fix is then added."""
     judges_generated: bool
     """It also holds for tokens that the model wrote itself, which are no fault of the data."""
+    vouches_for: str | None
+    """Only for what decides the training, such as "the mask". Where the rule is not checked, nothing is clean."""
 
 
 @dataclass(frozen=True)
@@ -70,10 +72,10 @@ class _Declaration(Generic[Subject]):
         of_set_up: bool = False,
         is_follow_up: bool = False,
         judges_generated: bool = False,
+        vouches_for: str | None = None,
     ) -> Callable[[Check[Subject]], Rule]:
-        return lambda check: Rule(
-            name, self.scope, check, explanation, goal, needs, gives_way_to, of_set_up, is_follow_up, judges_generated
-        )
+        traits = of_set_up, is_follow_up, judges_generated, vouches_for
+        return lambda check: Rule(name, self.scope, check, explanation, goal, needs, gives_way_to, *traits)
 
 
 document_rule = _Declaration[Document]("document")

@@ -30,6 +30,9 @@ _NEW_TEMPLATE = {
     "with. Or save that template with the model and convert it again.",
     "vllm": "Start vLLM with `--chat-template FILE`, naming the template that you trained with, or save that template "
     "with the model.",
+    "sglang": "Start SGLang with `--chat-template FILE`, naming the template that you trained with, or save that "
+    "template with the model.",
+    "tgi": "Save the template that you trained with in the model's `tokenizer_config.json`.",
     "transformers": "Save the tokenizer that you trained with, and its template, in the model's folder.",
     "ollama": "No Modelfile could be written for this format. Serve the GGUF with `llama-server --jinja`, which takes "
     "the Jinja template that you trained with.",

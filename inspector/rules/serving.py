@@ -59,7 +59,8 @@ def template_mismatch(document: Document) -> Finding | None:
     if not document.has_own_turns and given is None:
         return _departure(document)
     follows_lane = document.sequence.own_format in (None, GUESSED_FORMAT)
-    is_own_choice = given is None and follows_lane and tokenizer.template(chat) != serving
+    is_saved = document.batch.facts.saves_own_format
+    is_own_choice = given is None and (is_saved or (follows_lane and tokenizer.template(chat) != serving))
     found = _mismatch(document, chat, serving, _SHIPPED, is_own_choice=is_own_choice)
     if found or not document.uses_shipped_template or given is not None:
         return found
@@ -150,6 +151,8 @@ def _mismatch(
             raise NotChecked(f"{label} does not render these messages: {shorten(str(error), 200)}") from None
         raise NotChecked(f"{label} does not render a prompt for these messages")
     ours = f"the trainer's format {quote(sequence.own_format)}" if sequence.own_format else "training"
+    if not sequence.own_format and document.has_own_turns:
+        ours = "your template"
     if sequence.own_format == GUESSED_FORMAT:
         ours = "the format that the trainer guesses"
     start = sequence.documents[0].start
@@ -161,12 +164,10 @@ def _mismatch(
         return None
     headline, tokens = f"training and {label} give different ids", one(found.position)
     if is_own_choice:
+        is_saved = document.batch.facts.saves_own_format
+        how = "the tokenizer that the trainer saves, whose template it replaces" if is_saved else "your template"
         return Finding(
-            "note",
-            headline,
-            f"{found.sentence} That is fine if you serve with your template.",
-            tokens,
-            kind=f"ids:{label}",
+            "note", headline, f"{found.sentence} That is fine if you serve with {how}.", tokens, kind=f"ids:{label}"
         )
 
     def fixes() -> Iterator[Fix]:

@@ -51,7 +51,10 @@ def _finding(severity: Severity, remark: Misread | Unread) -> Finding:
     of_set_up=True,
 )
 def input_unread(batch: Batch) -> Iterator[Finding]:
-    return (_finding("warning", remark) for remark in batch.remarks if isinstance(remark, Unread))
+    for remark in batch.remarks:
+        if isinstance(remark, Unread):
+            found = _finding("note" if remark.is_fault_of_all else "warning", remark)
+            yield replace(found, is_fault_of_all=remark.is_fault_of_all)
 
 
 @batch_rule(

@@ -1,5 +1,6 @@
 """Turns the gradients of one pass into labels, each at its token's own position."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -8,8 +9,9 @@ from inspector.core.example import GivenRow
 from inspector.core.measurement import Caveat
 from inspector.core.sequence import IGNORED
 from inspector.probe.records import NO_GRADIENT
-from inspector.runs.saved import Pass
+from inspector.runs.saved import Pass, Table
 
+_NO_LOSS_MASK = re.compile("attention|attn|type|segment|special|position")
 Guess = Callable[[int, int], int | None]
 """From a row and a position that gets gradient, the id that it would be trained towards."""
 
@@ -66,7 +68,8 @@ class _Reader:
     def __init__(self, seen: Pass, step: int) -> None:
         self._seen, self._step, self._ids = seen, step, seen.input_ids
         self._targets = seen.targets or []
-        self._labels = {name: mask for name, mask in seen.masks.items() if name.endswith("labels")}
+        self._masks = seen.masks or dict(self._masks_by_value())
+        self._labels = {name: mask for name, mask in self._masks.items() if name.endswith("labels") or _ignores(mask)}
         self._result = PassLabels()
 
     def reading(self) -> PassLabels:
@@ -136,10 +139,29 @@ class _Reader:
 
     # What the batch asked for
 
+    def _masks_by_value(self) -> Iterator[tuple[str, Table]]:
+        """A loop of one's own calls the fields of its batch what it likes, or gives them no name."""
+        seen, width = self._seen, len(self._ids[0])
+        if seen.loaded is None or seen.source is not None or not self._step or not self._targets:
+            return
+        tables = {name: [row[:width] for row in table] for name, table in seen.loaded.tables.items()}
+        for name, table in tables.items():
+            if [*map(len, table)] != [*map(len, self._ids)] or _NO_LOSS_MASK.search(name):
+                continue
+            cells = [
+                (row[at : at + 2], it) for row, own in zip(self._ids, table, strict=True) for at, it in enumerate(own)
+            ]
+            if _ignores(table) and all(it == IGNORED or it in ids or len(ids) == 1 for ids, it in cells):
+                yield name, table
+            elif {it for _, it in cells} == {0, 1} and len({ids[0] for ids, it in cells if not it}) > 1:
+                # Which way round such a mask is meant is not known. But a loss that reaches all tokens has used none.
+                reached = (row[: _last(own)] for row, own in zip(self._targets, table, strict=True))
+                yield from [(name, table)] * all(NO_GRADIENT not in row for row in reached)
+
     def _asked(self) -> list[list[bool]] | None:
         """By each token's own position, with one more beyond the row where the model predicts the next token."""
         marks = []
-        for name, table in self._seen.masks.items():
+        for name, table in self._masks.items():
             flags = [[value != IGNORED if name in self._labels else value != 0 for value in row] for row in table]
             if self._step and self._stands_before(name, flags):
                 marks.append([[False, *row] for row in flags])
@@ -150,7 +172,7 @@ class _Reader:
                 marks.append([row + more for row, more in zip(flags, beyond or [[False]] * len(flags), strict=True)])
         if not marks:
             return None
-        self._result.asked_by = [*dict.fromkeys(name.removeprefix("batch.") for name in self._seen.masks)]
+        self._result.asked_by = [*dict.fromkeys(name.removeprefix("batch.") for name in self._masks)]
         return [[all(flags) for flags in zip(*rows, strict=True)] for rows in zip(*marks, strict=True)]
 
     def _stands_before(self, name: str, flags: list[list[bool]]) -> bool:
@@ -168,7 +190,7 @@ class _Reader:
             return True
         # A row's last token predicts nothing, so a mask that covers it is one of tokens.
         attention = self._seen.attention_mask or [[1] * len(row) for row in flags]
-        lasts = (max((at for at, it in enumerate(row) if it), default=0) for row in attention)
+        lasts = map(_last, attention)
         return flags == reached and not any(row[last] for row, last in zip(flags, lasts, strict=True))
 
     def _flags(self, name: str) -> list[list[bool]]:
@@ -204,6 +226,14 @@ class _Reader:
             if is_silent and (end is not None or (has_targets and not all(silent))):
                 row.labels = None
                 self._result.caveats["rows-without-gradient"] += 1
+
+
+def _ignores(table: Table) -> bool:
+    return any(IGNORED in row for row in table)
+
+
+def _last(mask: Sequence[int]) -> int:
+    return max((at for at, value in enumerate(mask) if value), default=0)
 
 
 def _agreement(flags: list[list[bool]], reached: list[list[bool]], offset: int) -> int:

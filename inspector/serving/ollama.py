@@ -17,6 +17,8 @@ from inspector.serving.question import Question
 from inspector.templates import worker
 
 MODELLED_RELEASE = "0.24"
+FORCE_TEMPLATE = "OLLAMA_GO_TEMPLATE=1"
+_OWN_RENDERER = re.compile("gemma4|laguna|nemotron_h")
 _GO = str(Path(__file__).with_name("go") / "__init__.py")
 _ASK_THE_SERVER = "Run `ollama create`, and give the server's URL in place of the Modelfile."
 _THINKING = re.compile(r"\s*<think>(?:.*?</think>\s*|.*)", re.DOTALL)
@@ -28,7 +30,24 @@ class OllamaPrompt(NamedTuple):
     """How many of the oldest messages did not fit into `num_ctx`."""
 
 
-def check_modelled(modelfile: Modelfile) -> None:
+def is_newer(server_name: str) -> bool:
+    """From 0.30, it leaves out a `<bos>` that the GGUF adds anyway. With no server named, it is a current one."""
+    release = re.match(r"Ollama (\d+)\.(\d+)", server_name)
+    return release is None or (int(release[1]), int(release[2])) >= (0, 30)
+
+
+def may_prefer_jinja(go_template: str, jinja: str) -> bool:
+    """From 0.30, it takes the GGUF's template in place of a TEMPLATE that can do less."""
+    has_tools, thinks = "tools" in jinja or "tool_call" in jinja, "</think>" in jinja
+    return (has_tools and ".ToolCalls" not in go_template) or (thinks and ".Thinking" not in go_template)
+
+
+def check_modelled(modelfile: Modelfile, architecture: str = "") -> None:
+    if _OWN_RENDERER.match(architecture):
+        raise InspectorError(
+            f"For a model of the type {quote(architecture)}, Ollama uses code of its own and no TEMPLATE. "
+            + _ASK_THE_SERVER
+        )
     for keyword in ("RENDERER", "PARSER"):
         if name := modelfile.value(keyword):
             raise InspectorError(

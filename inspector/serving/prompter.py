@@ -86,7 +86,7 @@ class Prompter:
     @property
     def stop_ids(self) -> tuple[int, ...] | None:
         told, engine = self._record and self._record.stop_ids, self._tokenizer.engine
-        if self.kind in ("jinja", "vllm"):
+        if self.kind in ("jinja", "vllm", "sglang", "tgi"):
             return None
         if self.kind == "transformers" or (told and self.kind == "llama.cpp"):
             return tuple(told or ())
@@ -116,6 +116,9 @@ class Prompter:
             ) from None
 
     def _encoded(self, text: str, dropped: int = 0) -> Answer:
+        is_newer = self.kind == "ollama" and ollama.is_newer(self._record.name if self._record else "")
+        if is_newer and self.start_text == "<bos>":
+            text = text.removeprefix("<bos>")
         return Answer(text, (*self.start_ids, *self._tokenizer.encode(text).ids), dropped=dropped)
 
     def _by_jinja(self, question: Question) -> Answer:
@@ -170,7 +173,8 @@ class Prompter:
             self.remarks.append(_GO_TEMPLATE_ALONE)
             text = instruction("FROM", "./model.gguf") + instruction("TEMPLATE", text)
         try:
-            ollama.check_modelled(modelfile := read_modelfile(text))
+            architecture = (self._record and self._record.architecture) or self._tokenizer.engine.model_type
+            ollama.check_modelled(modelfile := read_modelfile(text), architecture)
         except InspectorError as error:
             advice = "Mend the Modelfile, or give the URL of the running server."
             raise Unusable(
@@ -192,6 +196,12 @@ class Prompter:
             else f"The Modelfile is rendered as Ollama {ollama.MODELLED_RELEASE} does"
         )
         yield f"{how}, and the ids are this tokenizer's."
+        shipped = self._tokenizer.shipped_template() or ""
+        if self.modelfile and not self.is_asked and ollama.may_prefer_jinja(self.modelfile.value("TEMPLATE"), shipped):
+            yield (
+                "From 0.30, Ollama passes over this TEMPLATE and takes the GGUF's own, which has tools or thinking. "
+                f"This lane holds for a server that is started with {ollama.FORCE_TEMPLATE}."
+            )
         if not (record and record.start_ids is not None):
             yield "The GGUF was not read. It is taken to have this tokenizer's start and end tokens."
         base = self.modelfile.value("FROM") if self.modelfile else ""

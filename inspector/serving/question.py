@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, Protocol
@@ -34,9 +34,9 @@ class Question:
         chat = Chat("served", tuple(map(Message, self.messages)), self.tools, self.template_args)
         return whole(chat, add_generation_prompt=True)
 
-    def for_openai(self) -> dict[str, Any]:
-        """As llama.cpp and vLLM take it."""
-        request = {"messages": [*map(_openai_message, self.messages)], "tools": self._wrapped_tools()}
+    def for_openai(self, reasoning_keys: Sequence[str] = ("reasoning_content",)) -> dict[str, Any]:
+        messages = [_openai_message(message, reasoning_keys) for message in self.messages]
+        request = {"messages": messages, "tools": self._wrapped_tools()}
         return _present(request | {"chat_template_kwargs": dict(self.template_args)})
 
     def for_ollama(self) -> dict[str, Any]:
@@ -60,7 +60,7 @@ class Server(Protocol):
     def ask(self, question: Question) -> ServerAnswer: ...
 
 
-def _openai_message(message: Mapping[str, Any]) -> dict[str, Any]:
+def _openai_message(message: Mapping[str, Any], reasoning_keys: Sequence[str]) -> dict[str, Any]:
     calls = [
         {
             "id": call_id or f"call{number:05}",
@@ -70,7 +70,11 @@ def _openai_message(message: Mapping[str, Any]) -> dict[str, Any]:
         for number, (call_id, name, arguments) in enumerate(_calls(message))
     ]
     others = {key: value for key, value in message.items() if key not in (*REASONING_KEYS, "tool_calls")}
-    return {"content": "", **others, **_present({"reasoning_content": _reasoning(message), "tool_calls": calls})}
+    return {
+        "content": "",
+        **others,
+        **_present({**dict.fromkeys(reasoning_keys, _reasoning(message)), "tool_calls": calls}),
+    }
 
 
 def _ollama_message(message: Mapping[str, Any]) -> dict[str, Any]:

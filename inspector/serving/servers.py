@@ -1,4 +1,4 @@
-"""Asks a running Ollama, llama.cpp or vLLM server what it would send to its model."""
+"""Asks a running Ollama, llama.cpp, vLLM, SGLang or TGI server what it would send to its model."""
 
 import ast
 import time
@@ -8,7 +8,7 @@ from typing import Any
 from urllib.parse import urlencode
 
 from inspector.core.access import Access
-from inspector.core.case import ServerAnswer, ServerRecord
+from inspector.core.case import ServerAnswer, ServerKind, ServerRecord
 from inspector.core.errors import InspectorError, unknown_name
 from inspector.core.printable import listing
 from inspector.serving.connection import LOADING_SECONDS, Connection, HttpReply, ServerLoading, TooSlow
@@ -26,12 +26,13 @@ def connect(url: str, model: str | None, access: Access) -> Server:
     cards = listed.get("data") if isinstance(listed.get("data"), list) else []
     owners = {str(card["id"]): card.get("owned_by") for card in cards if isinstance(card, dict) and "id" in card}
     try:
-        if "llamacpp" in owners.values():
-            return _LlamaCpp(connection, _chosen(model, [*owners], connection))
-        if "vllm" in owners.values():
-            return _Vllm(connection, _chosen(model, [*owners], connection))
+        for owner, server in (("llamacpp", _LlamaCpp), ("vllm", _Vllm), ("sglang", _Sglang)):
+            if owner in owners.values():
+                return server(connection, _chosen(model, [*owners], connection))
         if listed.get("object") == "list" and (version := connection.call("/api/version").get("version")):
             return _Ollama(connection, _chosen(model, [*owners], connection), str(version))
+        if connection.call("/info").get("router") == "text-generation-router":
+            return _Tgi(connection, _chosen(model, [*owners], connection))
     except (ValueError, TypeError, KeyError, SyntaxError):
         raise _unknown_kind(connection) from None
     raise _unknown_kind(connection)
@@ -58,8 +59,8 @@ def connect_when_loaded(
 
 def _unknown_kind(connection: Connection) -> InspectorError:
     return InspectorError(
-        f"{connection.url} does not answer as Ollama, llama.cpp or vLLM does. Check the port, or give the server's "
-        "chat template or GGUF."
+        f"{connection.url} does not answer as Ollama, llama.cpp, vLLM, SGLang or TGI does. Check the port, or give the "
+        "server's chat template or GGUF."
     )
 
 
@@ -148,15 +149,40 @@ class _LlamaCpp(_Remote):
         return ServerAnswer(text=text, ids=[*ids])
 
 
-class _Vllm(_Remote):
+class _OnModelFolder(_Remote):
+    kind: ServerKind
+    title: str
+
     def __init__(self, connection: Connection, model: str) -> None:
         super().__init__(connection, model)
-        note = "vLLM does not tell its stop ids, so those in the tokenizer's own files are assumed."
-        self.record = ServerRecord(kind="vllm", name=f"vLLM with {self._file_name()}", notes=[note])
+        note = f"{self.title} does not tell its stop ids, so those in the tokenizer's own files are assumed."
+        self.record = ServerRecord(kind=self.kind, name=f"{self.title} with {self._file_name()}", notes=[note])
+
+
+class _Vllm(_OnModelFolder):
+    kind, title = "vllm", "vLLM"
 
     def _answer(self, question: Question) -> ServerAnswer:
-        ids = [*self._post("/tokenize", **question.for_openai(), add_generation_prompt=True).get("tokens")]
+        request = question.for_openai(("reasoning", "reasoning_content"))  # Older releases read the second.
+        ids = [*self._post("/tokenize", **request, add_generation_prompt=True).get("tokens")]
         return ServerAnswer(text=self._post("/detokenize", tokens=ids).get("prompt"), ids=ids)
+
+
+class _Sglang(_OnModelFolder):
+    kind, title = "sglang", "SGLang"
+
+    def _answer(self, question: Question) -> ServerAnswer:
+        ids = [*self._post("/tokenize", **question.for_openai()).get("tokens")]
+        return ServerAnswer(text=self._post("/detokenize", tokens=ids, skip_special_tokens=False).get("text"), ids=ids)
+
+
+class _Tgi(_OnModelFolder):
+    kind, title = "tgi", "TGI"
+
+    def _answer(self, question: Question) -> ServerAnswer:
+        reply = self._post("/chat_tokenize", **question.for_openai())
+        ids = [dict(token).get("id", -1) for token in reply.get("tokenize_response")]
+        return ServerAnswer(text=reply.get("templated_text"), ids=ids)
 
 
 class _Ollama(_Remote):

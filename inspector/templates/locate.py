@@ -9,7 +9,8 @@ from inspector.core.example import Chat, Message
 from inspector.core.layout import Layout, Reply, Segment
 from inspector.core.markers import MARKER_SHAPE
 from inspector.core.overlap import shared_prefix
-from inspector.core.rendering import Chunk, RenderJob, ReplyRendering, whole
+from inspector.core.printable import listing
+from inspector.core.rendering import Chunk, RenderError, RenderJob, ReplyRendering, whole
 from inspector.templates.marks import MARK, Hit, MarkedChat, mark
 from inspector.templates.renderer import Renderer
 from inspector.templates.skeleton import is_plain, plain_segments
@@ -47,6 +48,8 @@ class _Locator:
         self._text, self._generation_spans = renderer.render(whole(chat))
         segments = plain_segments(renderer, chat, self._text) if is_usual else None
         self._segments, self._absent = self._find_segments() if segments is None else (segments, [])
+        if not self._text.strip() or (self._absent and not self._segments):
+            self._refuse_if_broken()
         self._own: dict[int | None, list[int]] = {}
         for index, segment in enumerate(self._segments):
             self._own.setdefault(segment.turn, []).append(index)
@@ -78,6 +81,16 @@ class _Locator:
             self._generation_spans,
             tuple(self._approximations),
         )
+
+    def _refuse_if_broken(self) -> None:
+        """A template that writes the probe has only passed over this row's roles, which another rule tells."""
+        probe = Chat("probe", (Message({"role": "user", "content": _PROBE_MARK}),))
+        if _PROBE_MARK in (self._renderer.attempt(whole(probe)) or "") and self._text.strip():
+            return
+        names = self._renderer.undefined_names(self._chat)
+        reason = f"it reads {listing([*map(repr, names)])}, which nothing defines" if names else "its text has none"
+        roles = listing([*dict.fromkeys(repr(message.role) for message in self._chat.messages)])
+        raise RenderError(f"{reason}. The row's roles are {roles}", "empty")
 
     @cached_property
     def _marked(self) -> MarkedChat:

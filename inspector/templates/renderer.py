@@ -5,7 +5,8 @@ from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from inspector.core.access import Access
-from inspector.core.rendering import RenderError, RenderJob
+from inspector.core.example import Chat
+from inspector.core.rendering import RenderError, RenderJob, whole
 from inspector.templates import worker
 
 
@@ -44,6 +45,12 @@ class Renderer:
         result = self._result(job)
         return None if isinstance(result, RenderError) else result.text
 
+    def undefined_names(self, chat: Chat) -> list[str]:
+        """The variables that the template reads, and that nothing sets."""
+        (answer,) = worker.ask({"template": self.source}, self._access)
+        given = {*self._request([whole(chat)])["conversations"][0][0], "add_generation_prompt"}
+        return [name for name in answer["names"] if name not in given]
+
     def prepare(self, jobs: Iterable[RenderJob]) -> None:
         """Renders the jobs in one call to the worker."""
         wanted = [job for job in dict.fromkeys(jobs) if job not in self._results]
@@ -79,7 +86,7 @@ class Renderer:
         ]
         return {
             "template": self.source,
-            "conversations": conversations,
+            "conversations": [*zip(conversations, (chat.keeps_nulls for chat in places), strict=True)],
             "jobs": [(places[job.chat], job.stop, job.add_generation_prompt) for job in jobs],
             "clock": self._clock,
         }

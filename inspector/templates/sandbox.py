@@ -15,7 +15,7 @@ from types import ModuleType
 from typing import Any, ClassVar, NoReturn
 
 import jinja2
-from jinja2 import nodes
+from jinja2 import meta, nodes
 from jinja2.ext import Extension, loopcontrols
 from jinja2.parser import Parser
 from jinja2.runtime import LoopContext
@@ -118,9 +118,9 @@ def _compiled(source: str) -> jinja2.Template:
     return _Sandbox().from_string(source)
 
 
-def _as_templates_see(message: dict[str, Any]) -> dict[str, Any]:
-    present = {key: value for key, value in message.items() if value is not None}
-    reasoning = next((present[key] for key in REASONING_KEYS if key in present), None)
+def _as_templates_see(message: dict[str, Any], keeps_nulls: bool) -> dict[str, Any]:
+    present = message if keeps_nulls else {key: value for key, value in message.items() if value is not None}
+    reasoning = next((present[key] for key in REASONING_KEYS if present.get(key) is not None), None)
     return present if reasoning is None else {"thinking": reasoning, **present, "reasoning_content": reasoning}
 
 
@@ -163,12 +163,19 @@ def _language(init_file: str) -> ModuleType:
 def answer(request: dict[str, Any]) -> Iterator[dict[str, Any]]:
     """One result for each job. A job names a conversation, how many of its messages, and the generation prompt.
 
-    A request in another language than Jinja names the folder that answers it.
+    A request with no jobs asks for the variables that the template reads. One in another language than Jinja names the
+    folder that answers it.
     """
     if "language" in request:
         yield from _language(request["language"]).answer(request)
         return
-    chats = [{**chat, "messages": [*map(_as_templates_see, chat["messages"])]} for chat in request["conversations"]]
+    if "jobs" not in request:
+        yield {"names": sorted(meta.find_undeclared_variables(_Sandbox().parse(request["template"])))}
+        return
+    chats = [
+        {**chat, "messages": [_as_templates_see(message, keeps_nulls) for message in chat["messages"]]}
+        for chat, keeps_nulls in request["conversations"]
+    ]
     for index, stop, add_generation_prompt in request["jobs"]:
         variables = {**chats[index], "messages": chats[index]["messages"][:stop]}
         variables["add_generation_prompt"] = add_generation_prompt

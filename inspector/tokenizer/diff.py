@@ -73,13 +73,18 @@ class TokenizerDiff:
         return len({(side.engine.wrapping.prefix, side.engine.wrapping.suffix) for side in self.sides}) > 1
 
     @property
+    def loses_template(self) -> bool:
+        """A server then falls back on a format of its own, or refuses every chat."""
+        return bool(self.sides[0].template) and not self.sides[1].template
+
+    @property
     def changes_ids(self) -> bool:
         """Whether text that one side encodes can reach the model as other ids from the other.
 
         A token whose flags alone changed has been probed, so its effect, if any, is among the probes.
         """
         moves_tokens = any(change.kind != "flags" for change in (*self.vocabulary, *self.added_tokens))
-        return bool(self.probes.changed) or moves_tokens or self.changes_automatic_tokens
+        return bool(self.probes.changed) or moves_tokens or self.changes_automatic_tokens or self.loses_template
 
     def to_dict(self) -> dict[str, Any]:
         return {

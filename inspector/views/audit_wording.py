@@ -4,10 +4,11 @@ from collections import Counter
 from typing import NamedTuple
 
 from inspector.core.finding import SEVERITIES
-from inspector.core.printable import count, listing, quote
+from inspector.core.printable import count, quote
 from inspector.dataset.limit_curve import WHOLE_SHARE, Stop
 from inspector.dataset.results import GroupedFinding, LaneAudit, Outcome, Place
 from inspector.pipeline.results import LaneResult
+from inspector.rules import doubt
 from inspector.rules.serving import template_mismatch
 from inspector.rules.unused_input import loader_misreads
 from inspector.views import wording
@@ -52,12 +53,13 @@ def _verdict(outcome: Outcome, has_left_out: bool) -> Verdict:
     if not first.rows["read"] and not faults:
         return Verdict("note", "stopped", "No row was checked.")
     if not faults:
-        sentence = f"{wording.no_fault(has_left_out)} in {'the ' * bool(outcome.coverage.partial)}{rows}"
-        sentence += " checked." if outcome.coverage.partial else "."
-        sentence += "" if any(lane.tally.trains for lane in outcome.lanes) else " Nothing is trained here."
-        if names := [*dict.fromkeys(rule for lane in outcome.lanes for rule in lane.not_checked)]:
-            sentence += f" {count(len(names), 'rule')} could not be checked: {listing(names, 4)}."
-        return Verdict("ok", count(len(findings), "note") if findings else "clean", sentence)
+        return wording.faultless(
+            extent=f" in the {rows} checked" if outcome.coverage.partial else f" in {rows}",
+            has_left_out=has_left_out,
+            notes=len(findings),
+            doubt=doubt(entry for lane in outcome.lanes for entry in lane.not_checked.items()),
+            more=" Nothing is trained here." * (not any(lane.tally.trains for lane in outcome.lanes)),
+        )
     number, gravest = faults[0]
     badge = count(sum(finding.severity == gravest.severity for _, finding in faults), gravest.severity)
     if gravest.is_about_all:

@@ -7,10 +7,12 @@ from inspector.core.printable import count, listing, quote
 from inspector.core.provenance import DataStep
 from inspector.dataset.results import GroupedFinding, Outcome
 from inspector.pipeline.results import CheckedFix, LaneResult
+from inspector.rules import doubt
 from inspector.runs.saved import SavedAudit
 from inspector.views import audit_wording, wording
 from inspector.views.wording import Verdict
 
+_ONLY_STEPS = "only the masks of the measured steps are known. To measure more, raise --steps"
 _NOUNS = {"prompts": "prompt", "choices": "scored text", "inputs": "input", None: "row"}
 
 
@@ -25,20 +27,16 @@ def verdict(first: LaneResult, audit: SavedAudit, outcome: Outcome, findings: Se
     ignored = Counter(finding.rule for finding in first.ignored) | outcome.lanes[0].left_out("ignored")
     faults = [finding for finding in findings if finding.severity != "note"]
     if not faults:
-        sentence = f"{wording.no_fault(bool(ignored))} in {extent(audit)}."
+        is_step_only = not audit.trains and any(sequence.labels for sequence in first.sequences)
         trains = audit.trains or any(sequence.trains for sequence in first.sequences)
-        sentence += (
-            " Nothing is trained."
-            if audit.purpose
-            else " Only the ids are checked."
-            if not trains
-            else " Only the measured steps' masks are known." * (not audit.trains)
+        found = wording.faultless(
+            extent=f" in {extent(audit)}",
+            has_left_out=bool(ignored),
+            notes=len(findings),
+            doubt=doubt(not_checked(first, outcome).items()) or _ONLY_STEPS * is_step_only,
+            more=" Nothing is trained." if audit.purpose else " Only the ids are checked." * (not trains),
         )
-        if names := [*not_checked(first, outcome)]:
-            sentence += f" {count(len(names), 'rule')} could not be checked: {listing(names, 4)}."
-        return wording.with_left_out(
-            Verdict("ok", count(len(findings), "note") if findings else "clean", sentence), ignored
-        )
+        return wording.with_left_out(found, ignored)
     gravest = faults[0]
     badge = count(sum(finding.severity == gravest.severity for finding in faults), gravest.severity)
     sentence = (

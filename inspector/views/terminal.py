@@ -15,7 +15,13 @@ from inspector.serving.modelfile import is_modelfile
 from inspector.views import wording
 from inspector.views.chips import Chip, Strip, strips_by_name
 
-TONES = {"error": "bold red", "warning": "bold yellow", "note": "bold blue", "ok": "bold green"}
+TONES = {
+    "error": "bold red",
+    "warning": "bold yellow",
+    "note": "bold blue",
+    "unsure": "bold magenta",
+    "ok": "bold green",
+}
 _STATES = {"trained": ("bold green", "^"), "masked": ("dim", " "), "cut": ("dim strike", "x"), "plain": ("", " ")}
 _SHOWN_TOKENS, _CONTEXT = 400, 30
 _MEASURED_ROWS, _LONGEST_WORD = 8, 30

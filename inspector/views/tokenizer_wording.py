@@ -12,7 +12,7 @@ from inspector.tokenizer.check import Observation, TokenizerCheck
 from inspector.tokenizer.diff import Numbered, Stretch, TokenChange, TokenizerDiff
 from inspector.tokenizer.probing import ProbeChange
 from inspector.tokenizer.summary import Overview, flags_of
-from inspector.views.wording import Verdict, no_fault, with_left_out
+from inspector.views.wording import Verdict, faultless, with_left_out
 
 _CONTEXT = 40
 _KINDS = {"new": "new", "removed": "removed", "renumbered": "renumbered", "flags": "reflagged"}
@@ -32,8 +32,7 @@ def check_verdict(check: TokenizerCheck) -> Verdict:
 def _check_verdict(check: TokenizerCheck) -> Verdict:
     probes, findings = count(check.probe_count, "probe"), check.findings
     if not findings or findings[0].severity == "note":
-        sentence = f"{no_fault(bool(check.ignored))} on {probes}."
-        return Verdict("ok", count(len(findings), "note") if findings else "clean", sentence)
+        return faultless(extent=f" on {probes}", has_left_out=bool(check.ignored), notes=len(findings), doubt=None)
     counts = Counter(finding.severity for finding in findings)
     badge = ", ".join(count(counts[severity], severity) for severity in SEVERITIES[:2] if counts[severity])
     return Verdict(findings[0].severity, badge, f"On {probes}: {findings[0].headline}.")
@@ -69,12 +68,14 @@ def diff_verdict(diff: TokenizerDiff) -> Verdict:
 
 
 def _effects(diff: TokenizerDiff) -> Iterator[str]:
+    if diff.loses_template:
+        yield "The second has lost the chat template, so no chat gets the same ids. Copy it over."
     if diff.changes_automatic_tokens:
         yield "Every text gets other automatic tokens."
     if changed := len(diff.probes.changed):
         yield f"{changed} of {diff.probes.count} probes give{'s' * (changed == 1)} other ids."
-    elif diff.changes_automatic_tokens:
-        yield f"Apart from those, all {diff.probes.count} probes give the same ids."
+    elif diff.changes_automatic_tokens or diff.loses_template:
+        yield f"Apart from that, all {diff.probes.count} probes give the same ids."
     elif diff.changes_ids:
         yield f"Some ids stand for other tokens, though none of the {diff.probes.count} probes meets them."
     else:

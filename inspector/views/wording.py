@@ -9,13 +9,19 @@ from inspector.core.finding import SEVERITIES, Finding
 from inspector.core.printable import count, listing
 from inspector.core.sequence import TokenSequence
 from inspector.pipeline.results import LaneResult
+from inspector.rules import doubt
 
 
 class Verdict(NamedTuple):
     tone: str
-    """A severity, or `ok`."""
+    """A severity, `unsure` or `ok`."""
     badge: str
     sentence: str
+
+    @property
+    def word(self) -> str:
+        """As the JSON has it. A note here says that the claim is about less than was asked."""
+        return {"ok": "clean", "note": "unsure"}.get(self.tone, self.tone)
 
 
 def letter(lane: int) -> str:
@@ -47,8 +53,12 @@ def with_left_out(verdict: Verdict, ignored: Mapping[str, int], accepted: int = 
     return Verdict(tone, badge, sentence)
 
 
-def no_fault(has_left_out: bool) -> str:
-    return "No other fault found" if has_left_out else "No fault found"
+def faultless(*, extent: str, has_left_out: bool, notes: int, doubt: str | None, more: str = "") -> Verdict:
+    """`extent` says what was judged, as in " in 400 rows", and `more` is further sentences."""
+    opening = f"No {'other ' * has_left_out}fault found{extent}"
+    if doubt:
+        return Verdict("unsure", "unsure", f"{opening}, but {doubt}.{more}")
+    return Verdict("ok", count(notes, "note") if notes else "clean", f"{opening}.{more}")
 
 
 def _verdict(lanes: Sequence[LaneResult]) -> Verdict:
@@ -64,21 +74,27 @@ def _verdict(lanes: Sequence[LaneResult]) -> Verdict:
         sentence = f"In {_lanes(alike)} {gravest.headline}." if len(lanes) > 1 else f"{_capital(gravest.headline)}."
         return Verdict(gravest.severity, badge, sentence)
     if failed and not shown and all(lanes[number].batch for number in failed):
-        return Verdict("warning", "not judged", lanes[failed[0]].error or "")
+        return Verdict("error", "not judged", lanes[failed[0]].error or "")
     if failed:
         rest = " No fault found in the rest." * bool(shown)
         return Verdict("error", "not shown", f"{_capital(_lanes(failed))} could not be shown.{rest}")
     if not shown:
         return Verdict("note", "loading", "Waiting for the tokenizer.")
     is_trained = any(sequence.trains for lane in shown for sequence in lane.sequences)
-    opening = no_fault(any(lane.ignored for lane in lanes))
     is_asked = any(lane.batch and lane.batch.task in ("prompt", "choice") for lane in shown)
-    sentence = f"{opening}." if is_trained or is_asked else f"{opening} in the encoding. Nothing is trained here."
-    if names := [*dict.fromkeys(rule for lane in shown for rule in lane.not_checked)]:
-        sentence += f" {count(len(names), 'rule')} could not be checked: {listing(names, 4)}."
+    is_encoded = not (is_trained or is_asked)
+    found = faultless(
+        extent=" in the encoding" * is_encoded,
+        has_left_out=any(lane.ignored for lane in lanes),
+        notes=len(findings),
+        doubt=doubt(entry for lane in shown for entry in lane.not_checked.items()),
+        more=" Nothing is trained here." * is_encoded,
+    )
     if any(lane.batch and lane.batch.origin == "measured" for lane in shown):
-        return Verdict("note", "part of a run", f"{sentence} This says nothing of the run's other rows.")
-    return Verdict("ok", count(len(findings), "note") if findings else "clean", sentence)
+        return Verdict("note", "part of a run", f"{found.sentence} This says nothing of the run's other rows.")
+    if len({tuple((*it.kept(it.ids), *it.kept(it.labels or ())) for it in lane.sequences) for lane in shown}) > 1:
+        return found._replace(sentence=f"The lanes differ. Each by itself: {found.sentence}")
+    return found
 
 
 def size(sequence: TokenSequence, limit: int | None) -> str:

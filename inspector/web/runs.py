@@ -95,7 +95,7 @@ def _as_page_holds(report: RunReport) -> dict[str, Any]:
         "lanes": [lane.to_dict() for lane in report.case.lanes],
         "view": SharedView().model_dump(),
         "is_run": True,
-        "whole": html and {"html": html, "verdict": report._verdict(), "examples": {"steps": steps, **rows}},
+        "whole": html and {"html": html, "verdict": report._verdict().sentence, "examples": {"steps": steps, **rows}},
     }
 
 

@@ -22,6 +22,7 @@ from tests.visitors import Visitor, public_server
 
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
 FRONT_MATTER = yaml.safe_load((ROOT / "README.md").read_text("utf-8").removeprefix("---\n").partition("\n---\n")[0])
+BY_THE_BUILDER = (f"gradio=={FRONT_MATTER['sdk_version']}", "pydantic<=2.12.5")
 SPACE = {"SYSTEM": "spaces", "SPACE_ID": "acme/inspector", "SPACE_HOST": "acme-inspector.hf.space"}
 
 
@@ -48,10 +49,13 @@ def space(tmp_path_factory):
         shutil.copytree(ROOT / folder, home / folder)
     shutil.copy(ROOT / FRONT_MATTER["app_file"], home)
     uv("venv", "--python", sys.executable, python.parents[1])
-    uv("pip", "install", "--python", python, "-r", ROOT / "requirements.txt", f"gradio=={FRONT_MATTER['sdk_version']}")
+    uv("pip", "install", "--python", python, "-r", ROOT / "requirements.txt", *BY_THE_BUILDER)
+    # ZeroGPU's package, which lets only an app start that has marked a function.
+    (home / "spaces.py").write_text("import pathlib\ndef GPU(function):\n    pathlib.Path('marked').touch()\n")
     command = [python, FRONT_MATTER["app_file"]]
-    variables = {**SPACE, "PYTHONPATH": "", "HF_HUB_OFFLINE": "1", "GRADIO_SSR_MODE": "true"}
+    variables = {**SPACE, "SPACES_ZERO_GPU": "true", "PYTHONPATH": "", "HF_HUB_OFFLINE": "1", "GRADIO_SSR_MODE": "true"}
     with public_server(home, command, **variables) as running:
+        assert (home / "marked").exists()
         yield running
 
 

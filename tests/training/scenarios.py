@@ -180,6 +180,61 @@ loop(
 )
 
 
+def also_two_ahead(model, batch, labels):
+    hidden = model.model(**batch).last_hidden_state
+    first, second = model.lm_head(hidden), model.lm_head(hidden.tanh())
+    return shifted(first, labels) + 0.3 * shifted(second[:, :-1], labels[:, 1:])
+
+
+def beside_an_unused_kernel(model, batch, labels):
+    sys.modules.setdefault("cut_cross_entropy", sys)
+    return shifted(model(**batch).logits, labels.masked_fill(labels == 2, -100))
+
+
+def through_a_replica(model, batch, labels):
+    """As DataParallel does on each GPU."""
+    if torch.cuda.is_available():
+        return torch.nn.DataParallel(model.cuda(), [0, 0])(**batch, labels=labels).loss.mean()
+    copies = {part: part._replicate_for_data_parallel() for part in model.modules()}
+    for part, replica in copies.items():
+        replica._modules.update({name: copies[child] for name, child in part._modules.items()})
+        vars(replica).update({name: it if it is None else it * 1 for name, it in part._parameters.items()})
+    return copies[model](**batch, labels=labels).loss
+
+
+loop("also_two_ahead", also_two_ahead)
+loop("beside_an_unused_kernel", beside_an_unused_kernel, {})
+
+
+def unnamed(name, loss, truth):
+    def run(measure):
+        model, batch = load(), tiny.batch(tokenizer)
+        rows = torch.utils.data.TensorDataset(batch["input_ids"], batch["attention_mask"], batch["labels"] != -100)
+        with measure():
+            for ids, attention, is_reply in torch.utils.data.DataLoader(rows, batch_size=4):
+                loss(model(ids, attention).logits, ids, is_reply).backward()
+        return truth
+
+    run.__name__ = name
+    scenario(run)
+
+
+unnamed("unnamed_mask_used", lambda logits, ids, mask: shifted(logits, ids.masked_fill(~mask, -100)), REPLIES)
+unnamed("unnamed_mask_unused", lambda logits, ids, mask: shifted(logits, ids), {})
+
+
+@scenario
+def new_token_in_a_replica(measure):
+    held, model = transformers.AutoTokenizer.from_pretrained(SOURCE), load()
+    held.add_special_tokens({"eos_token": "<|end|>"})
+    held.chat_template, model.generation_config.eos_token_id = tiny.TEMPLATE.replace("im_end", "end"), len(held) - 1
+    with measure(tokenizer=held):
+        model.resize_token_embeddings(len(held))
+        batch = tiny.batch(held)
+        through_a_replica(model, batch, batch.pop("labels")).backward()
+    return {}
+
+
 @scenario
 def in_chunks(measure):
     model, (batch, labels) = load(), inputs()

@@ -31,6 +31,11 @@ _FLAWS = {
     Flaw.COMMA: ("the array has a missing or a stray comma", "stops there", "Put one comma between two rows."),
     Flaw.UNCLOSED: ("the array is never closed", "stops there", "If no row is missing, close the array."),
     Flaw.SECOND_ARRAY: ("a second array follows the first", "stops there", "Join the arrays."),
+    Flaw.BARE_QUOTE: (
+        "a cell opens with a quote that is a part of its text",
+        "drops the quote, or joins the row to the next",
+        "Put quotes around that cell, and double those in it.",
+    ),
     Flaw.TITLE: ("a title stands above the header", "takes it for the header", "Start with the header."),
     Flaw.EXTRA_SEPARATOR: (
         "a separator follows the last cell",

@@ -27,7 +27,7 @@ def read_csv(text: TextIO, name: str, usual_separator: str, reading: Scan) -> It
         return
     header, line = _header(top, name, usual_separator, reading)
     noted, at = set(), header.span[1]
-    for cells, lines, size in _rows(chain(top[line:], pieces), header.separator, limit):
+    for cells, lines, size, is_bare in _rows(chain(top[line:], pieces), header, limit):
         first, span = line + 1, (at, at + size)
         line, at = line + lines, at + size
         if cells == []:
@@ -42,13 +42,18 @@ def read_csv(text: TextIO, name: str, usual_separator: str, reading: Scan) -> It
             record = reading.too_large(first)
         else:
             record = _record(cells, first, header) if cells else Record(_QUOTING, first, "its quotes do not match")
+        if is_bare:
+            record = record._replace(flaw=record.flaw or Flaw.BARE_QUOTE)
         if record.problem and lines > 1:
             record = record._replace(text=f"{record.text} By its quotes, the row goes on for {lines:,} lines.")
         yield record._replace(span=span, form=header)
 
 
-def _rows(pieces: Iterator[str], separator: str, limit: int) -> Iterator[tuple[list[str] | None, int, int]]:
-    """Each row's cells, lines and characters. A blank line has no cells, and a broken or oversized row None."""
+def _rows(pieces: Iterator[str], header: Header, limit: int) -> Iterator[tuple[list[str] | None, int, int, bool]]:
+    """Each row's cells, lines and characters, and whether its quotes are text, as where cells were joined by tabs.
+
+    A blank line has no cells, and a broken or oversized row None.
+    """
     taken, again = list[str](), deque[str]()
     lines = size = quotes = 0
 
@@ -64,17 +69,19 @@ def _rows(pieces: Iterator[str], separator: str, limit: int) -> Iterator[tuple[l
                 return
 
     while True:
-        is_first_reading = not again
+        is_first_reading, is_bare = not again, False
         try:
-            cells = next(csv.reader(within_limit(), delimiter=separator, strict=True), None)
+            cells = next(csv.reader(within_limit(), delimiter=header.separator, strict=True), None)
         except csv.Error:
             cells = None
             if size <= limit and is_first_reading:  # A quote that is left open has taken in other rows.
                 again.extend(taken[1:])
                 lines, size = 1, len(taken[0])
+            if header.separator == "\t" and lines == len(taken[:1]) and taken[0].count("\t") == len(header.names) - 1:
+                cells, is_bare = taken[0].rstrip("\r\n").split("\t"), True
         if not size:
             return
-        yield [] if cells and len(cells) < 2 and not taken[0].strip(" \t\r\n") else cells, lines, size
+        yield [] if cells and len(cells) < 2 and not taken[0].strip(" \t\r\n") else cells, lines, size, is_bare
         lines = size = quotes = 0
         taken.clear()
 

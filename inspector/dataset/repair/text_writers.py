@@ -13,7 +13,7 @@ from inspector.core.errors import InspectorError
 from inspector.dataset.columns import KNOWN_COLUMNS
 from inspector.dataset.mapping import Renaming, Unreadable
 from inspector.dataset.readers import FileText, opened
-from inspector.dataset.records import Form, Header, Record, Scan
+from inspector.dataset.records import Flaw, Form, Header, Record, Scan
 from inspector.dataset.repair.edits import ABSENT
 from inspector.dataset.repair.json_text import as_cell, on_one_line
 from inspector.dataset.repair.own_rows import own_text
@@ -171,6 +171,8 @@ class TableWriter(TextWriter):
             self._write(self._text(record))
             return
         (cells, end), names = self._cells("".join(self._text(record))), self._header.names
+        if record.flaw is Flaw.BARE_QUOTE:
+            cells = [*map(self._quoted, "".join(self._text(record)).removesuffix(end).split("\t"))]
         for name, text in _changed_cells(record, row).items():
             at = names.index(name)
             cells += [""] * (at + 1 - len(cells))

@@ -79,7 +79,7 @@ def _of_adapter(engine: Engine, place: ModelFolder, access: Access, load: Load) 
         raise UnreadWeights(f"{adapter.CONFIG} has a value of the wrong type") from error
     needs_base = not all(table.whole for table in saved.values())
     base = _base(str(config.get("base_model_name_or_path") or ""), engine, access, load) if needs_base else _Base()
-    if base.is_tied and not any(saved["output"]):
+    if base.is_tied and not any(saved["output"]) and not adapter.unties(config):
         saved["output"] = saved["input"]
     unsaved = {role: base.new_ids - table.rows for role, table in saved.items() if not table.whole}
     own = saved["input"]

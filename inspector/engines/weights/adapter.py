@@ -21,6 +21,12 @@ class Saved(NamedTuple):
     has_low_rank_change: bool
 
 
+def unties(config: Mapping[str, Any]) -> bool:
+    """PEFT trains a copy of the embeddings, and a tied output layer goes on using the frozen original."""
+    is_copied = any(_WITHIN["input"].search(f"{module}.x") for module in config.get("modules_to_save") or ())
+    return is_copied and not config.get("ensure_weight_tying")
+
+
 def saved_tables(place: ModelFolder, config: Mapping[str, Any], size: int) -> dict[Role, Saved]:
     found = tensors(place, re.compile("|".join(MODULES.values())), of_adapter=True)
 

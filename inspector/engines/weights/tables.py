@@ -15,7 +15,8 @@ from inspector.engines.weights.tensors import ITEM_BYTES, ModelFolder, Tensor, U
 
 MODULES: Mapping[Role, str] = {
     "input": r"embed_tokens|wte|word_embeddings|embed_in|tok_embeddings|tokens_embed|shared|embeddings?|embed",
-    "output": r"lm_head|embed_out|output_layer|proj_out|(lm_head|predictions)\.decoder|vocab_projector|^output|^head",
+    "output": r"lm_head|unembed|embed_out|output_layer|proj_out|"
+    r"(lm_head|predictions)\.decoder|vocab_projector|^output|^head",
 }
 _TABLE = {role: re.compile(rf"(^|\.)({modules})\.weight$") for role, modules in MODULES.items()}
 _EITHER = re.compile("|".join(pattern.pattern for pattern in _TABLE.values()))

@@ -13,9 +13,10 @@ from inspector.templates.lane_tokenizer import LaneTokenizer
 from inspector.templates.roles import by_labels, by_turns, real_text
 from inspector.templates.turns import Turn, read_turns
 
-_NO_TEMPLATE = "the tokenizer has no chat template to show which text is whose"
-_NO_HEADERS = "the chat template writes no headers by which to tell whose text is whose"
-_NO_TURNS = "the ids hold none of the chat template's headers, which would show whose text is whose"
+_GIVE = "Give the template that you train with or the row's text, or measure the run with `inspector run`"
+_NO_TEMPLATE = f"the tokenizer has no chat template to show which text is whose. {_GIVE}"
+_NO_HEADERS = f"the chat template writes no headers by which to tell whose text is whose. {_GIVE}"
+_NO_TURNS = f"the ids hold none of the chat template's headers, which would show whose text is whose. {_GIVE}"
 
 
 class Recoverer:

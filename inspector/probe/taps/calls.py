@@ -154,9 +154,16 @@ def documents_attend(call: Call, hidden: Any, starts: list[list[int]], vocabular
             return False
         before = second_document(given.detach().clone())
     change = float((after - before).norm() / before.norm())
-    # Experts get other batches when a token changes, and so round differently.
+    # Experts get other batches when a token changes, and so round differently. That shows only in half precision.
     has_experts = any("expert" in name for name, _ in call.module.named_modules())
-    return False if change < 1e-4 else True if change > (0.03 if has_experts else 1e-3) else None
+    is_exact = hidden.dtype == torch.float32 and not (torch.is_autocast_enabled() or _is_cpu_autocast())
+    return False if change < 1e-5 else True if change > (1e-4 if is_exact else 0.03 if has_experts else 1e-3) else None
+
+
+def _is_cpu_autocast() -> bool:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # Its successor is not in torch 2.0.
+        return bool(torch.is_autocast_cpu_enabled())
 
 
 def find_callers() -> dict[str, Any]:

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-import sys
+from collections import deque
 from typing import Any
 
 from inspector.probe.libraries import is_whole, model_part, table_rows, torch
 from inspector.probe.records import MASK_NAMES, NO_GRADIENT, NO_SINGLE_TARGET
 from inspector.probe.taps.calls import Call, batch_layout, find_callers, nearest_argument, per_row_targets
 from inspector.probe.taps.loader import Match
+
+_NEAR_THE_LOSS = 100
 
 
 class ForwardPass:
@@ -30,6 +32,8 @@ class ForwardPass:
         """Where gradient arrived at the last hidden state."""
         self.is_finite = True
         self.called_head = self.head_was_reached = False
+        self._heads: list[list[Call]] = []
+        """For each output layer that was called, the calls under way."""
         self.pulls: Pulls | None = None
         self.sums: Any = None
         """Of each row's hidden gradient."""
@@ -38,19 +42,24 @@ class ForwardPass:
         """Virtual tokens of prompt tuning stand before the ids. The last of them predicts the first id."""
         self._shape, states = hidden.shape[:2], hidden.detach()[:, -self.ids.shape[1] :]
         kinds = {hidden.dtype, *[torch.get_autocast_gpu_dtype()] * (hidden.is_cuda and torch.is_autocast_enabled())}
-        # Cut cross-entropy leaves out small gradients on purpose.
-        self.record["may_underflow"] = torch.float16 in kinds or "cut_cross_entropy" in sys.modules
+        self.record["may_underflow"] = torch.float16 in kinds
         hidden.register_hook(lambda gradient: self._at_hidden(states, gradient))
 
-    def watch_logits(self, logits: Any) -> None:
-        """Of nested output layers the outermost comes last, and counts."""
+    def watch_logits(self, logits: Any, calls: list[Call]) -> None:
+        """The first logits that get gradient count, since later ones may be for the token after next.
+
+        Of nested output layers the outermost takes the place of the others.
+        """
         self.called_head = True
-        self._logits = mark = object()
         is_aligned = logits.shape[:-1] == self._shape
+        head = [*calls]
+        self._heads = [*(other for other in self._heads if calls[-1] not in other), head]
 
         def arrived(gradient: Any) -> None:
             self.head_was_reached = True
-            if is_aligned and gradient is not None and self._logits is mark:
+            if is_aligned and gradient is not None and head in self._heads:
+                if head is not self._heads[-1]:
+                    self._heads, self.pulls = self._heads[: self._heads.index(head) + 1], None
                 self.record["may_underflow"] |= gradient.dtype == torch.float16
                 self._add(Pulls.from_logits(gradient.detach()[:, -self.ids.shape[1] :]))
 
@@ -111,6 +120,19 @@ class ForwardPass:
         targets = pulls.targets.masked_fill((pulls.signs < 0) & ~is_near, NO_SINGLE_TARGET)
         record.update(targets=targets.tolist(), directions=pulls.signs.sum(1).sign().tolist(), is_exact=pulls.is_exact)
         return {**record, "trains": "tokens", "is_sampled": pulls.is_solved}
+
+
+def skips_small_gradients(losses: Any) -> bool:
+    """Cut cross-entropy does so on purpose. Its step stands among the first of the backward pass."""
+    waiting = deque(
+        getattr(loss, "grad_fn", None) for loss in (losses if isinstance(losses, (list, tuple)) else [losses])
+    )
+    for _ in range(_NEAR_THE_LOSS):
+        if waiting and (step := waiting.popleft()) is not None:
+            if "LinearCrossEntropy" in type(step).__name__:
+                return True
+            waiting.extend(earlier for earlier, _ in step.next_functions)
+    return False
 
 
 def are_ranked(passes: list[ForwardPass]) -> bool:

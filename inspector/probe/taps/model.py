@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 import threading
 import weakref
 from collections import deque
@@ -12,7 +13,7 @@ from inspector.probe.records import Reached
 from inspector.probe.state import RunState
 from inspector.probe.taps.calls import Call, direct_calls_routed, documents_attend, hidden_states, nearest_argument
 from inspector.probe.taps.generation import GenerationTap
-from inspector.probe.taps.gradient import ForwardPass, are_ranked
+from inspector.probe.taps.gradient import ForwardPass, are_ranked, skips_small_gradients
 from inspector.probe.taps.holdings import table_facts
 from inspector.probe.taps.loader import LoaderTap
 
@@ -35,6 +36,7 @@ class ModelTap:
         self._silent: list[ForwardPass] = []
         self._attends: dict[tuple[int, bool], bool | None] = {}
         self._lookups: dict[int, Any] = {}
+        self._originals: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
         self._has_new_call = False
         run.end_step = self._end_step
         run.patches.after_import("torch", lambda _: self._watch_torch())
@@ -43,6 +45,13 @@ class ModelTap:
         self._run.records.add(Reached("torch"))
         self._run.patches.guard("torch.nn:Module.__call__", self._call)
         self._run.patches.guard("torch.autograd:backward", self._backward)
+        self._run.patches.wrap("torch.nn:Module._replicate_for_data_parallel", self._replicate)
+
+    def _replicate(self, original: Any, module: Any) -> Any:
+        """A replica of `DataParallel` has no weights of its own. They are trained in its original."""
+        replica = original(module)
+        self._originals[replica] = module
+        return replica
 
     def finish(self) -> None:
         """Steps with no gradient are better than none."""
@@ -131,7 +140,7 @@ class ModelTap:
         if seen is None or output.shape[-1] == states.shape[-1]:
             return
         if output.shape[-1] == seen.rows or calls[-1].module is model_part(seen.model, "get_output_embeddings"):
-            seen.watch_logits(output)
+            seen.watch_logits(output, calls)
 
     def _table_of(self, model: Any, ids: Any) -> Any:
         if (table := model_part(model, "get_input_embeddings")) is not None:
@@ -168,7 +177,7 @@ class ModelTap:
             self._thread.encoded_match = seen.match
             return None
         if not hidden.requires_grad:
-            if not any(weight.requires_grad for weight in seen.root.parameters()):
+            if not any(weight.requires_grad for weight in self._originals.get(seen.root, seen.root).parameters()):
                 return None  # A reference model.
             hidden.requires_grad_()  # Only a layer on top is trained.
         if is_backbone and any(seen.record["document_starts"]) and hidden.shape[:2] == ids.shape:
@@ -194,6 +203,9 @@ class ModelTap:
     # Backward
 
     def _backward(self, original: Any, *args: Any, **kwargs: Any) -> Any:
+        if "cut_cross_entropy" in sys.modules and skips_small_gradients(args[0] if args else kwargs.get("tensors")):
+            for seen in self._pending:
+                seen.record["may_underflow"] = True
         self._run.backward_depth += 1
         try:
             result = original(*args, **kwargs)
@@ -239,6 +251,8 @@ class ModelTap:
         self.results += results
         if self.shown is None:
             self.shown = seen = next((seen for seen in passes if seen.trains_tokens), passes[0])
+            parts = (seen.root, seen.model, seen.table)
+            seen.root, seen.model, seen.table = (self._originals.get(part, part) for part in parts)
             weights = {id(weight) for weight in seen.root.parameters()}
             held = {id(it) for found in self._run.optimizers for group in found.param_groups for it in group["params"]}
             # An optimizer of flattened or master weights holds none of the model's own.

@@ -18,6 +18,7 @@ _EITHER_LEVEL = {"chat_template", "chat_template_jinja"}
 _OPTIONS = [key for key in AxolotlOptions.model_fields if key not in ("type", "stage", "misplaced", "not_modelled")]
 _OF_A_DATASET = {*_OPTIONS, "type", "message_field_role", "message_field_content"} - TOP_LEVEL - _EITHER_LEVEL
 _OF_A_DATASET |= {"field_thinking", "template_thinking_key"}
+_PLACE_OF_DATA = {"path", "data_files", "ds_type", "name", "split", "revision", "shards", "trust_remote_code"}
 _TYPES = {
     "sft": ("chat_template", "alpaca", "input_output"),
     "dpo": ("chat_template", "chat_template.default", "chat_template.argilla_chat"),
@@ -62,9 +63,13 @@ def _dataset(config: ConfigReading) -> dict[str, Any]:
         paths = [dataset.get("path"), *(files if isinstance(files, list) else [files])]
         return bool(name) and any(PurePath(str(path)).name == name for path in paths)
 
-    chosen: dict[str, Any] = next(filter(holds_the_file, datasets), datasets[0])
-    if len(datasets) > 1:
-        config.notes.append(f"Of the {len(datasets)} datasets, the settings of {chosen.get('path')} are used.")
+    fitting = [*filter(holds_the_file, datasets)] or datasets
+    chosen, *others = ({key: it[key] for key in it.keys() - _PLACE_OF_DATA} for it in fitting)
+    if any(other != chosen for other in others):
+        raise config.several_datasets((str(it.get("path")) for it in fitting), "keep one item in this copy of it")
+    if len(fitting) < len(datasets):
+        config.notes.append(f"Of the {len(datasets)} datasets, the settings of {fitting[0].get('path')} are used.")
+    chosen = fitting[0]
     return {key: value for key, value in chosen.items() if value is not None}
 
 

@@ -3,16 +3,24 @@
 import re
 import shlex
 from collections.abc import Callable, Iterable, Mapping
-from itertools import pairwise
+from itertools import groupby, pairwise
 from typing import Any, NamedTuple
 
 from inspector.core.errors import InspectorError
+from inspector.core.printable import listing, quote
+from inspector.recipes.config.reading import NotModelled
 
 _OPENS_DOCUMENT = re.compile(r"""\s*(?:---|\{|["']?[\w.-]+["']?[ \t]*:(?:\s|$))""")
 _FILE = re.compile(r"(?:--config=)?([^=]+\.(?:ya?ml|json))", re.IGNORECASE)
 _STAGES = "sft|dpo|reward|kto|grpo|rloo|orpo|cpo|ppo|simpo|bco|gkd|gold|prm|xpo|nash_md|online_dpo|distillation"
 _STAGE_SCRIPT = re.compile(rf"(?:^|/)(?:run_|train_)?({_STAGES})(?:_modeling)?\.py$|^\w+\.scripts\.({_STAGES})$")
 _LAUNCH = re.compile(r"[\s$!]*(?:\w+=\S* +)*(?:python[\d.]*|torchrun|deepspeed|accelerate launch) +(?:-m |\S+\.py\b)")
+_LAUNCHER = re.compile(r"(?:\S*/|!)?(?:python[\d.]*|torchrun|deepspeed|accelerate)")
+_OTHER_WORK = re.compile(
+    r" (?:export|chat|api|webui|webchat|eval|env|version|preprocess|inference|merge-lora|evaluate|vllm-serve)(?: |$)"
+)
+# The splitter drops line ends, also after a comment.
+_LINE_END = "\n\0\n"
 _VARIABLE = re.compile(r"\$(\w+)|\$\{(\w+)(?::-([^${}]*))?\}")
 _SETTING_UP = re.compile(r"\b(?:pip3?|conda|apt(?:-get)?) install [^\n;&|]*")
 _CONTINUED = re.compile(r"[\\^`][ \t]*\n")
@@ -44,7 +52,7 @@ def is_command(text: str, programs: Iterable[str], is_program: Callable[[str], o
 
 def read_command(text: str, trainers: Mapping[str, str]) -> CommandLine:
     """`trainers` names the trainer that each program starts."""
-    words = _words(text)
+    words = _of_one_training(_commands(text), trainers)
     values: dict[str, Any] = {}
     file, programs = None, []
     for before, word in pairwise(["", *words]):
@@ -79,15 +87,41 @@ def as_one_line(text: str) -> str | None:
     return f"env {line}" if re.match(r"\w+=", line) else line
 
 
-def _words(text: str) -> list[str]:
-    """As a shell splits them, with the variables that the text itself sets filled in."""
-    joined = _CONTINUED.sub(" ", text)
-    joined = _SETTING_UP.sub("", joined)
+def _of_one_training(commands: list[list[str]], trainers: Mapping[str, str]) -> list[str]:
+    """A script also prepares data and exports models. Lines that start no program may hold the flags of any."""
+
+    def by_trainer(words: list[str]) -> list[str] | None:
+        """The words after a trainer's program."""
+        return next((words[at + 1 :] for at, word in enumerate(words) if _program(word) in trainers), None)
+
+    def is_program(words: list[str]) -> bool:
+        is_trainer = by_trainer(words) is not None and words[0] not in ("cd", "conda", "source", "echo", "mkdir")
+        return is_trainer or any(_LAUNCHER.fullmatch(word) for word in words)
+
+    programs = [*filter(is_program, commands)]
+    training = [words for words in programs if not _OTHER_WORK.search(" ".join(filter(_is_no_flag, words[:8])))]
+    named = [words for words in training if by_trainer(words) is not None]
+    with_model = [words for words in training if any(word.startswith("--model") for word in words)]
+    chosen = named or with_model or training or programs
+    if len(different := [*dict.fromkeys(map(" ".join, chosen))]) > 1:
+        starts = listing([quote(line, 50) for line in different], 3)
+        raise NotModelled(f"The script has {len(different)} commands that may train: {starts}. Give the one to check.")
+    return [word for words in commands if words in chosen or words not in programs for word in words]
+
+
+def _is_no_flag(word: str) -> bool:
+    return not word.startswith("-") and "=" not in word and not _FILE.fullmatch(word)
+
+
+def _commands(text: str) -> list[list[str]]:
+    """Their words as a shell splits them, with the variables that the text itself sets filled in."""
+    joined = _CONTINUED.sub(" ", text.replace("\0", ""))
+    joined = _SETTING_UP.sub("", joined).replace("\n", _LINE_END)
     splitter = shlex.shlex(_WINDOWS_PATH.sub(r"\1'\2'", joined), posix=True)
     splitter.whitespace_split = True
     splitter.whitespace += "\N{NO-BREAK SPACE}"  # As copied from a web page.
     try:
-        words = [*splitter]
+        words = [word.replace(_LINE_END, "\n") for word in splitter]
     except ValueError as error:
         raise InspectorError(f"The command cannot be read: {str(error).lower()}.") from error
     variables: dict[str, str] = {}
@@ -100,7 +134,7 @@ def _words(text: str) -> list[str]:
         # A long value is no path or setting, and could double with each assignment.
         if assignment := re.fullmatch(r"(\w+)=(.{0,300})", words[at]):
             variables[assignment[1]] = assignment[2]
-    return words
+    return [[*command] for is_end, command in groupby(words, ("\0", ";", "&&", "||", "|").__contains__) if not is_end]
 
 
 def _program(word: str) -> str:

@@ -9,6 +9,7 @@ from typing import Any
 from inspector.core.access import Access
 from inspector.core.errors import InspectorError
 from inspector.core.files import read_text
+from inspector.core.printable import listing
 
 _HUB_ID = re.compile(r"(?!(?:models?|saves|outputs?|checkpoints?|ckpts?|data|pretrained)/)\w[\w.-]*(?:/\w[\w.-]*)?")
 _ON_TOKENS = re.compile(
@@ -65,6 +66,10 @@ class ConfigReading:
     folder: Path | None
     """Where the config lies. Relative paths are tried from the working folder first, as the trainer takes them."""
     data_file: str | None
+    file: str | None
+    """The config's own name."""
+    told: Mapping[str, Any]
+    """The options that the user has set beside it."""
     values: Mapping[str, Any] = field(default_factory=dict)
     lane: dict[str, Any] = field(default_factory=dict)
     used: list[str] = field(default_factory=list)
@@ -134,6 +139,12 @@ class ConfigReading:
         known = {*self.used, *self._disused, *self.lane.get("options", {}).get("not_modelled", [])}
         unknown = (key for key in self.values if key not in known and bears_on_tokens(key))
         self.not_modelled(*(key for key in unknown if not harmless.fullmatch(key)))
+
+    def several_datasets(self, names: Iterable[str], how_to_choose: str) -> NotModelled:
+        return NotModelled(
+            f"The config's datasets {listing([*names], 6)} are read in different ways, and one row cannot stand for "
+            f"all. Audit each one's file with this config, or {how_to_choose}."
+        )
 
     def disuse(self, *keys: str) -> None:
         """They go into the lane, which says what becomes of them, and are not listed as used."""

@@ -18,7 +18,7 @@ from inspector.recipes.generic.encoder_decoder import source_and_target
 from inspector.recipes.generic.fixes import ADVICE, fixes
 from inspector.recipes.generic.labelling import by_lengths, by_marker, by_offsets, by_parts, encoded, has_automatic
 from inspector.recipes.generic.options import GenericOptions, without_effect
-from inspector.recipes.generic.stages import check_stage, prompt_of
+from inspector.recipes.generic.stages import check_stage, decided_by, prompt_of
 from inspector.recipes.generic.untrained import cut_as_tokenizer, text_pair
 from inspector.recipes.prompts import prompt_alone
 from inspector.recipes.recipe import Prepared, Recipe, RowDropped
@@ -35,6 +35,10 @@ def _prepare(name: str, example: Example, tokenizer: LaneTokenizer, options: Gen
     remarks = without_effect(options, name)
     if options.append_eos and tokenizer.engine.eos_id is None:
         remarks.append("append_eos has no effect: this tokenizer has no eos_token. Set that override.")
+    if options.stage is None and decided_by(example.row, {}):
+        remarks.append(
+            "The row is labelled as good or bad, so it is taken for KTO, which trains away from bad answers."
+        )
     return Prepared(tokenizer, remarks)
 
 
@@ -186,7 +190,16 @@ def _pad(tokenizer: LaneTokenizer, sequence: Draft, length: int) -> None:
 
 
 RECIPES = [
-    Recipe(name, summary, GenericOptions, build, prepare=partial(_prepare, name), fixes=fixes, advice=ADVICE)
+    Recipe(
+        name,
+        summary,
+        GenericOptions,
+        build,
+        prepare=partial(_prepare, name),
+        fixes=fixes,
+        advice=ADVICE,
+        decided_by=decided_by,
+    )
     for name, build, summary in [
         ("plain", partial(_build, None), "Encode only; nothing is trained"),
         ("offsets", partial(_build, by_offsets), "Encode once; train the tokens that overlap an answer"),

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from inspector.core.case import Settings, TokenText
-from inspector.recipes.trainer_rows import Stage
+from inspector.recipes.trainer_rows import StageOrKto
 
 
 class GenericOptions(Settings):
@@ -26,7 +26,9 @@ class GenericOptions(Settings):
     label_names: list[str] | None = Field(None, description="The tags or classes, by number. Default: the model's")
     stride: Annotated[int, Field(ge=0)] = Field(128, description="For `answer-span`: the tokens that windows share")
     join_columns: bool | None = Field(None, description="For `whole-texts`: a pair is one input. Default: by the model")
-    stage: Stage | None = Field(None, description="A reward model's rows have no labels; grpo builds only the prompt")
+    stage: StageOrKto | None = Field(
+        None, description="A reward model's rows have no labels; grpo builds only the prompt"
+    )
     loss_shifts_labels: bool = Field(True, description="For given ids: the loss shifts the labels itself")
     reencode: bool = Field(False, description="For given ids: they will be decoded and encoded again")
 

@@ -7,13 +7,14 @@ from inspector.core.example import Chat, Example, Pieces
 from inspector.inputs.rows import read_example
 from inspector.recipes import parts
 from inspector.recipes.common_fixes import option
-from inspector.recipes.recipe import RowDropped
+from inspector.recipes.recipe import Options, Row, RowDropped
+from inspector.recipes.trainer_rows import label_of
 
 
 def check_stage(example: Example, stage: str | None) -> None:
     is_pair = example.shape == "preference"
     is_scored = stage in ("reward", "rm") and any(key in example.row for key in ("label", "score", "reward"))
-    if stage in (None, "grpo") or is_scored or is_pair == (stage != "sft"):
+    if stage in (None, "grpo") or is_scored or is_pair == (stage not in ("sft", "kto")):
         return
     holds, other = ("a chosen and a rejected answer", "dpo") if is_pair else ("no `chosen` and `rejected`", "sft")
     needs = "one answer" if is_pair else "a pair"
@@ -23,6 +24,11 @@ def check_stage(example: Example, stage: str | None) -> None:
         fixes=[option(f"use the stage {other}", f"--option stage={other}", stage=other)],
         advice=f"Set the option stage to {other}, or give rows that hold {needs}.",
     )
+
+
+def decided_by(first_row: Row, options: Options) -> Options:
+    is_answered = not {"chosen", "text", "input_ids"} & first_row.keys()
+    return {"stage": "kto"} if is_answered and label_of(first_row) else {}
 
 
 def prompt_of(example: Example, limits: Limits) -> Pieces | Chat:

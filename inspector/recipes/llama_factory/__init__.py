@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 
 from inspector.core.batch import Remark
 from inspector.core.case import validate
@@ -41,7 +42,8 @@ _NEWEST = "0.9.5"
 def _prepare(version: str, example: Example, tokenizer: LaneTokenizer, options: LlamaFactoryOptions) -> Prepared:
     chat_format = chosen_format(tokenizer, options)
     remarks = [*_left_out(version, example.row, tokenizer, options), *format_remarks(tokenizer, chat_format, options)]
-    return Prepared(fixed_tokenizer(tokenizer, chat_format), remarks, options.resize_vocab)
+    fixed = fixed_tokenizer(tokenizer, chat_format)
+    return Prepared(fixed, remarks, options.resize_vocab, saves_own_format=chat_format.replaces_template)
 
 
 def _left_out(version: str, row: Row, tokenizer: LaneTokenizer, options: LlamaFactoryOptions) -> Iterator[Remark]:
@@ -70,6 +72,8 @@ def _left_out(version: str, row: Row, tokenizer: LaneTokenizer, options: LlamaFa
 
 
 def _entry_and_stage(row: Row, tokenizer: LaneTokenizer, options: LlamaFactoryOptions) -> tuple[DatasetEntry, str]:
+    if options.stage is None and options.dataset_info is None:
+        options = options.model_copy(update={"stage": _decided_by(row, {})["stage"]})
     entry = entry_for(row, options, tokenizer.access)
     stage = options.stage or ("dpo" if entry.ranking else "sft")
     if stage == "pt" and entry.is_assumed and "text" in row:
@@ -127,15 +131,17 @@ def _check_entry(row: Row, entry: DatasetEntry, stage: str) -> None:
 
 
 def _usual_options(tokenizer: LaneTokenizer) -> dict[str, str]:
-    best = next(matching_formats(tokenizer, tokenizer.template()), None)
+    found = (matching_formats(tokenizer, tokenizer.template(), exactly=exactly) for exactly in (True, False))
+    best = next(chain.from_iterable(found), None)
     return {"template": best[0]} if best else {}
 
 
 def _decided_by(first_row: Row, options: Row) -> Row:
     if options.get("dataset_info") is not None:
         return {}
-    entry = assumed_entry(first_row)
-    return {"formatting": entry.formatting, "stage": "dpo" if entry.ranking else "sft"}
+    entry = assumed_entry(first_row, is_kto=True)
+    is_labelled = isinstance(first_row.get(entry.columns.get("kto_tag", "")), bool) and "text" not in first_row
+    return {"formatting": entry.formatting, "stage": "dpo" if entry.ranking else "kto" if is_labelled else "sft"}
 
 
 RECIPES = [

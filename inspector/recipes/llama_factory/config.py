@@ -1,10 +1,11 @@
 """Which of LLaMA-Factory's settings bear on tokens, and where they go in a lane."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from inspector.recipes.config.reading import ConfigReader, ConfigReading, NotModelled
+from inspector.recipes.llama_factory.entries import chosen_entry, read_info
 
 _TELLING_KEYS = {
     "template",
@@ -57,9 +58,17 @@ def _dataset_entry(config: ConfigReading, names: list[str]) -> None:
     config.take("dataset")
     config.take("dataset_dir")
     config.put("options", dataset_info=str(info))
-    if len(names) == 1 or config.data_file is None:
-        config.put("options", dataset=names[0])
-        config.notes += [f"Of the {len(names)} datasets, the entry of {names[0]} is used."] * (len(names) > 1)
+    if len(names) > 1 and (config.data_file or config.told.get("dataset")):
+        return
+    entries = (chosen_entry(read_info(str(info), config.access), name) for name in names)
+    if len(names) > 1 and not _are_alike(entries):
+        raise config.several_datasets(names, "name one with the option dataset")
+    config.put("options", dataset=names[0])
+
+
+def _are_alike(entries: Iterable[Any]) -> bool:
+    keys = ("formatting", "ranking", "columns", "tags")
+    return len({repr([*map(entry.get, keys)] if isinstance(entry, dict) else entry) for entry in entries}) == 1
 
 
 def _claims(values: Mapping[str, Any]) -> bool:

@@ -29,6 +29,8 @@ class NamedFormat:
     default_system: str
     stop_words: list[str]
     replace_eos: bool
+    replaces_template: bool
+    """The tokenizer is saved with a Jinja template that writes this format."""
     efficient_eos: bool
     """No end token follows a reply: its label stands at the next prompt's first position."""
     thought_words: list[str]

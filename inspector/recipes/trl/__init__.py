@@ -1,4 +1,4 @@
-"""TRL's SFT, DPO, reward and GRPO trainers."""
+"""TRL's SFT, DPO, KTO, reward and GRPO trainers."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -44,6 +44,8 @@ def _build(release: tuple[int, ...], example: Example, tokenizer: LaneTokenizer,
     run = TrlRun(example, tokenizer, options, release)
     if run.stage in ("sft", "grpo"):
         return [supervised.build(run) if run.stage == "sft" else online.grpo(run)]
+    if run.stage == "kto":
+        return [pairs.kto(run)]
     drafts = pairs.dpo(run) if run.stage == "dpo" else pairs.reward(run)
     drafts[0].remarks += pairs.unread_prompt(run)
     return drafts

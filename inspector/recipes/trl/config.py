@@ -1,13 +1,13 @@
 """Which of TRL's settings bear on tokens, and where they go in a lane."""
 
 import re
+from pathlib import PurePath
 
 from inspector.core.files import parse_json
 from inspector.recipes.config.reading import ConfigReader, ConfigReading, NotModelled
 
 # A YAML does not name its method: the command does. Each of these keys belongs to the configs of one method.
 _KEYS_OF_METHOD = {
-    "KTO": "desirable_weight undesirable_weight",
     "BCO": "prompt_sample_size min_density_ratio max_density_ratio",
     "CPO or SimPO": "cpo_alpha simpo_gamma",
     "distillation (GKD and its kin)": "lmbda seq_kd teacher_model_name_or_path teacher_model_kind teacher_server_urls",
@@ -16,15 +16,18 @@ _KEYS_OF_METHOD = {
     "online DPO": "reward_model_path judge missing_eos_penalty mixture_coef",
     "a process reward model": "step_separator train_on_last_step_only",
 }
-_METHOD_OF_LOSS = {"kto": "KTO", "apo_zero_unpaired": "KTO", "simpo": "CPO or SimPO", "alphapo": "CPO or SimPO"}
+_METHOD_OF_LOSS = {"simpo": "CPO or SimPO", "alphapo": "CPO or SimPO"}
 _KEYS_OF_STAGE = {
+    "kto": "desirable_weight undesirable_weight",
     "grpo": "num_generations reward_funcs reward_weights use_vllm vllm_mode num_iterations epsilon scale_rewards "
     "mask_truncated_completions steps_per_generation generation_batch_size log_completions",
     "reward": "center_rewards_coefficient",
     "dpo": "loss_weights ld_alpha rpo_alpha f_divergence_type use_weighting reference_free discopop_tau "
     "beta max_prompt_length precompute_ref_log_probs",
 }
-_GRPO_LOSSES = ("grpo", "dapo", "bnpo", "dr_grpo", "cispo", "sapo")
+_STAGE_OF_LOSS = dict.fromkeys(("grpo", "dapo", "bnpo", "dr_grpo", "cispo", "sapo"), "grpo")
+_STAGE_OF_LOSS |= dict.fromkeys(("kto", "apo_zero_unpaired"), "kto")
+_METHOD_IN_NAME = re.compile(r"(?<![a-z])(dpo|orpo|cpo|simpo|kto|bco)(?![a-z])")
 _SHARED_WITH_OTHERS = ("beta", "max_prompt_length", "precompute_ref_log_probs")
 _OWN_KEYS = {
     *("dataset_text_field", "assistant_only_loss", "completion_only_loss", "chat_template_path", "truncation_mode"),
@@ -39,7 +42,10 @@ _HARMLESS = re.compile(r"max_completion_length|mask_truncated_completions|off_po
 
 def _fill(config: ConfigReading) -> None:
     config.model("tokenizer_name_or_path", "model_name_or_path", revision="model_revision")
-    config.stage(config.take("stage") or _implied_stage(config), ("sft", "dpo", "reward", "grpo"))
+    config.stage(
+        config.take("stage") or config.told.get("stage") or _implied_stage(config),
+        ("sft", "dpo", "kto", "reward", "grpo"),
+    )
     is_online = config.lane.get("options", {}).get("stage") == "grpo"
     config.options(["completion_only_loss", "assistant_only_loss", "truncation_mode", "dataset_text_field"])
     config.options(["eos_token", "packing", "packing_strategy", "use_liger_kernel"])
@@ -71,17 +77,30 @@ def _implied_stage(config: ConfigReading) -> str | None:
     for method, key in told:
         raise NotModelled(f"The key {key} shows that this config of TRL trains with {method}, which is not modelled.")
     stages = [(stage, key) for stage, keys in _KEYS_OF_STAGE.items() for key in keys.split() if key in values]
-    if loss in _GRPO_LOSSES:
-        stages.insert(0, ("grpo", "loss_type"))
-    if not stages:
-        return None
+    if loss in _STAGE_OF_LOSS:
+        stages.insert(0, (_STAGE_OF_LOSS[loss], "loss_type"))
+    if not stages or (stages[0][1] in _SHARED_WITH_OTHERS and "loss_type" not in values):
+        return _named_method(config, stages[0][1] if stages else None)
     stage, key = stages[0]
     config.notes.append(f"The key {key} suggests the stage {stage}.")
     if stage == "grpo":
         config.notes.append("RLOO has such keys too, and builds its prompts as GRPO does.")
-    elif key in _SHARED_WITH_OTHERS and "loss_type" not in values:
-        config.notes.append("DPO is a guess: ORPO, CPO and KTO have such keys too, and are not modelled.")
     return stage
+
+
+def _named_method(config: ConfigReading, shared_key: str | None) -> str | None:
+    """ORPO has no key of its own, so only a name can tell its config from DPO's."""
+    names = [config.file or "", *(str(config.values.get(key)) for key in ("output_dir", "hub_model_id", "run_name"))]
+    methods: set[str] = {method for name in names for method in _METHOD_IN_NAME.findall(PurePath(name).name.lower())}
+    if len(methods) == 1 and (shared_key or methods != {"dpo"}):
+        config.notes.append(f"The names in the config suggest the stage {min(methods)}.")
+        return min(methods)
+    if shared_key:
+        raise NotModelled(
+            f"The key {shared_key} belongs to DPO, ORPO, CPO and KTO alike, and they build other ids. Say which trains "
+            "here: add the line `stage: dpo` to this copy of the config, or give the command that starts it."
+        )
+    return None
 
 
 READER = ConfigReader(

@@ -6,11 +6,11 @@ from pydantic import Field
 
 from inspector.core.case import Settings, TokenText
 from inspector.core.fix import Fix
-from inspector.recipes.trainer_rows import NotModelled, Stage
+from inspector.recipes.trainer_rows import NotModelled, StageOrKto
 
 
 class TrlOptions(Settings):
-    stage: Stage | None = Field(None, description="Default: dpo for a preference row, else sft")
+    stage: StageOrKto | None = Field(None, description="Default: dpo for a pair, kto for a `label`, else sft")
     completion_only_loss: bool | None = Field(None, description="Default: on for `prompt` and `completion`")
     assistant_only_loss: bool = Field(False, description="Train only the template's generation blocks")
     truncation_mode: Literal["keep_start", "keep_end"] | None = Field(None, description="Which end of a long row stays")

@@ -1,6 +1,6 @@
-"""`DPOTrainer` and `RewardTrainer`."""
+"""`DPOTrainer`, `KTOTrainer` and `RewardTrainer`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from inspector.core.batch import Unread
@@ -27,6 +27,24 @@ def dpo(run: TrlRun) -> list[Draft]:
     variants = _variants(run, extracts_prompt=True)
     if isinstance(run.options, OldTrlOptions):
         return [_old_dpo(run, variant, run.options) for variant in variants]
+    return _answers(run, variants, "pair")
+
+
+def kto(run: TrlRun) -> Draft:
+    run.require("prompt", "completion", "label")
+    variant: Pieces | Chat
+    if is_conversational(run.row):
+        prompt = run.messages("prompt")
+        variant = run.chat("main", [*prompt, *run.messages("completion")], len(prompt))
+    else:
+        variant = Pieces("main", (run.piece("prompt", "prompt"), run.piece("completion", "answer")))
+    (sequence,) = _answers(replace(run, release=max(run.release, (1, 20))), [variant], "row")
+    if not run.is_newest:
+        sequence.remarks.append("KTO is modelled only for TRL 1.20. This release may build the row otherwise.")
+    return sequence
+
+
+def _answers(run: TrlRun, variants: Sequence[Pieces | Chat], noun: str) -> list[Draft]:
     sequences = [run.encoded(_ended(run, variant)) for variant in variants]
     text, prompt = run.prompt(variants[0])
     first = min(shared_prefix(prompt, sequence.ids) for sequence in sequences) if run.compares_ids else len(prompt)
@@ -37,8 +55,8 @@ def dpo(run: TrlRun) -> list[Draft]:
         sequence.masking = Masking("lengths")
         parts.cut(sequence, run.limit, "left" if run.options.truncation_mode == "keep_end" else "right")
     if first >= run.limit and run.options.truncation_mode != "keep_end":
-        message = f"The prompt has {count(first, 'token')} and max_length is {run.limit:,}, so TRL removes the pair."
-        fixes = [higher_limit(sequences, "DPOConfig(max_length={})")]
+        message = f"The prompt has {count(first, 'token')} and max_length is {run.limit:,}, so TRL removes the {noun}."
+        fixes = [higher_limit(sequences, run.limit_setting.line)]
         raise RowDropped("the prompt fills the length limit", message, fixes=fixes, sequences=sequences, advice=_RAISE)
     return sequences
 

@@ -22,7 +22,9 @@ _SHAREGPT_KEYS = {"from": "role", "value": "content"}
 
 
 def usual_stage(row: Row) -> str:
-    return "sft" if row.get("chosen") is None and row.get("rejected") is None else "dpo"
+    if row.get("chosen") is not None or row.get("rejected") is not None:
+        return "dpo"
+    return "kto" if isinstance(row.get("label"), bool) and "completion" in row else "sft"
 
 
 def is_conversational(row: Row) -> bool:
@@ -61,7 +63,7 @@ class TrlRun:
     def limit_setting(self) -> Limit:
         if self.stage == "grpo":
             return Limit(self.limit if self.is_old else None, "max_prompt_length", "GRPOConfig(max_prompt_length={})")
-        config = {"sft": "SFTConfig", "dpo": "DPOConfig"}.get(self.stage, "RewardConfig")
+        config = {"sft": "SFTConfig", "dpo": "DPOConfig", "kto": "KTOConfig"}.get(self.stage, "RewardConfig")
         return Limit(self.limit, "max_length", f"{config}(max_length={{}})")
 
     @property
@@ -144,7 +146,7 @@ class TrlRun:
             raise self.crash(
                 "`chat_template_kwargs` is not an object", f"`chat_template_kwargs` is {kind_of(arguments)}."
             )
-        return Chat(name, tuple(messages), tools, arguments, first_target)
+        return Chat(name, tuple(messages), tools, arguments, first_target, keeps_nulls=self.is_old)
 
     def ended(self, name: str, pieces: Sequence[Piece]) -> Pieces:
         """With the end token's text after the last piece, unless that ends in it already."""

@@ -3,7 +3,9 @@
 import re
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
+from inspector.core.batch import Unread
 from inspector.core.errors import InspectorError
 from inspector.core.example import Example
 from inspector.core.fix import Goal
@@ -17,20 +19,21 @@ from inspector.recipes.draft import Draft
 from inspector.recipes.recipe import FileLoader, Prepared, Recipe, RowDropped
 from inspector.recipes.trainer_rows import crash, text_column
 from inspector.recipes.unmodelled import Trainer
-from inspector.recipes.unsloth.detection import template_markers
+from inspector.recipes.unsloth.detection import Markers, template_markers
 from inspector.recipes.unsloth.fixes import ADVICE, column_advice, fixes, other_markers
 from inspector.recipes.unsloth.markers import Matcher, matcher
 from inspector.recipes.unsloth.options import DEFAULT_MAX_LENGTH, TRAINER, UnslothOptions
 from inspector.recipes.unsloth.rows import encoded
 from inspector.templates.lane_tokenizer import LaneTokenizer
 
+_OWN_WAYS = ("<|call|>", "<|tool_response>", "<start_function_response>", "<function_results>")
 # The model's limit caps the trainer's.
 _LIMIT_LINE = "FastLanguageModel.from_pretrained(model, max_seq_length={0})\nSFTConfig(max_length={0})"
 
 
-def _build(example: Example, tokenizer: LaneTokenizer, options: UnslothOptions) -> list[Draft]:
+def _build(is_newest: bool, example: Example, tokenizer: LaneTokenizer, options: UnslothOptions) -> list[Draft]:
     sequence = encoded(example, tokenizer, options)
-    instruction, response = _markers(tokenizer, options)
+    instruction, response, in_context = _markers(tokenizer, options, is_newest)
     if not sequence.layout.replies and sequence.chat is None:
         sequence.layout = replace(
             sequence.layout, replies=tuple(_replies_in(tokenizer, sequence, instruction, response))
@@ -38,7 +41,9 @@ def _build(example: Example, tokenizer: LaneTokenizer, options: UnslothOptions) 
     if options.last_response_only:
         earlier = [reply._replace(is_target=False) for reply in sequence.layout.replies[:-1]]
         sequence.layout = replace(sequence.layout, replies=(*earlier, *sequence.layout.replies[-1:]))
-    limit, found = tokenizer.lane.max_length or DEFAULT_MAX_LENGTH, matcher(tokenizer.engine, instruction, response)
+    limit = tokenizer.lane.max_length or DEFAULT_MAX_LENGTH
+    found = matcher(tokenizer.engine, instruction, response, is_newest, in_context)
+    sequence.remarks += _special_cases(tokenizer, sequence) if is_newest else []
     sequence.labels = _labels(tokenizer, sequence.ids, found, options)
     had_labels = sequence.trained_count > 0
     parts.cut_inside_wrapping(tokenizer, sequence, limit)
@@ -62,22 +67,40 @@ def _build(example: Example, tokenizer: LaneTokenizer, options: UnslothOptions) 
     raise RowDropped(cause, message, fixes=fixes, sequences=[sequence], advice=advice)
 
 
-def _markers(tokenizer: LaneTokenizer, options: UnslothOptions) -> tuple[str, str]:
+def _special_cases(tokenizer: LaneTokenizer, sequence: Draft) -> list[Unread]:
+    """What the newest release tells by probing the template, case by case."""
+    engine, own = (
+        tokenizer.engine,
+        (sequence.text[it.start : it.end] for it in sequence.layout.segments if it.turn is not None),
+    )
+    typed = (found[0] for text in own for found in engine.marker_pattern.finditer(text))
+    met = [token for token in _OWN_WAYS if token in sequence.text]
+    met += [
+        token for token in typed if engine.added_ids.get(token) in engine.special_ids - {engine.eos_id, engine.bos_id}
+    ]
+    if not met:
+        return []
+    message = f"Unsloth masks around {quote(met[0])} in a way of its own, which is not modelled. The labels may differ."
+    advice = "Measure what is really trained: `inspector run -- YOUR TRAINING COMMAND`."
+    return [Unread("Unsloth's mask is not modelled for this row", message, advice, kind="special-case")]
+
+
+def _markers(tokenizer: LaneTokenizer, options: UnslothOptions, is_newest: bool) -> Markers:
     if options.instruction_part and options.response_part:
-        return options.instruction_part, options.response_part
+        return Markers(options.instruction_part, options.response_part)
     if options.instruction_part or options.response_part:
         raise InspectorError("Unsloth takes both instruction_part and response_part, or neither. Give the other too.")
-    if (found := template_markers(tokenizer)) is None:
+    if (found := template_markers(tokenizer, is_newest)) is None:
         evidence = "No markers are given, and no chat template shows them."
         raise crash(TRAINER, "no markers", evidence, advice=ADVICE[Goal.EXACT_MASK])
     return found
 
 
-def _prepare(example: Example, tokenizer: LaneTokenizer, options: UnslothOptions) -> Prepared:
+def _prepare(is_newest: bool, example: Example, tokenizer: LaneTokenizer, options: UnslothOptions) -> Prepared:
     remarks = []
     if "prompt" in example.row and "completion" in example.row:
         remarks.append("Unsloth first masks `prompt` in a way that depends on the installed TRL. That is not modelled.")
-    if not (options.instruction_part or options.response_part) and (found := template_markers(tokenizer)):
+    if not (options.instruction_part or options.response_part) and (found := template_markers(tokenizer, is_newest)):
         remarks.append(
             f"The markers {quote(found[0])} and {quote(found[1])} were read off the template. "
             "Unsloth prints the ones that it detects; set them here if they differ."
@@ -86,7 +109,7 @@ def _prepare(example: Example, tokenizer: LaneTokenizer, options: UnslothOptions
 
 
 def _labels(tokenizer: LaneTokenizer, ids: list[int], found: Matcher, options: UnslothOptions) -> list[int]:
-    labels, spans = [IGNORED] * len(ids), [*found.spans(ids)]
+    labels, spans = [IGNORED] * len(ids), found.spans(ids)
     for span in spans[-1:] if options.last_response_only else spans:
         labels[span.start : span.stop] = ids[span.start : span.stop]
     for text in options.mask_out_tokens:
@@ -130,14 +153,14 @@ COMMAND_LINE = Trainer(
 RECIPES = [
     Recipe(
         "unsloth",
-        "Unsloth: trains what follows the response marker's ids",
+        summary,
         UnslothOptions,
-        _build,
-        "2026.10.9",
+        partial(_build, version == "2026.12.13"),
+        version,
         TRAINER,
         DEFAULT_MAX_LENGTH,
         "max_seq_length",
-        _prepare,
+        partial(_prepare, version == "2026.12.13"),
         fixes,
         ADVICE,
         column_advice=column_advice,
@@ -146,4 +169,8 @@ RECIPES = [
         file_loader=FileLoader(),
         when_empty="Unsloth then stops with an error that all labels are masked.",
     )
+    for version, summary in [
+        ("2026.12.13", "Unsloth: trains what follows the response marker's ids"),
+        ("2026.10.9", "Unsloth 2026.10.9: also trains a tool's result that has no user marker"),
+    ]
 ]

@@ -1,6 +1,7 @@
 """Reads an instruction marker and a response marker off a chat template."""
 
 import re
+from typing import NamedTuple
 
 from inspector.core.access import Access
 from inspector.core.example import Chat, Message
@@ -8,7 +9,7 @@ from inspector.core.rendering import RenderJob
 from inspector.engines import Engine
 from inspector.engines.memory import per_engine
 from inspector.recipes import parts
-from inspector.recipes.unsloth.markers import marker
+from inspector.recipes.unsloth.markers import after_line_break, marker
 from inspector.templates import Renderer
 from inspector.templates.lane_tokenizer import LaneTokenizer
 
@@ -16,13 +17,20 @@ _USER, _REPLY = "USER0TEXT", "REPLY0TEXT"
 _EMPTY_REASONING = re.compile(r"(?<=.)(<(\w+)>\s*</\2>|</(\w+)>)\s*\Z", re.DOTALL)
 
 
-def template_markers(tokenizer: LaneTokenizer) -> tuple[str, str] | None:
-    template = tokenizer.template()
-    return None if template is None else detected(tokenizer.engine, template, tokenizer.access.apart_from_visit)
+class Markers(NamedTuple):
+    instruction: str
+    response: str
+    in_context: tuple[str, ...] = ()
+    """Those whose ids recur only as they stand within a text."""
+
+
+def template_markers(tokenizer: LaneTokenizer, is_newest: bool = True) -> Markers | None:
+    template, access = tokenizer.template(), tokenizer.access.apart_from_visit
+    return None if template is None else detected(tokenizer.engine, template, access, is_newest)
 
 
 @per_engine
-def detected(engine: Engine, template: str, access: Access) -> tuple[str, str] | None:
+def detected(engine: Engine, template: str, access: Access, is_newest: bool) -> Markers | None:
     """What stands between a reply and the next user text, and the other way round, without the closers."""
     exchange = [Message({"role": "user", "content": _USER}), Message({"role": "assistant", "content": _REPLY})]
     chat, renderer = Chat("probe", tuple(exchange * 3)), Renderer(template, engine.special, {}, access)
@@ -47,9 +55,16 @@ def detected(engine: Engine, template: str, access: Access) -> tuple[str, str] |
         instruction, response = (lead.sub("", gap, count=1) for gap in (instruction, response))
     if (block := _EMPTY_REASONING.search(response)) and not _stays_with_reasoning(renderer, response, block):
         response = response[: block.start()]
+    own_header = gaps[2].removeprefix(gaps[6])
+    if is_newest and own_header.strip() and gaps[0].endswith(own_header) and instruction.endswith(own_header):
+        instruction = own_header if engine.marker_pattern.match(own_header) or gaps[6][-1:].isspace() else instruction
     ids = engine.codec.encode(text).ids
-    found = [_matching(engine, ids, part.strip(" \t")) for part in (instruction, response)]
-    return (found[0], found[1]) if found[0] and found[1] else None
+    (first, is_first_within), (second, is_second_within) = (
+        _matching(engine, ids, part.strip(" \t"), is_newest) for part in (instruction, response)
+    )
+    return (
+        Markers(first, second, (first,) * is_first_within + (second,) * is_second_within) if first and second else None
+    )
 
 
 def _shared_markers(engine: Engine, one: str, other: str) -> int:
@@ -69,8 +84,12 @@ def _stays_with_reasoning(renderer: Renderer, response: str, block: re.Match[str
     return not header or after.startswith(block[0])
 
 
-def _matching(engine: Engine, ids: list[int], text: str) -> str | None:
-    """The spelling whose ids recur in the rendering: a marker may have fused with the whitespace before it."""
+def _matching(engine: Engine, ids: list[int], text: str, is_newest: bool) -> tuple[str, bool]:
+    """The spelling whose ids recur, since a marker may have fused with whitespace, and whether only in context."""
     spellings = [lead + text for lead in ("", " ", "\n") if text.strip()]
-    hits = {spelling: len(parts.find_runs(ids, marker(engine, spelling).core)) for spelling in spellings}
-    return next(filter(lambda one: hits[one] > 1, spellings), None) or next(filter(hits.get, spellings[:2]), None)
+    hits = {spelling: len(parts.find_runs(ids, marker(engine, spelling, is_newest).core)) for spelling in spellings}
+    if recurring := next((spelling for spelling in spellings if hits[spelling] > 1), None):
+        return recurring, False
+    if is_newest and (within := after_line_break(engine, text)) and len(parts.find_runs(ids, within)) > 1:
+        return text, True
+    return next(filter(hits.get, spellings[:2]), ""), False

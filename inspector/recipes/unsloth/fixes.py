@@ -46,7 +46,7 @@ def other_markers(tokenizer: LaneTokenizer, response: str | None) -> Iterator[Fi
         return option(summary, code, instruction_part=instruction, response_part=response)
 
     if found := template_markers(tokenizer):
-        yield using("use the template's own markers", *found)
+        yield using("use the template's own markers", found.instruction, found.response)
     instruction = tokenizer.lane.options.get("instruction_part")
     if instruction and response and response.strip() and response != response.rstrip():
         yield using("end the response marker before its whitespace", instruction, response.rstrip())
