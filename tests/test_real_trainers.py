@@ -10,9 +10,11 @@ from collections import Counter
 from copy import deepcopy
 from functools import lru_cache
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
+import inspector
 from inspector.core.access import LOCAL
 from inspector.core.case import Lane, parse_lane
 from inspector.core.errors import InspectorError
@@ -28,9 +30,9 @@ from inspector.recipes.trl.swaps import swap_for
 from inspector.recipes.unsloth.detection import detected
 from inspector.templates.lane_tokenizer import LaneTokenizer
 from scripts.extract_trainer_data import EXTRACTED, RECIPES
-from scripts.trainer_wheels import unpacked
+from scripts.trainer_wheels import llama_factory, unpacked
 from tests import real_trainers
-from tests.support import GPT2, SMOL
+from tests.support import GPT2, SMOL, chat
 
 pytestmark = pytest.mark.usefixtures("shared", "hub")
 
@@ -430,3 +432,27 @@ def test_unsloth_markers_are_read_off_a_template_as_the_real_function_reads_them
 def test_the_committed_data_is_what_the_wheel_holds(path):
     committed, extracted = json.loads(path.read_bytes()), EXTRACTED[path]()
     assert {**committed, "source": None} == {**extracted, "source": None}
+
+
+def test_unsloth_labels_a_chat_as_the_real_function_does_under_the_templates_that_people_use():
+    names = ("qwen3", "llama3_1", "gemma", "phi3", "deepseekv3", "glm4moe", "mistral", "gptoss")
+    for name in names:
+        tokenizer = real_tokenizer(LLAMA, f"unsloth-{name}")
+        tokenizer.chat_template = shared_template(name)
+        tokenizer.add_tokens(sorted(set(MARKER_SHAPE.findall(tokenizer.chat_template))), special_tokens=True)
+        row = chat("Name a knot.", "A bowline.", "And another?", "A reef knot.")
+        (ours,) = inspector.inspect(row, {"tokenizer": tokenizer, "recipe": "unsloth"}).lanes[0].sequences
+        assert {"main": ([*ours.ids], [*ours.labels])} == real_trainers.unsloth(None, tokenizer, row, 2048, {}), name
+
+
+@pytest.mark.parametrize("name", ["chatml", "qwen", "llama3"])
+def test_a_format_is_only_noted_if_llama_factory_saves_a_template_that_writes_it(name):
+    tokenizer, row = real_tokenizer(SMOL, f"saved-{name}"), chat("Name a knot.", "Bowline.")
+    report = inspector.inspect(row, {"tokenizer": SMOL, "recipe": "llama-factory", "options": {"template": name}})
+    arguments = SimpleNamespace(template=name, train_on_prompt=False, tool_format=None, default_system=None)
+    arguments.enable_thinking, arguments.preserve_thinking = True, False
+    llama_factory("template").get_template_and_fix_tokenizer(tokenizer, arguments)
+    (trained,) = report.lanes[0].sequences
+    is_served_alike = tokenizer.apply_chat_template(row["messages"], tokenize=True)["input_ids"] == [*trained.ids]
+    (mismatch,) = (found for found in report.findings if found.rule == "template-mismatch")
+    assert (mismatch.severity == "note") == is_served_alike

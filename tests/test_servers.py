@@ -12,7 +12,7 @@ from inspector.serving.connection import KEY_VARIABLE, ServerLoading
 from inspector.serving.modelfile import read_modelfile
 from inspector.serving.question import Question
 from inspector.serving.servers import connect, connect_when_loaded
-from tests.mock_servers import mock_server, vllm
+from tests.mock_servers import mock_server, sglang, tgi, vllm
 from tests.servers import free_port
 from tests.support import SMOL, chat, real
 
@@ -44,6 +44,21 @@ def test_ollama_gives_its_text_and_a_modelfile_without_its_paths(ollama):
     for name, message in (("tinny", "tiny:latest"), (None, "Name one with --serving-model")):
         with pytest.raises(InspectorError, match=message):
             connect(ollama.url, name, LOCAL)
+
+
+@pytest.mark.parametrize(("routes", "name"), [(sglang, "SGLang with tuned"), (tgi, "TGI with tuned")])
+def test_sglang_and_tgi_give_their_ids_and_text(routes, name):
+    with mock_server(routes(real(SMOL))) as (url, _):
+        server = connect(url, None, LOCAL)
+        answer = server.ask(QUESTION)
+    assert (server.record.name, answer.ids) == (name, trained_ids(MESSAGES))
+    assert answer.text.endswith("<|im_start|>assistant\n")
+
+
+def test_vllm_gets_past_reasoning_under_the_key_that_it_reads():
+    messages = (MESSAGES[0], {"role": "assistant", "content": "No.", "thinking": "Hm."}, MESSAGES[0])
+    with mock_server(vllm(real(SMOL), template="{{ messages[1].reasoning_content }}")) as (url, _):
+        assert connect(url, None, LOCAL).ask(Question(messages)).text == "Hm."
 
 
 def test_vllm_gets_tools_calls_and_template_arguments_in_its_own_form():

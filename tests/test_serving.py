@@ -123,6 +123,30 @@ def test_the_fixed_modelfile_makes_a_real_ollama_send_the_trained_ids(ollama, na
     )
 
 
+@pytest.mark.parametrize("answer", ["Bowline.", '"Bowline".', "\\frac12", "7 knots."])
+def test_a_real_ollama_sends_the_whole_heading_however_the_answer_starts(ollama, answer):
+    row = {"instruction": "Name a knot.", "input": "", "output": answer}
+    fixed = faults(served(row, HEADINGS, recipe="alpaca")[0])["template-mismatch"]["fix"]["code"]
+    assert ollama.create("heading", fixed) is None
+    assert ollama.prompt("heading", messages=PROMPT[:1]).endswith("Name a knot.\n\n### Response:")
+
+
+def test_a_modelfile_says_where_a_current_ollama_would_pass_over_it():
+    plain = chat("Name a knot.", "Bowline.")
+    lane = served(plain, HEADINGS, "builtin", overrides={"add_bos_token": False})[0]
+    assert "OLLAMA_GO_TEMPLATE=1" in faults(lane)["template-mismatch"]["fix"]["summary"]
+    forced = {"serving_template": CHATML, "server": {"kind": "ollama", "name": "m.gguf", "architecture": "gemma4"}}
+    assert "code of its own" in inspector.inspect(plain, {"model": forced}).findings[0].message
+
+
+@pytest.mark.parametrize(("name", "starts"), [("Ollama 0.24.0 with m", 2), ("Ollama 0.33.3 with m", 1)])
+def test_ollama_stopped_doubling_gemmas_start_token(name, starts):
+    model = {"serving_template": CHATML.replace("{{-", "<bos>{{-"), "server": {"kind": "ollama", "name": name}}
+    overrides = {"added_tokens": [{"content": "<bos>", "special": True}], "bos_token": "<bos>", "add_bos_token": True}
+    lanes = inspector.inspect(ROW, {"model": model, "overrides": overrides}).to_dict()["lanes"]
+    assert [token["piece"] for token in lanes[1]["sequences"][0]["tokens"]].count("<bos>") == starts
+
+
 @pytest.mark.parametrize("path", TEMPLATES[::3])
 def test_a_real_template_gets_a_modelfile(shared, path):
     lane = lane_for(path)

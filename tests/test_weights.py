@@ -183,8 +183,19 @@ def test_a_table_smaller_than_the_tokenizer_is_reported_whatever_the_config_says
             True,
             {"input": [HALT], "output": [HALT]},
         ),
+        ({INPUT: trained()}, {"modules_to_save": ["embed_tokens"]}, True, {"output": [GO, HALT, SPARE]}),
+        ({INPUT: trained()}, {"modules_to_save": ["embed_tokens"], "ensure_weight_tying": True}, True, {}),
     ],
-    ids=["nothing", "both tables", "a tied table", "one of two tables", "single rows", "too few rows"],
+    ids=[
+        "nothing",
+        "both tables",
+        "a tied table",
+        "one of two",
+        "single rows",
+        "too few rows",
+        "a copy",
+        "a tied copy",
+    ],
 )
 def test_an_adapter_must_save_rows_for_the_tokens_that_it_added(tmp_path, tensors, config, is_tied, lacking):
     tables = {name: trained(SIZE + 5) for name in ([INPUT] if is_tied else [INPUT, OUTPUT])}

@@ -77,7 +77,10 @@ class Conclusions:
         of_all = [of_all_rows(finding, len(lane)) for finding in whole.findings]
         for at, finding in enumerate(of_all):
             if finding.rule == dataset_empty.name:
-                commonest = self._finding(planned, *next(pair for pair in ranked if pair[0].drop), False)
+                leading = next(pair for pair in ranked if pair[0].drop)
+                commonest = (
+                    findings[shown.index(leading)] if leading in shown else self._finding(planned, *leading, False)
+                )
                 of_all[at] = with_rescue(finding, commonest, self.plan, pinned, self.coverage, self.trial)
         policy = Policy() if recipe.splits_rows else probe_policy(self.plan, pinned, self._examples)
         return LaneAudit(

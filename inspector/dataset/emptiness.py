@@ -1,8 +1,9 @@
 """`dataset-empty`: which other setting would keep the rows."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
+from itertools import chain
 
 from inspector import recipes
 from inspector.core.case import Case
@@ -18,39 +19,47 @@ from inspector.dataset.stepwise import run_row
 from inspector.dataset.trials import Trial
 from inspector.pipeline.figures import DROPPED
 from inspector.pipeline.results import CheckedFix
+from inspector.pipeline.tally import Tally
 
 
 def with_rescue(
     empty: GroupedFinding, commonest: GroupedFinding, plan: Plan, planned: PlannedLane, coverage: Coverage, trial: Trial
 ) -> GroupedFinding:
-    """`commonest` is the leading cause of a drop, whose rows serve as the examples."""
+    """`commonest` is the leading cause of a drop, whose rows serve as the examples, and whose fix is tried first."""
     recipe, rows = recipes.find(planned.lane.recipe or ""), empty.rows
     message, fix = empty.message, None
     with suppress(Unreadable):
         example = plan.example(Record(commonest.shown))
-        for candidate, other, kept in () if coverage.was_interrupted else _rescues(plan, planned, example, trial):
+        own = [
+            Fix(it.summary, it.code, it.case.lanes[0].to_dict())
+            for it in [commonest.fix]
+            if it and commonest.holds_for_all
+        ]
+        candidates = () if coverage.was_interrupted else chain(own, _candidates(plan, planned, example))
+        for candidate, other, tried in _rescues(plan, planned, example, candidates, trial):
+            kept = int((column_of(tried, "fate") != DROPPED).sum())
             amount = f"all {count(rows, 'row')}" if kept == rows else f"{kept:,} of {count(rows, 'row')}"
             is_release = other.lane.recipe != planned.lane.recipe
             name = recipes.find(other.lane.recipe or "").pinned
             is_current = name == recipes.find(recipe.name).pinned
             actor = f"The current version, {name}," if is_current else name
             message += f" {actor} keeps {amount}." if is_release else f" If you {candidate.summary}, it keeps {amount}."
-            fix = CheckedFix(candidate.summary, candidate.code, Case(example.row, (other.lane,)))
+            if all(group.severity == "note" or cause.left_out for cause, group in tried.groups.items()):
+                fix = CheckedFix(candidate.summary, candidate.code, Case(example.row, (other.lane,)))
             break
     empty = replace(empty, examples=commonest.examples, shown=commonest.shown, advice=commonest.advice)
     return replace(empty, message=message, fix=fix, holds_for_all=fix is not None)
 
 
 def _rescues(
-    plan: Plan, planned: PlannedLane, example: Example, trial: Trial
-) -> Iterator[tuple[Fix, PlannedLane, int]]:
-    """Each change of the lane that keeps the example, with how many of all the rows it keeps."""
-    for candidate in _candidates(plan, planned, example):
+    plan: Plan, planned: PlannedLane, example: Example, candidates: Iterable[Fix], trial: Trial
+) -> Iterator[tuple[Fix, PlannedLane, Tally[Record]]]:
+    """Each change of the lane that keeps the example, with what it makes of all the rows."""
+    for candidate in candidates:
         with suppress(InspectorError):
             other = planned.edited(candidate.lane)
             if run_row(plan, other, example).sequences:
-                for tried in trial([other], None) or ():
-                    yield candidate, other, int((column_of(tried, "fate") != DROPPED).sum())
+                yield from ((candidate, other, tried) for tried in trial([other], None) or ())
 
 
 def _candidates(plan: Plan, planned: PlannedLane, example: Example) -> Iterator[Fix]:

@@ -42,7 +42,7 @@ def check_pair(folder: Path) -> None:
 def _check_all_made(vocabulary: dict[str, int], merges: list[tuple[str, ...]]) -> None:
     """A piece that is two others joined, and that no merge makes, shows a file that was cut between two lines."""
     made = {*map("".join, merges)}
-    if any(piece.endswith("@@") for piece in vocabulary):
+    if 10 * sum(piece.endswith("@@") for piece in vocabulary) > len(vocabulary):
         return  # fastBPE spells its pieces otherwise than its merges.
     unmade = (piece for piece in vocabulary.keys() - made if len(piece) < _LONGEST_PIECE)
     lost = sum(any(it[:at] in vocabulary and it[at:] in vocabulary for at in range(1, len(it))) for it in unmade)

@@ -20,6 +20,20 @@ torch: Any = _Torch()
 """The module, once the training code has imported it."""
 
 
+def computed_in(states: Any) -> set[Any]:
+    """The types of number that went into them: their own, and autocast's."""
+    device = states.device.type
+    if hasattr(torch, "get_autocast_dtype"):
+        cast = (
+            torch.get_autocast_dtype(device)
+            if device in ("cpu", "cuda") and torch.is_autocast_enabled(device)
+            else None
+        )
+    else:  # Before torch 2.4.
+        cast = torch.get_autocast_gpu_dtype() if states.is_cuda and torch.is_autocast_enabled() else None
+    return {states.dtype, cast or states.dtype}
+
+
 def is_table(value: Any) -> TypeGuard[Any]:
     """Of ids: one row of whole numbers for each sequence."""
     return isinstance(value, torch.Tensor) and value.dim() == 2 and value.dtype in (torch.int64, torch.int32)

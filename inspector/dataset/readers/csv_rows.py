@@ -43,7 +43,7 @@ def read_csv(text: TextIO, name: str, usual_separator: str, reading: Scan) -> It
         else:
             record = _record(cells, first, header) if cells else Record(_QUOTING, first, "its quotes do not match")
         if is_bare:
-            record = record._replace(flaw=record.flaw or Flaw.BARE_QUOTE)
+            record = record._replace(flaw=Flaw.BARE_QUOTE)
         if record.problem and lines > 1:
             record = record._replace(text=f"{record.text} By its quotes, the row goes on for {lines:,} lines.")
         yield record._replace(span=span, form=header)

@@ -170,9 +170,10 @@ class TableWriter(TextWriter):
         if not row.text and not self._is_tidy:
             self._write(self._text(record))
             return
-        (cells, end), names = self._cells("".join(self._text(record))), self._header.names
+        line = "".join(self._text(record))
+        (cells, end), names = self._cells(line), self._header.names
         if record.flaw is Flaw.BARE_QUOTE:
-            cells = [*map(self._quoted, "".join(self._text(record)).removesuffix(end).split("\t"))]
+            cells = [*map(self._quoted, line.removesuffix(end).split("\t"))]
         for name, text in _changed_cells(record, row).items():
             at = names.index(name)
             cells += [""] * (at + 1 - len(cells))

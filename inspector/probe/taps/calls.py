@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
-from inspector.probe.libraries import is_sharded, is_table, loaded_class, torch
+from inspector.probe.libraries import computed_in, is_sharded, is_table, loaded_class, torch
 from inspector.probe.records import CHOICES
 from inspector.probe.taps.lines import user_line
 
@@ -156,14 +156,8 @@ def documents_attend(call: Call, hidden: Any, starts: list[list[int]], vocabular
     change = float((after - before).norm() / before.norm())
     # Experts get other batches when a token changes, and so round differently. That shows only in half precision.
     has_experts = any("expert" in name for name, _ in call.module.named_modules())
-    is_exact = hidden.dtype == torch.float32 and not (torch.is_autocast_enabled() or _is_cpu_autocast())
+    is_exact = computed_in(hidden) == {torch.float32} and not (hidden.is_cuda and torch.backends.cuda.matmul.allow_tf32)
     return False if change < 1e-5 else True if change > (1e-4 if is_exact else 0.03 if has_experts else 1e-3) else None
-
-
-def _is_cpu_autocast() -> bool:
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # Its successor is not in torch 2.0.
-        return bool(torch.is_autocast_cpu_enabled())
 
 
 def find_callers() -> dict[str, Any]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import deque
 from typing import Any
 
-from inspector.probe.libraries import is_whole, model_part, table_rows, torch
+from inspector.probe.libraries import computed_in, is_whole, model_part, table_rows, torch
 from inspector.probe.records import MASK_NAMES, NO_GRADIENT, NO_SINGLE_TARGET
 from inspector.probe.taps.calls import Call, batch_layout, find_callers, nearest_argument, per_row_targets
 from inspector.probe.taps.loader import Match
@@ -41,8 +41,7 @@ class ForwardPass:
     def watch(self, hidden: Any) -> None:
         """Virtual tokens of prompt tuning stand before the ids. The last of them predicts the first id."""
         self._shape, states = hidden.shape[:2], hidden.detach()[:, -self.ids.shape[1] :]
-        kinds = {hidden.dtype, *[torch.get_autocast_gpu_dtype()] * (hidden.is_cuda and torch.is_autocast_enabled())}
-        self.record["may_underflow"] = torch.float16 in kinds
+        self.record["may_underflow"] = torch.float16 in computed_in(hidden)
         hidden.register_hook(lambda gradient: self._at_hidden(states, gradient))
 
     def watch_logits(self, logits: Any, calls: list[Call]) -> None:

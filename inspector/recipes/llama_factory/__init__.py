@@ -4,7 +4,6 @@ import json
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from itertools import chain
 
 from inspector.core.batch import Remark
 from inspector.core.case import validate
@@ -131,8 +130,7 @@ def _check_entry(row: Row, entry: DatasetEntry, stage: str) -> None:
 
 
 def _usual_options(tokenizer: LaneTokenizer) -> dict[str, str]:
-    found = (matching_formats(tokenizer, tokenizer.template(), exactly=exactly) for exactly in (True, False))
-    best = next(chain.from_iterable(found), None)
+    best = next(matching_formats(tokenizer, tokenizer.template()), None)
     return {"template": best[0]} if best else {}
 
 

@@ -11,13 +11,8 @@ from inspector.templates.lane_tokenizer import LaneTokenizer
 _SYSTEM, _USER, _REPLY = "SYSTEM0TEXT", "USER0TEXT", "REPLY0TEXT"
 
 
-def matching_formats(
-    tokenizer: LaneTokenizer, template: str | None, *, exactly: bool = True
-) -> Iterator[tuple[str, str | None]]:
-    """Best first: a format's name, and the `default_system` that it needs, if not its own.
-
-    Unless `exactly`, it only has the same text between the turns. People choose it all the same, as for Llama 3.1.
-    """
+def matching_formats(tokenizer: LaneTokenizer, template: str | None) -> Iterator[tuple[str, str | None]]:
+    """Best first: a format's name, and the `default_system` that it needs, if not its own."""
     if template is None:
         return
     system, user, reply = (
@@ -44,10 +39,7 @@ def matching_formats(
         is_generic = known.name == "chatml"
         return not known.multimodal, thinks_alike, is_same_family, has_same_system, is_generic, named_length
 
-    def compared(text: str) -> str:
-        return text if exactly else "".join(text.partition(_USER)[2].partition(_USER)[0].split())
-
-    found = [it for it in formats().values() if compared(_written(tokenizer, it, shipped_system)) == compared(plain)]
+    found = [known for known in formats().values() if _written(tokenizer, known, shipped_system) == plain]
     for known in sorted(found, key=rank, reverse=True):
         yield known.name, None if known.default_system == shipped_system else shipped_system
 

@@ -46,18 +46,19 @@ def detected(engine: Engine, template: str, access: Access, is_newest: bool) -> 
     header = header.removeprefix(closer * is_known_closer) if opened != closed else ""
     if header and response.endswith(header) and header != response:
         instruction, response = instruction.removeprefix(response.removesuffix(header)), header
+    elif is_newest and (lead := _closer_before(engine, header, response)) and instruction.startswith(lead):
+        instruction, response = instruction[len(lead) :], response[len(lead) :]
     else:
         if header == response:
             shared = _shared_markers(engine, instruction, response)
             instruction, response = instruction[shared:], response[shared:]
         ends = [engine.special[name] for name in ("eos_token", "bos_token") if name in engine.special]
-        lead = re.compile(f"(?:{'|'.join([' ', chr(9), *map(re.escape, ends)])})*")
-        instruction, response = (lead.sub("", gap, count=1) for gap in (instruction, response))
+        blank = re.compile(f"(?:{'|'.join([' ', chr(9), *map(re.escape, ends)])})*")
+        instruction, response = (blank.sub("", gap, count=1) for gap in (instruction, response))
     if (block := _EMPTY_REASONING.search(response)) and not _stays_with_reasoning(renderer, response, block):
         response = response[: block.start()]
-    own_header = gaps[2].removeprefix(gaps[6])
-    if is_newest and own_header.strip() and gaps[0].endswith(own_header) and instruction.endswith(own_header):
-        instruction = own_header if engine.marker_pattern.match(own_header) or gaps[6][-1:].isspace() else instruction
+    if is_newest:
+        instruction = _without_closer(engine, instruction, gaps[0], gaps[6])
     ids = engine.codec.encode(text).ids
     (first, is_first_within), (second, is_second_within) = (
         _matching(engine, ids, part.strip(" \t"), is_newest) for part in (instruction, response)
@@ -65,6 +66,21 @@ def detected(engine: Engine, template: str, access: Access, is_newest: bool) -> 
     return (
         Markers(first, second, (first,) * is_first_within + (second,) * is_second_within) if first and second else None
     )
+
+
+def _closer_before(engine: Engine, header: str, response: str) -> str:
+    lead = response[: max(response.find(header), 0)] if engine.marker_pattern.search(header) else ""
+    return lead if lead.strip() and not engine.marker_pattern.sub("", lead).strip() else ""
+
+
+def _without_closer(engine: Engine, instruction: str, opening: str, ending: str) -> str:
+    """The user's header as the first turn has it, if only what ends a reply stands before it."""
+    starts = [found.start() for found in engine.marker_pattern.finditer(instruction)]
+    if ending.strip() and instruction.startswith(ending) and (len(ending) in starts or ending[-1].isspace()):
+        return instruction[len(ending) :] if opening.endswith(instruction[len(ending) :]) else instruction
+    at = next((at for at in starts if opening.endswith(instruction[at:])), 0)
+    closer = instruction[:at]
+    return instruction[at:] if closer.strip() and not engine.marker_pattern.sub("", closer).strip() else instruction
 
 
 def _shared_markers(engine: Engine, one: str, other: str) -> int:
