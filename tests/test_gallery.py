@@ -75,6 +75,11 @@ def test_a_rule_of_whole_datasets_fires_on_its_sample():
 
 def test_the_page_asks_for_the_tokenizer_of_ids_that_are_not_the_built_in_ones():
     shown = inspect_tab.show(
-        {"example": json.dumps({"input_ids": samples.OTHER_IDS}), "lanes": [{"tokenizer": "builtin"}]}, LOCAL
+        {
+            "example": json.dumps({"input_ids": samples.OTHER_IDS}),
+            "lanes": [{"tokenizer": "builtin"}],
+            "is_setup": True,
+        },
+        LOCAL,
     )
     assert ("did not make these ids" in shown["verdict"], shown["has_findings"]) == (True, False)

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
     from inspector.dataset.repair.results import Repair
     from inspector.dataset.results import Outcome
+    from inspector.views.wording import Verdict
 
 
 @dataclass(frozen=True, repr=False)
@@ -40,9 +41,8 @@ class Audit(Judged):
 
     def to_dict(self) -> dict[str, Any]:
         from inspector.dataset.audit_json import audit_json
-        from inspector.views.audit_wording import verdict
 
-        return {"verdict": verdict(self.outcome).word, **audit_json(self.outcome, self.repair)}
+        return {"verdict": self._verdict().word, **audit_json(self.outcome, self.repair)}
 
     def to_pandas(self) -> "pd.DataFrame":
         """One line for each row: its place, fate, cause, rules and token counts."""
@@ -60,10 +60,27 @@ class Audit(Judged):
 
         return audit_in_notebook(self.outcome, self.repair)
 
-    def __repr__(self) -> str:
+    def _verdict(self) -> "Verdict":
         from inspector.views.audit_wording import verdict
 
-        return f"<Audit: {verdict(self.outcome).sentence}>"
+        return verdict(self.outcome)
+
+    def _sheet(self) -> str:
+        from inspector.views.audit_html import audit_html
+        from inspector.views.picture import sheet_html
+
+        return sheet_html(audit_html(self.outcome, "notebook", self.repair), "An audit")
+
+    def _shareable(self) -> "Audit":
+        """Without its whole rows, whose other columns may hold anything, such as a key."""
+        lanes = (
+            replace(lane, findings=tuple(replace(found, shown="") for found in lane.findings))
+            for lane in self.outcome.lanes
+        )
+        return replace(self, outcome=replace(self.outcome, lanes=tuple(lanes)))
+
+    def __repr__(self) -> str:
+        return f"<Audit: {self._verdict().sentence}>"
 
 
 @sparing_inputs()

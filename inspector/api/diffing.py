@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from inspector.runs.diff import RowDifference, RunDiff
     from inspector.runs.diff.aligning import AlignedRow
     from inspector.tokenizer.diff import TokenizerDiff
+    from inspector.views.wording import Verdict
 
 
 @dataclass(frozen=True, repr=False)
@@ -38,10 +39,20 @@ class Diff(Result):
 
         print_diff(self._result, console)
 
-    def __repr__(self) -> str:
+    def _verdict(self) -> "Verdict":
         from inspector.views.tokenizer_wording import diff_verdict
 
-        return f"<Diff: {diff_verdict(self._result).sentence}>"
+        return diff_verdict(self._result)
+
+    def _sheet(self) -> str:
+        from inspector.views.picture import sheet_html
+        from inspector.views.tokenizer_html import as_cards, diff_html
+
+        engines = [side.engine for side in self._result.sides]
+        return sheet_html(as_cards(diff_html(self._result), engines=engines), "Two tokenizers compared")
+
+    def __repr__(self) -> str:
+        return f"<Diff: {self._verdict().sentence}>"
 
 
 @dataclass(frozen=True, repr=False)
@@ -96,6 +107,17 @@ class RowsDiff(Judged):
         from inspector.views.diff_terminal import print_run_diff
 
         print_run_diff(self._result, console)
+
+    def _verdict(self) -> "Verdict":
+        from inspector.views.diff_wording import verdict
+
+        return verdict(self._result)
+
+    def _sheet(self) -> str:
+        from inspector.views.diff_html import run_diff_html
+        from inspector.views.picture import sheet_html
+
+        return sheet_html(run_diff_html(self._result), "Two runs compared")
 
     def _repr_html_(self) -> str:
         from inspector.views.audit_html import in_notebook

@@ -66,6 +66,11 @@ class Report(Judged):
 
         print_report(self.lanes, console)
 
+    def _sheet(self) -> str:
+        from inspector.views.picture import picture_html
+
+        return picture_html(self.lanes)
+
     def _repr_html_(self) -> str:
         from inspector.views.report_html import View, embedded, report_html
 

@@ -14,6 +14,8 @@ from inspector.rules import rule_names
 if TYPE_CHECKING:
     from rich.console import Console
 
+    from inspector.views.wording import Verdict
+
 NOT_LOADED = "lane-not-loaded"
 _WIDTH = 120
 
@@ -40,6 +42,13 @@ class Result(ABC):
 
     @abstractmethod
     def _print(self, console: "Console") -> None: ...
+
+    @abstractmethod
+    def _verdict(self) -> "Verdict": ...
+
+    @abstractmethod
+    def _sheet(self) -> str:
+        """One HTML document that runs nothing, from which a picture is drawn."""
 
     def __str__(self) -> str:
         from rich.console import Console

@@ -75,12 +75,18 @@ class RunReport(Report):
             return run_case(Case(json.loads(row.example), self.case.lanes), access, self.ignored)
         raise InspectorError(f"Row {number + 1:,} is not among those that the run keeps whole.")
 
+    @property
+    def gravest_row(self) -> int | None:
+        """The number of a row with the gravest fault. None if there is none, or only the measured steps show it."""
+        faulty = next((it.examples for it in self.grouped if it.severity != "note"), ())
+        return faulty[0].row if faulty else None
+
     def gravest(self, access: Access) -> Report:
         """For a picture or a link, which hold one example: a row with the gravest fault, or else the measured steps."""
         if not self.example.variants:
             raise InspectorError("The command took no step, so there is no row to draw.")
-        faulty = next((it.examples for it in self.grouped if it.severity != "note"), ())
-        return self.of_row(faulty[0].row, access) if faulty else Report(self.example, self.lanes)
+        row = self.gravest_row
+        return Report(self.example, self.lanes) if row is None else self.of_row(row, access)
 
     def to_dict(self) -> dict[str, Any]:
         from inspector.dataset.audit_json import audit_json

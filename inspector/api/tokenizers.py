@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from rich.console import Console
 
     from inspector.tokenizer import check as checking
+    from inspector.views.wording import Verdict
 
 
 @dataclass(frozen=True, repr=False)
@@ -31,10 +32,22 @@ class Check(Judged):
 
         print_check(self._result, console)
 
-    def __repr__(self) -> str:
+    def _verdict(self) -> "Verdict":
         from inspector.views.tokenizer_wording import check_verdict
 
-        return f"<Check: {check_verdict(self._result).sentence}>"
+        return check_verdict(self._result)
+
+    def _sheet(self) -> str:
+        from inspector.views.picture import sheet_html
+        from inspector.views.tokenizer_html import as_cards, check_html, summary_html
+
+        summary = self._result.summary
+        return sheet_html(
+            as_cards(check_html(self._result), summary_html(summary), engines=[summary.engine]), "A check"
+        )
+
+    def __repr__(self) -> str:
+        return f"<Check: {self._verdict().sentence}>"
 
 
 def check(

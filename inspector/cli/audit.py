@@ -7,21 +7,16 @@ from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from inspector.api.auditing import Audit
+from inspector.cli.files import add_output_flag, check_output, is_html, write_sheet, write_text
 from inspector.cli.flags import access_of, add_shared_flags, add_tokenizer_flag, ignored_rules, key_values, lanes_of
-from inspector.cli.output import INTERRUPTED, exit_status, print_json, say_written, terminal, write_file
+from inspector.cli.output import INTERRUPTED, exit_status, print_json, say_written, terminal
 from inspector.cli.progress import progress_shown
 from inspector.core.errors import InspectorError
-from inspector.core.printable import listing
 from inspector.core.writing import check_targets, whole_or_absent
 from inspector.recipes import reader_of_dataset_info
-
-if TYPE_CHECKING:
-    from inspector.dataset.repair.results import Repair
-    from inspector.dataset.results import Outcome
-
-_ROWS_SUFFIXES, _REPORT_SUFFIXES = (".csv", ".jsonl", ".parquet"), (".html", ".htm")
 
 
 def add_parser(commands: Any) -> None:
@@ -46,7 +41,7 @@ def add_parser(commands: Any) -> None:
     after.add_argument("--baseline", type=Path, metavar="FILE", help="known findings, which do not fail the audit")
     after.add_argument("--update-baseline", action="store_true", help="write all findings to that file")
     parser.add_argument("--rows", type=Path, metavar="FILE", help="write every row's fate: .csv, .jsonl or .parquet")
-    parser.add_argument("-o", "--output", type=Path, metavar="FILE", help="also write the audit as FILE.html")
+    add_output_flag(parser)
     add_shared_flags(parser)
     parser.set_defaults(run=audit)
 
@@ -59,8 +54,9 @@ def audit(flags: Namespace) -> int:
     access = access_of(flags)
     data = open_files([Path(flags.data), *flags.shards]) if flags.shards else open_data(flags.data, access)
     outputs = Outputs(flags.repair, flags.drop_unrepaired, flags.baseline, flags.update_baseline)
-    _check_suffix("--rows", flags.rows, _ROWS_SUFFIXES)
-    _check_suffix("-o", flags.output, _REPORT_SUFFIXES)
+    if flags.rows and flags.rows.suffix.lower() not in (".csv", ".jsonl", ".parquet"):
+        raise InspectorError(f"--rows writes .csv, .jsonl or .parquet, not {flags.rows.name}.")
+    check_output(flags.output)
     request = Request(
         lanes_of(flags, flags.tokenizer),
         key_values(flags.column, "--column"),
@@ -81,13 +77,17 @@ def audit(flags: Namespace) -> int:
     # Ray announces a lost worker on standard output, which belongs to the result.
     with redirect_stdout(sys.stderr), progress_shown() as show, _stopped_by_signals(job.run.stop):
         outcome, repair = job.finish(lambda progress: show(str(progress), progress.done))
-    _print(outcome, repair, flags)
+    result = Audit(outcome, repair)
+    if flags.json:
+        print_json(result.to_dict())
+    else:
+        result._print(terminal())
     if job.run.stop.is_set():
         print(f"inspector: {outcome.coverage.partial or 'Stopped early.'} No file was written.", file=sys.stderr)
         return INTERRUPTED
     for path in outputs.paths:
         say_written(path)
-    _write_files(outcome, repair, flags)
+    _write_files(result, flags)
     return exit_status((finding.severity for lane in outcome.lanes for finding in lane.findings), flags.fail_on)
 
 
@@ -97,11 +97,6 @@ def _roles(pairs: list[str]) -> dict[str, list[str]]:
         ((usual, own),) = key_values([pair], "--role").items()
         roles.setdefault(usual, []).append(own)
     return roles
-
-
-def _check_suffix(flag: str, path: Path | None, suffixes: tuple[str, ...]) -> None:
-    if path and path.suffix.lower() not in suffixes:
-        raise InspectorError(f"{flag} writes {listing([*suffixes]).replace(' and ', ' or ')}, not {path.name}.")
 
 
 @contextmanager
@@ -122,25 +117,16 @@ def _stopped_by_signals(stop: threading.Event) -> Iterator[None]:
             signal.signal(number, handler)
 
 
-def _print(outcome: "Outcome", repair: "Repair | None", flags: Namespace) -> None:
-    if flags.json:
-        from inspector.dataset.audit_json import audit_json
-
-        print_json(audit_json(outcome, repair))
-    else:
-        from inspector.views.audit_terminal import print_audit
-
-        print_audit(outcome, terminal(), repair)
-
-
-def _write_files(outcome: "Outcome", repair: "Repair | None", flags: Namespace) -> None:
+def _write_files(result: Audit, flags: Namespace) -> None:
     if flags.rows:
         from inspector.dataset.table import write_rows
 
         with whole_or_absent(flags.rows) as draft:
-            write_rows(outcome, draft, flags.rows.suffix.lower())
+            write_rows(result.outcome, draft, flags.rows.suffix.lower())
         say_written(flags.rows)
-    if flags.output:
+    if flags.output and is_html(flags.output):
         from inspector.views.audit_html import audit_file
 
-        write_file(flags.output, audit_file(outcome, repair).encode())
+        write_text(flags.output, audit_file(result.outcome, result.repair))
+    elif flags.output:
+        write_sheet(result._shareable(), flags.output)

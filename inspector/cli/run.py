@@ -11,10 +11,11 @@ from typing import TYPE_CHECKING, Any
 from inspector import recipes
 from inspector.api.report import Report
 from inspector.api.running import reported
+from inspector.cli.files import add_output_flag, check_output, write_run
 from inspector.cli.flags import access_of, add_shared_flags, add_tokenizer_flag, ignored_rules, lanes_of, whole_number
 from inspector.cli.output import INTERRUPTED, print_json, say_written, terminal
 from inspector.cli.progress import progress_shown, show_rows
-from inspector.cli.show import check_output, emit, status_of, write_run
+from inspector.cli.show import emit, status_of
 from inspector.core.access import Access
 from inspector.core.case import Lane, validate
 from inspector.core.errors import InspectorError
@@ -48,9 +49,7 @@ def add_parser(commands: Any) -> None:
     )
     add_tokenizer_flag(parser)
     parser.add_argument("--save", type=Path, metavar="FILE", help="keep the measurement, for `show` or the page")
-    parser.add_argument(
-        "-o", "--output", type=Path, metavar="FILE", help="also write the report as FILE.html or FILE.png"
-    )
+    add_output_flag(parser)
     parser.add_argument("--open", action="store_true", help="open the page on the measurement")
     parser.add_argument("--data", metavar="DATA", help="the run's rows, to compare it with --recipe or --config")
     add_shared_flags(parser)

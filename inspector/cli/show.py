@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from inspector.api.report import Report, run
-from inspector.api.running import RunReport, reported
+from inspector.api.running import reported
+from inspector.cli.files import add_output_flag, check_output, write_report, write_run
 from inspector.cli.flags import access_of, add_shared_flags, add_tokenizer_flag, ignored_rules, lanes_of
-from inspector.cli.output import UNUSABLE, exit_status, print_json, terminal, write_file
+from inspector.cli.output import UNUSABLE, exit_status, print_json, terminal
 from inspector.cli.progress import progress_shown, show_rows
 from inspector.cli.project import fill_in_set_up
 from inspector.core.access import Access
@@ -19,12 +20,12 @@ from inspector.core.case import BUILTIN, Case, Lane, parse_case
 from inspector.core.errors import InspectorError
 from inspector.core.files import decode_text, read_bytes
 from inspector.core.printable import harmless
-from inspector.core.writing import check_targets, spare
+from inspector.core.writing import spare
 from inspector.engines.formats import holds_saved_run
 from inspector.inputs.pasted import read_pasted
 from inspector.runs import OWN_TOKENIZER
 from inspector.sharing import link, png
-from inspector.sharing.portable import case_text, portable, shareable, with_supplied
+from inspector.sharing.portable import with_supplied
 
 # A saved report lists every token, so it is far larger than its example.
 _REPORT_GROWTH = 20
@@ -43,9 +44,7 @@ def add_parser(commands: Any) -> None:
     parser.add_argument("--prompt", help="a prompt; needs --completion")
     parser.add_argument("--completion", help="its answer")
     add_tokenizer_flag(parser)
-    parser.add_argument(
-        "-o", "--output", type=Path, metavar="FILE", help="also write the report as FILE.html or FILE.png"
-    )
+    add_output_flag(parser)
     add_shared_flags(parser)
     parser.set_defaults(run=show)
 
@@ -63,7 +62,7 @@ def show(flags: Namespace) -> int:
     lanes = tuple(lane.edited({"tokenizer": lane.tokenizer}) for lane in lanes) if case.is_written else lanes
     report = run(Case(case.example, lanes), access, ignored_rules(flags))
     if flags.output:
-        write_report(shareable(report, access), flags.output)
+        write_report(report, flags.output, access)
     emit(report, flags)
     return status_of(report, flags)
 
@@ -86,33 +85,6 @@ def status_of(report: Report, flags: Namespace) -> int:
     if any(lane.error for lane in report.lanes):
         return UNUSABLE
     return exit_status((finding.severity for finding in report.findings), flags.fail_on)
-
-
-def write_run(report: RunReport, path: Path, access: Access) -> None:
-    from inspector.views.audit_html import file_with_charts
-
-    if path.suffix.lower() != ".png" and (body := replace(report, lanes=portable(report, access).lanes)._html("file")):
-        write_file(path, file_with_charts(body, "A training run").encode(errors="backslashreplace"))
-    else:
-        write_report(shareable(report.gravest(access), access), path, report._verdict().sentence)
-
-
-def check_output(path: Path | None) -> None:
-    if path and path.suffix.lower() not in (".html", ".htm", ".png"):
-        raise InspectorError(f"-o writes an .html file or a .png, not {path.name}. For JSON, use --json.")
-    check_targets(path)
-
-
-def write_report(report: Report, path: Path, run_verdict: str = "") -> None:
-    from inspector.views.picture import picture_html
-    from inspector.views.report_html import View, report_html, standalone
-    from inspector.views.screenshot import screenshot
-
-    if path.suffix.lower() == ".png":
-        picture = screenshot(picture_html(report.lanes, run_verdict=run_verdict))
-        write_file(path, png.with_case(picture, case_text(report)))
-    else:
-        write_file(path, standalone(report_html(report.lanes, View())).encode())
 
 
 def emit(report: Report, flags: Namespace) -> None:

@@ -101,6 +101,17 @@ class ModelFacts(Settings):
     train_embeddings: bool | None = None
 
 
+class FileMisread(Settings):
+    """What an audit found that the trainer's file loader does to a row. The row alone cannot show it."""
+
+    row: str
+    """Its checksum."""
+    kind: str
+    headline: str
+    message: str
+    advice: str
+
+
 class Lane(Settings):
     tokenizer: str = BUILTIN
     name: str | None = None
@@ -112,6 +123,12 @@ class Lane(Settings):
     max_length: Annotated[int, Field(gt=0)] | None = None
     options: dict[str, JsonValue] = {}
     model: ModelFacts = Field(default_factory=ModelFacts)
+    # The inspector writes these three, in pipeline/carried.py.
+    checksum: str | None = None
+    """Of a tokenizer whose files could not travel, so that no other is taken for it."""
+    drawn: str | None = None
+    """A measured lane's tokens and findings, which are shown while its tokenizer is absent."""
+    misread: FileMisread | None = None
     _live_tokenizer: Any = PrivateAttr(default=None)
     _live_server: Any = PrivateAttr(default=None)
 
@@ -215,7 +232,7 @@ def _refuse_a_result(document: Mapping[str, Any]) -> None:
 
 
 def check_lane_size(lane: Lane, limits: Limits) -> None:
-    fields = lane.to_dict()
+    fields = lane.to_dict() | {"drawn": None}
     check_depth(fields, limits.json_depth, "The lane")
     if len(json.dumps(fields, ensure_ascii=False).encode(errors="replace")) > limits.lane_bytes:
         raise InspectorError(

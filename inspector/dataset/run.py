@@ -5,17 +5,19 @@ import random
 import threading
 import time
 from collections.abc import Generator, Iterable, Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import replace
 from functools import partial
 from itertools import chain, compress, islice, takewhile
 from typing import Any
 
 from inspector.core.access import LOCAL, Access
+from inspector.core.batch import Misread
 from inspector.core.fields import strings
 from inspector.core.printable import count
 from inspector.dataset.conclusions import Conclusions
 from inspector.dataset.judging import judge_chunk
+from inspector.dataset.loader.findings import misreading
 from inspector.dataset.mapping import Unreadable
 from inspector.dataset.plan import Plan, PlannedLane
 from inspector.dataset.planning import planned, replanned
@@ -24,6 +26,7 @@ from inspector.dataset.request import OnProgress, Progress, Request
 from inspector.dataset.results import Coverage, Outcome
 from inspector.dataset.served_sample import with_answers
 from inspector.dataset.sources import open_data
+from inspector.dataset.stepwise import run_row
 from inspector.dataset.summary import DataSummary, empty_summary
 from inspector.dataset.workers import done_here, first_rows, mapped
 from inspector.pipeline.tally import Tally
@@ -64,10 +67,24 @@ class DataAudit:
 
     def row(self, number: int) -> dict[str, Any] | None:
         """Reads one row again, as the lanes saw it. Raises `Unreadable`."""
-        if (tokens := self.data.token_rows) and number < len(tokens):
-            return self.plan.renaming.row(tokens.record(number))
-        record = next(islice(self.records(), number, None), None)
+        record = self._record(number)
         return None if record is None else self.plan.renaming.row(record)
+
+    def misreads(self, number: int) -> Iterator[Misread | None]:
+        """For each lane, what its trainer's file loader does to that row."""
+        record = self._record(number)
+        for lane in self.plan.planned_lanes:
+            found = None
+            with suppress(Unreadable):
+                found = record and misreading(
+                    self.plan, lane, record, run_row(self.plan, lane, self.plan.example(record)).batch
+                )
+            yield found[1] if found else None
+
+    def _record(self, number: int) -> Record | None:
+        if (tokens := self.data.token_rows) and number < len(tokens):
+            return tokens.record(number)
+        return next(islice(self.records(), number, None), None)
 
     def rows_holding(self, text: str, stop: int) -> list[int]:
         """The numbers below `stop` of the rows that have `text` in any value, in any letter case."""

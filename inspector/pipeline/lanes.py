@@ -16,6 +16,8 @@ from inspector.core.errors import InspectorError, LoadError
 from inspector.core.example import Example
 from inspector.core.finding import SEVERITIES
 from inspector.core.rendering import RenderError
+from inspector.engines.sources import ABSENT_PREFIX, last_part
+from inspector.pipeline.carried import check_tokenizer, drawn_result, with_misread
 from inspector.pipeline.costs import within_budget
 from inspector.pipeline.figures import figures_of
 from inspector.pipeline.fixes import advice_for, checked_fix
@@ -58,8 +60,12 @@ def run_lane(example: Example, lane: Lane, access: Access, ignored: Collection[s
     recipes.choose(lane, example)
     if example.shape == "ids" and not lane.names_tokenizer:
         return LaneResult(lane, lane.name or lane.tokenizer, error=NEEDS_TOKENIZER)
+    is_absent = lane.drawn and lane.tokenizer.startswith(ABSENT_PREFIX)
+    if is_absent and (drawn := drawn_result(example, lane, lane.name or last_part(lane.tokenizer), access)):
+        return drawn
     try:
         tokenizer = LaneTokenizer(lane, access)
+        check_tokenizer(lane, access)
     except InspectorError as error:
         return LaneResult(lane, lane.name or lane.tokenizer, error=str(error))
     try:
@@ -70,7 +76,7 @@ def run_lane(example: Example, lane: Lane, access: Access, ignored: Collection[s
 
 def run_on(tokenizer: LaneTokenizer, example: Example, ignored: Collection[str] = ()) -> LaneResult:
     lane, access = tokenizer.lane, tokenizer.access
-    (result,) = judged(tokenizer, [*batches_of(tokenizer, [example])], ignored)
+    (result,) = judged(tokenizer, [with_misread(built(tokenizer, example), lane.misread)], ignored)
     result = _as_whole_stream(result, ignored)
     recipe = recipes.choose(lane, example, tokenizer.engine)[0]
 
@@ -81,7 +87,7 @@ def run_on(tokenizer: LaneTokenizer, example: Example, ignored: Collection[str] 
     resolved = {"recipe": recipe.pinned, "tokenizer": tokenizer.source.pinned if tokenizer.source else lane.tokenizer}
     return replace(
         result,
-        lane=result.lane.model_copy(update=resolved),
+        lane=result.lane.model_copy(update={**resolved, "checksum": None, "drawn": None}),
         fix_for=cache(partial(checked_fix, result, recipe, rerun)),
         advice_for=partial(advice_for, recipe),
     )

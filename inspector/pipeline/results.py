@@ -55,6 +55,8 @@ class LaneResult:
     advice_for: Callable[[Finding], str | None] = field(default=lambda finding: None, repr=False)
     """To show where there is no checked fix."""
     served: Served | None = None
+    set_aside: str | None = None
+    """Why this lane has no say on the example."""
 
     @property
     def engine(self) -> Engine | None:

@@ -13,7 +13,7 @@ from inspector.inputs.rows import UnknownShape, read_example
 from inspector.recipes import alpaca, axolotl, collie, generic, llama_factory, tasks, trl, unmodelled, unsloth
 from inspector.recipes.recipe import Recipe, RowDropped
 
-__all__ = ["RECIPES", "Recipe", "RowDropped"]
+__all__ = ["RECIPES", "TOKENIZER_OPTIONS", "Recipe", "RowDropped"]
 
 # Of a trainer's versions, the newest comes first.
 RECIPES = [
@@ -73,6 +73,13 @@ def choose(lane: Lane, example: Example, engine: Engine | None = None) -> tuple[
 def names_columns(options: Iterable[str]) -> bool:
     """Whether a lane's options tell a trainer which columns to read."""
     return any(key in ("dataset_info", "dataset_text_field") or key.startswith("field_") for key in options)
+
+
+TOKENIZER_OPTIONS = (
+    *("eos_token", "eot_tokens", "template", "chat_template", "tokenizer_type"),
+    *("instruction_part", "response_part", "response_template", "instruction_template"),
+)
+"""Those that name a model's tokens or its chat format."""
 
 
 def without_data_options(lane: Lane) -> Lane:

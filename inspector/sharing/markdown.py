@@ -27,9 +27,8 @@ def markdown(report: Report, access: Access) -> str:
     lanes = with_served(shared.lanes)
     boards = {name: Board(strips) for name, strips in strips_by_name(lanes).items()}
     chosen = excerpts(boards, lanes, _ROWS)
-    _, badge, sentence = wording.verdict(lanes)
     blocks = [
-        f"**{badge}:** {_prose(sentence)}",
+        headline(wording.verdict(lanes)),
         _table(["Lane", "Tokenizer", "Recipe", "Result"], [_lane_row(*entry) for entry in enumerate(lanes)]),
         *(_tokens(name if len(boards) > 1 else "", boards[name], shown) for name, shown in chosen.items()),
         f"{count(len(boards) - len(chosen), 'more sequence')} not shown." * (len(chosen) < len(boards)),
@@ -38,10 +37,14 @@ def markdown(report: Report, access: Access) -> str:
         *_code(report, shared, [*chosen], access),
         " · ".join(f"{name} {version}" for name, version in report.versions.items()),
         "<details><summary>The case: save it as case.json and run <code>inspector show case.json</code></summary>",
-        _fenced(case_text(shared), "json"),
+        fenced(case_text(shared), "json"),
         "</details>",
     ]
     return "\n\n".join(filter(None, blocks)) + "\n"
+
+
+def headline(verdict: wording.Verdict) -> str:
+    return f"**{verdict.badge}:** {_prose(verdict.sentence)}"
 
 
 def _lane_row(number: int, result: LaneResult) -> list[str]:
@@ -106,7 +109,7 @@ def _code(report: Report, shared: Report, names: list[str], access: Access) -> I
             yield f"Plain `transformers` cannot reproduce lane {wording.letter(number)}: {_prose(str(reason))}."
     if scripts:
         imported = "AddedToken, " * any("AddedToken(" in script for script in scripts) + "AutoTokenizer"
-        yield _fenced("\n\n".join([f"from transformers import {imported}", *scripts]), "python")
+        yield fenced("\n\n".join([f"from transformers import {imported}", *scripts]), "python")
 
 
 def _table(titles: list[str], rows: list[list[str]]) -> str:
@@ -137,7 +140,7 @@ def _span(text: str) -> str:
     return f"{fence}{padding}{shown}{padding}{fence}"
 
 
-def _fenced(code: str, language: str) -> str:
+def fenced(code: str, language: str) -> str:
     return f"{_fence(code, 3)}{language}\n{code}\n{_fence(code, 3)}"
 
 

@@ -17,6 +17,7 @@ from inspector.core.errors import InspectorError
 from inspector.core.finding import Finding
 from inspector.core.printable import count, listing
 from inspector.engines.sources import ABSENT_PREFIX, LPE_PREFIX, Greedy, last_part, portable_source, resolve
+from inspector.pipeline.carried import drawn, tokenizer_checksum
 from inspector.pipeline.results import CheckedFix, LaneResult
 from inspector.serving.modelfile import is_modelfile
 from inspector.sharing.used_columns import with_used_columns
@@ -29,7 +30,19 @@ def shareable(report: Report, access: Access) -> Report:
     # The case would name the tokenizer that only stood in, and so open with its false alarms.
     if all(lane.batch and lane.error for lane in report.lanes):
         raise InspectorError(f"{report.lanes[0].error} Then share the report.")
-    return portable(with_used_columns(report, access), access)
+    return travelling(with_used_columns(report, access), access)
+
+
+def travelling(report: Report, access: Access) -> Report:
+    """Portable, with what a receiver needs in place of the files that stay behind."""
+
+    def carrying(own: LaneResult, far: LaneResult) -> LaneResult:
+        if own.batch is None or far.lane.tokenizer == own.lane.tokenizer or not absent_name(far.lane):
+            return far
+        shown = drawn(own, report.example.row) if own.batch.origin == "measured" else None
+        return replace(far, lane=far.lane.edited({"checksum": tokenizer_checksum(own.lane, access), "drawn": shown}))
+
+    return replace(report, lanes=tuple(map(carrying, report.lanes, portable(report, access).lanes)))
 
 
 def portable(report: Report, access: Access) -> Report:

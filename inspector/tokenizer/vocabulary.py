@@ -19,6 +19,7 @@ PAGE_SIZE = 50
 _MOST_QUERY_CHARACTERS, _MOST_ID_CHARACTERS = 500, 50_000
 # In `13 -100` the dash is a sign, and in `13-100` or `13 - 100` it makes a range.
 _ID_OR_RANGE = re.compile(r"(-?\d{1,10})(?:(?:-|\s+-\s+|\s*(?:–|\.\.)\s*)(\d{1,10}))?")
+_ONE_ID = re.compile("0|[1-9][0-9]{0,9}")
 _PRINTED_LIST = re.compile(r"\[[-\d\s,.\[\]]*\]")
 _CHARACTERS = {drawn: chr(code) for code in range(128) if (drawn := stand_in(chr(code)))}
 _STAND_IN = re.compile("|".join([*_CHARACTERS, r"‹U\+(10[0-9A-F]{4}|[0-9A-F]{4,5})›"]))
@@ -33,7 +34,7 @@ class Found(NamedTuple):
 
 
 def search(engine: Engine, query: str, mode: Mode = "text", page: int = 0) -> Found:
-    """A printed list of ids that is the text of no token is read as ids."""
+    """A printed list of ids that is the text of no token is read as ids. A number finds its id first."""
     table, query = _table(engine), query.encode(errors="replace").decode()
     may_be_ids = mode == "id" or (mode == "text" and _PRINTED_LIST.search(query) is not None)
     if len(query) > (most := _MOST_ID_CHARACTERS if may_be_ids else _MOST_QUERY_CHARACTERS):
@@ -45,6 +46,9 @@ def search(engine: Engine, query: str, mode: Mode = "text", page: int = 0) -> Fo
             raise InspectorError(f"{harmless(str(error))}. Patterns use RE2's syntax: no lookaround.") from error
     elif query:
         by_text = _by_text(table, query) if mode == "text" and len(query) <= _MOST_QUERY_CHARACTERS else table[:0]
+        if mode == "text" and _ONE_ID.fullmatch(query):
+            by_text = by_text.filter(compute.not_equal(by_text["id"], int(query)))
+            by_text = pyarrow.concat_tables([_by_ids(table, query), by_text])
         table = _by_ids(table, query) if may_be_ids and not len(by_text) else by_text
     first = PAGE_SIZE * max(0, min(page, (len(table) - 1) // PAGE_SIZE))
     return Found(len(table), first, table["id"].slice(first, PAGE_SIZE).to_pylist())

@@ -1,7 +1,9 @@
 """Cuts lanes into columns that hold the same characters of the example. A pure function of the sequences."""
 
+import re
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from difflib import SequenceMatcher
+from itertools import accumulate, pairwise
 
 from inspector.core.layout import Layout, Segment
 from inspector.core.overlap import shared_prefix, shared_suffix
@@ -12,6 +14,9 @@ Column = tuple[range, ...]
 
 # A wider column could not wrap, so it is dealt out over several.
 WIDEST = 6
+# Fewer words in a row may be equal by chance, and matching more than the most would take long.
+_FEWEST_WORDS, _MOST_WORDS = 4, 2000
+_WORD = re.compile(r" ?\w+|.", re.DOTALL)
 
 
 def align(sequences: Sequence[TokenSequence]) -> list[Column]:
@@ -78,8 +83,20 @@ def _equal_stretches(layout: Layout, reference: Layout) -> Iterator[tuple[int, i
 
 def _equal_ends(gap: str, reference_gap: str, start: int, reference_start: int) -> Iterator[tuple[int, int, int]]:
     tail = shared_suffix(gap, reference_gap)
-    yield start, reference_start, shared_prefix(gap[: len(gap) - tail], reference_gap[: len(reference_gap) - tail])
+    own, other = gap[: len(gap) - tail], reference_gap[: len(reference_gap) - tail]
+    head = shared_prefix(own, other)
+    yield start, reference_start, head
+    yield from _equal_words(own[head:], other[head:], start + head, reference_start + head)
     yield start + len(gap) - tail, reference_start + len(reference_gap) - tail, tail
+
+
+def _equal_words(text: str, reference: str, start: int, reference_start: int) -> Iterator[tuple[int, int, int]]:
+    """For lanes that do not know where the same field stands in each, as with measured ids."""
+    own, other = (_WORD.findall(it)[:_MOST_WORDS] for it in (text, reference))
+    places, other_places = ([0, *accumulate(map(len, words))] for words in (own, other))
+    for at, other_at, size in SequenceMatcher(None, own, other).get_matching_blocks():
+        if sum(word[-1].isalnum() for word in own[at : at + size]) >= _FEWEST_WORDS:
+            yield start + places[at], reference_start + other_places[other_at], places[at + size] - places[at]
 
 
 def _origin(segment: Segment) -> object:

@@ -76,7 +76,7 @@ def _print_grouped(console: Console, outcome: Outcome, number: int, finding: Gro
     )
     if finding.fix:
         _say(console, words.fix_scope(finding), "dim")
-    if finding.is_about_all and places:
+    if finding.is_about_all and places and finding.shown:
         _say(console, f"This is {places[0]}: {shorten(finding.shown, _SHOWN_CHARACTERS)}", "dim")
     elif others := places[1:]:
         _say(console, f"Also in {', '.join(others)}{', …' * (finding.rows > len(finding.examples))}", "dim")

@@ -5,7 +5,7 @@ from inspector.pipeline.report_json import run_versions
 from inspector.runs.diff import RowDifference, RunDiff
 from inspector.runs.saved import SavedFinding
 from inspector.views import diff_wording as words
-from inspector.views.audit_html import audit_stylesheet, notes_html
+from inspector.views.audit_html import notes_html
 from inspector.views.report_html import (
     badge_html,
     fix_html,
@@ -13,7 +13,6 @@ from inspector.views.report_html import (
     lines_html,
     plain,
     prose,
-    standalone,
     verdict_html,
 )
 from inspector.views.run_html import example_html, marked_html
@@ -30,11 +29,6 @@ def run_diff_html(diff: RunDiff) -> str:
     cards = (verdict_html(words.verdict(diff)) + sides + found, rest + notes_html(*words.caveats(diff)))
     footer = footer_html([(*entry, "") for entry in diff.not_checked.items()], run_versions({}, None))
     return "".join(f'<section class="ti-card ti-run">{card}</section>' for card in cards if card) + footer
-
-
-def run_diff_file(body: str) -> str:
-    """Around what `run_diff_html` gave. Also what a picture is drawn from."""
-    return standalone(f"<style>{audit_stylesheet()}</style>{body}", "Two runs compared")
 
 
 def _finding(found: SavedFinding) -> str:

@@ -35,6 +35,7 @@ def length_chart(lane: LaneAudit) -> dict[str, Any] | None:
         names[-1], axis = f"{(size - 1) * width + 1:,} or more", f"{axis} (the last bar has all longer rows)"
     is_over = lengths > (lane.limit or lengths.max())
     figure = _figure(axis)
+    figure.update_layout(hovermode="x")  # A click above a low bar then finds it too.
     for name, colour, rows in (("within the limit", _WITHIN, ~is_over), ("over the limit", _OVER, is_over)):
         _add_bars(figure, np.bincount(bars[rows], minlength=size).tolist(), width, names, f"tokens, {name}", colour)
     if lane.limit and lane.limit <= 4 * top:
@@ -43,6 +44,8 @@ def length_chart(lane: LaneAudit) -> dict[str, Any] | None:
             "textposition": "end",
             "textangle": 0,
             "yanchor": "bottom",
+            # Centred on a line near an edge, half of it would be cut off.
+            "xanchor": "right" if 2 * lane.limit > top else "left",
         }
         line = {"color": _OVER, "width": 2}
         figure.add_shape(type="line", x0=lane.limit, x1=lane.limit, y0=0, y1=1, yref="paper", line=line, label=label)

@@ -1,5 +1,6 @@
 """A report as HTML, for the page, a notebook and a saved file. Every text that a user gave is escaped here."""
 
+import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
@@ -13,6 +14,7 @@ from inspector.pipeline.report_json import made_with
 from inspector.pipeline.results import CheckedFix, LaneResult
 from inspector.pipeline.served_lanes import with_served
 from inspector.rules import RULES
+from inspector.serving.modelfile import is_modelfile
 from inspector.views import wording
 from inspector.views.chips import strips_by_name
 from inspector.views.explanations import sections
@@ -40,16 +42,11 @@ def report_html(lanes: Sequence[LaneResult], view: View) -> str:
     names, pager = _page_of_sequences([*groups], lanes, view)
     boards = {name: Board(groups[name], max(WINDOW // len(names), _SMALLEST_WINDOW)) for name in names}
     drawn = "".join(_board(name, board, lanes, view, is_titled=len(groups) > 1) for name, board in boards.items())
-    return cards(lanes, boards, pager + drawn, view)
-
-
-def cards(lanes: Sequence[LaneResult], boards: Mapping[str, Board], drawn: str, view: View) -> str:
-    """The verdict, legend, sources and findings around the `drawn` tokens."""
-    findings = "".join(_finding(lanes, number, finding, boards, view) for number, finding in wording.ranked(lanes))
+    findings = "".join(finding_html(lanes, number, finding, boards, view) for number, finding in wording.ranked(lanes))
     jump = _TO_FINDINGS if view.is_live and findings and len(boards) > _BOARDS_IN_SIGHT else ""
     return (
         f'<section class="ti-card">{verdict_html(wording.verdict(lanes))}'
-        f"{jump}{drawn}{legend([*boards.values()], drawn)}{_sources(lanes)}</section>"
+        f"{jump}{pager}{drawn}{legend([*boards.values()], drawn)}{sources_html(lanes)}</section>"
         f'<section class="ti-card">{findings}{footer_html(wording.unchecked(lanes), made_with(lanes))}</section>'
     )
 
@@ -105,17 +102,32 @@ def _code(code: str | None) -> str:
     return f"<pre>{plain(code)}</pre>" if code else ""
 
 
+def _code_to_keep(code: str | None) -> str:
+    """The page adds Copy and Download. What is drawn has stand-ins for unseen characters, so they take `data-code`."""
+    if not code:
+        return ""
+    name = "Modelfile" if "\nFROM " in f"\n{code}" and is_modelfile(code) else "fix.txt"
+    return f'<div class="ti-code" data-file="{name}" data-code="{escape(json.dumps(code))}">{_code(code)}</div>'
+
+
 def fix_html(fix: CheckedFix | None, *, is_live: bool, advice: str | None = None, code: str | None = None) -> str:
     """`code` goes with the advice."""
     if fix is None:
-        said = f'<p class="ti-advice"><strong>Advice</strong> (not checked): {prose(advice or "")}</p>{_code(code)}'
-        return said * bool(advice)
+        said = f'<p class="ti-advice"><strong>Advice</strong> (not checked): {prose(advice or "")}</p>'
+        return (said + _code_to_keep(code)) * bool(advice)
     button = '<button type="button" class="ti-primary" data-action="apply">Apply</button>' * is_live
     return (
         f'<div class="ti-fix"><span>✓ Checked fix: {prose(fix.summary)}.</span>{button}</div>'
         f'<details data-fold="code"{" open" * (not is_live)}><summary>In your own code</summary>'
-        f"{_code(fix.code)}</details>"
+        f"{_code_to_keep(fix.code)}{_template_to_keep(fix)}</details>"
     )
+
+
+def _template_to_keep(fix: CheckedFix) -> str:
+    template = fix.case.lanes[0].template
+    if template is None or "chat_template" not in fix.code:
+        return ""
+    return f'<div class="ti-code" data-file="chat_template.jinja" data-code="{escape(json.dumps(template))}"></div>'
 
 
 def explanation_html(rule: str) -> str:
@@ -176,7 +188,7 @@ def _board(name: str, board: Board, lanes: Sequence[LaneResult], view: View, *, 
     return f'<div class="ti-board" data-sequence="{escape(name)}">{title}{pager}{tokens}</div>'
 
 
-def _sources(lanes: Sequence[LaneResult]) -> str:
+def sources_html(lanes: Sequence[LaneResult]) -> str:
     rows = []
     for number, lane in enumerate(lanes):
         facts, notes = (
@@ -185,6 +197,8 @@ def _sources(lanes: Sequence[LaneResult]) -> str:
         )
         if lane.error:
             facts, notes = [], [f'<div class="ti-failure">{prose(lane.error)}</div>']
+        elif lane.set_aside:
+            facts = [lane.set_aside]
         elif lane.engine:
             commit = lane.lane.tokenizer.rpartition("@")[2] if "@" in lane.lane.tokenizer else ""
             facts = [wording.source(lane), wording.outcome(lane), wording.settings(lane), wording.encoder(lane)]
@@ -196,7 +210,7 @@ def _sources(lanes: Sequence[LaneResult]) -> str:
     return f'<ul class="ti-sources">{"".join(rows)}</ul>'
 
 
-def _finding(
+def finding_html(
     lanes: Sequence[LaneResult], number: int, finding: Finding, boards: Mapping[str, Board], view: View
 ) -> str:
     lane = lanes[number]

@@ -2,9 +2,11 @@
 
 from collections.abc import Iterable, Sequence
 from html import escape
+from importlib.resources import files
 
 from inspector.core.printable import harmless, shorten, stand_in
 from inspector.engines import Engine
+from inspector.pipeline.report_json import versions
 from inspector.tokenizer.check import Observation, TokenizerCheck
 from inspector.tokenizer.diff import TokenizerDiff
 from inspector.tokenizer.embedding_rows import suspects
@@ -13,12 +15,21 @@ from inspector.tokenizer.vocabulary import PAGE_SIZE, Found
 from inspector.views import tokenizer_weights as weights
 from inspector.views import tokenizer_wording as words
 from inspector.views.lanes_html import token_html
-from inspector.views.report_html import badge_html, explanation_html, fix_html, prose
-from inspector.views.wording import Verdict
+from inspector.views.report_html import badge_html, explanation_html, fix_html, footer_html, prose, verdict_html
 
 _MOST_ROWS = 300
 _MOST_TEMPLATE_CHARACTERS = 50_000
 _TAGS = {"same": "span", "removed": "del", "inserted": "ins"}
+
+
+def tokenizer_stylesheet() -> str:
+    return files(__package__).joinpath("tokenizer.css").read_text(encoding="utf-8")
+
+
+def as_cards(*bodies: str, engines: Iterable[Engine]) -> str:
+    """Outside the page."""
+    cards = "".join(f'<section class="ti-card ti-tokenizer-report">{body}</section>' for body in bodies)
+    return cards + footer_html((), versions(engines))
 
 
 def summary_html(summary: Overview) -> str:
@@ -40,7 +51,7 @@ def check_html(check: TokenizerCheck) -> str:
     skipped = "; ".join(f"{rule} ({reason})" for rule, reason in check.not_checked)
     footer = f'<p class="ti-footer">Not checked: {prose(skipped)}.</p>' if skipped else ""
     return (
-        _verdict(words.check_verdict(check))
+        verdict_html(words.check_verdict(check))
         + "".join(map(_observation, check.observations))
         + _embeddings(check.summary)
         + footer
@@ -69,7 +80,11 @@ def vocabulary_html(engine: Engine, found: Found) -> str:
 
 
 def diff_html(diff: TokenizerDiff) -> str:
-    parts = [_verdict(words.diff_verdict(diff)), _source(diff.sides[0], "Before:"), _source(diff.sides[1], "After:")]
+    parts = [
+        verdict_html(words.diff_verdict(diff)),
+        _source(diff.sides[0], "Before:"),
+        _source(diff.sides[1], "After:"),
+    ]
     parts += [f"<h3>{table.title}</h3>{_table(table)}" for table in words.diff_tables(diff, _MOST_ROWS)]
     for name, stretches in diff.templates:
         drawn = (f"<{_TAGS[kind]}>{_visible(text)}</{_TAGS[kind]}>" for kind, text in words.condensed(stretches))
@@ -80,10 +95,6 @@ def diff_html(diff: TokenizerDiff) -> str:
         table = words.probe_table(diff)
         parts.append(f"<h3>{table.title}</h3>{_table(table)}")
     return "".join(parts)
-
-
-def _verdict(verdict: Verdict) -> str:
-    return f'<p class="ti-verdict">{badge_html(verdict.tone, verdict.badge)} <span>{prose(verdict.sentence)}</span></p>'
 
 
 def _source(summary: Overview, label: str = "") -> str:

@@ -67,11 +67,12 @@ def _verdict(lanes: Sequence[LaneResult]) -> Verdict:
     faults = [(number, finding) for number, finding in findings if finding.severity != "note"]
     failed = [number for number, lane in enumerate(lanes) if lane.error]
     shown = [lane for lane in lanes if lane.engine and not lane.error]
+    judging = [lane for lane in lanes if not lane.set_aside]
     if faults:
         gravest = faults[0][1]
         alike = [number for number, f in faults if (f.headline, f.severity) == (gravest.headline, gravest.severity)]
         badge = count(sum(finding.severity == gravest.severity for _, finding in faults), gravest.severity)
-        sentence = f"In {_lanes(alike)} {gravest.headline}." if len(lanes) > 1 else f"{_capital(gravest.headline)}."
+        sentence = f"In {_lanes(alike)} {gravest.headline}." if len(judging) > 1 else f"{_capital(gravest.headline)}."
         return Verdict(gravest.severity, badge, sentence)
     if failed and not shown and all(lanes[number].batch for number in failed):
         return Verdict("error", "not judged", lanes[failed[0]].error or "")
@@ -151,10 +152,11 @@ def settings(lane: LaneResult) -> str:
 def unchecked(lanes: Sequence[LaneResult]) -> list[tuple[str, str, str]]:
     """Each rule that was not checked, its reason, and in which lanes if not in all."""
     lanes, places = _trained(lanes), dict[tuple[str, str], list[int]]()
+    judging = sum(not lane.set_aside for lane in lanes)
     for number, lane in enumerate(lanes):
         for entry in lane.not_checked.items():
             places.setdefault(entry, []).append(number)
-    return [(*entry, _lanes(numbers) if len(numbers) < len(lanes) else "") for entry, numbers in places.items()]
+    return [(*entry, _lanes(numbers) if len(numbers) < judging else "") for entry, numbers in places.items()]
 
 
 def _trained(lanes: Sequence[LaneResult]) -> list[LaneResult]:

@@ -15,6 +15,7 @@ from starlette.staticfiles import StaticFiles
 from inspector.core.errors import InspectorError
 from inspector.views.audit_html import AUDIT_FILES, audit_stylesheet
 from inspector.views.report_html import stylesheet
+from inspector.views.tokenizer_html import tokenizer_stylesheet
 from inspector.web import api, page, repairs
 from inspector.web.gate import Gate
 from inspector.web.hosting import Hosting, hosted
@@ -53,7 +54,12 @@ def launch(
     with hosted(host, public=public, has_auth=auth is not None, trust_remote_code=trust_remote_code) as hosting:
         _prepare_process(hosting)
         blocks = build(hosting).queue(max_size=_MOST_QUEUED)
-        styles = [stylesheet(), audit_stylesheet(), *(path.read_text("utf-8") for path in sorted(STATIC.glob("*.css")))]
+        styles = [
+            stylesheet(),
+            audit_stylesheet(),
+            tokenizer_stylesheet(),
+            *(path.read_text("utf-8") for path in sorted(STATIC.glob("*.css"))),
+        ]
         checks = [Middleware(SecretCheck, hosting.secret)] if hosting.secret else []
         blocks.launch(
             server_name=host,

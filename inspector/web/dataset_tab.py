@@ -11,16 +11,17 @@ from typing import Any
 
 from pydantic import Field
 
+from inspector.api.auditing import Audit
 from inspector.core.access import Access
 from inspector.core.case import Lane, Settings, validate_known
 from inspector.core.errors import InspectorError
 from inspector.core.files import parse_json
-from inspector.dataset.audit_json import audit_json
 from inspector.dataset.mapping import Unreadable
 from inspector.dataset.request import Request
 from inspector.dataset.results import LaneAudit
 from inspector.dataset.run import DataAudit
 from inspector.dataset.sources import SAMPLES, Data, open_data, open_files
+from inspector.pipeline.carried import as_carried
 from inspector.views.audit_html import audit_file, audit_html
 from inspector.views.audit_rows import RowsQuery, rows_html
 from inspector.web import gallery
@@ -29,6 +30,7 @@ from inspector.web.data_names import names_in
 from inspector.web.inspect_tab import example_text
 from inspector.web.lane_changes import changes, split_changes
 from inspector.web.serving import page_lane
+from inspector.web.sheets import sheet
 from inspector.web.uploads import kept
 
 _POLL_SECONDS = 0.3
@@ -50,6 +52,7 @@ class PageAudit(PageData):
     sample: int | None = None
     dataset_info: str | None = None
     group_by: str | None = None
+    dtype: str | None = None
     attempt: str = ""
     """Sets this audit apart from an earlier one with the same settings."""
 
@@ -72,6 +75,7 @@ def begin_audit(data: Mapping[str, Any], access: Access) -> dict[str, Any]:
         jobs=access.policy.audit_jobs,
         keeps_previews=True,
         group_by=page.group_by,
+        dtype=page.dtype,
     )
     source = _source(page, access)
     key = hashlib.sha256(json.dumps([page.model_dump(), access.runs_repo_code]).encode()).hexdigest()
@@ -116,13 +120,16 @@ def read_row(data: Mapping[str, Any], access: Access) -> dict[str, Any]:
         raise InspectorError(f"Row {number + 1:,} cannot be opened. {problem}") from None
     if row is None:
         raise InspectorError("The data no longer has that row. Audit it again.")
-    return {"example": example_text(row)}
+    misreads = [it and as_carried(it, row).model_dump() for it in run.misreads(number)]
+    return {"example": example_text(row), "misreads": misreads}
 
 
 def export_audit(data: Mapping[str, Any], access: Access) -> dict[str, Any]:
     _, outcome = job_of(data, access).result()
+    if data.get("shares"):
+        return sheet(Audit(outcome)._shareable())
     if data.get("kind") != "csv":
-        return {"text": audit_file(outcome) if data.get("kind") == "html" else json.dumps(audit_json(outcome))}
+        return {"text": audit_file(outcome) if data.get("kind") == "html" else json.dumps(Audit(outcome).to_dict())}
     from inspector.dataset.table import write_rows
 
     with TemporaryDirectory() as folder:

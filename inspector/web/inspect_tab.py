@@ -3,7 +3,8 @@
 import json
 import re
 from collections.abc import Mapping
-from dataclasses import replace
+from contextlib import suppress
+from itertools import islice
 from typing import Any
 
 from pydantic import Field
@@ -13,23 +14,26 @@ from inspector.core.budget import TooManyTokens
 from inspector.core.case import BUILTIN, Case, Lane, Settings, validate_known
 from inspector.core.errors import InspectorError
 from inspector.core.example import Example
+from inspector.core.fields import strings
 from inspector.engines import load, other_reading
 from inspector.engines.sources import UPLOAD_PREFIX
 from inspector.inputs.pasted import read_pasted
-from inspector.pipeline.id_counts import id_counts
 from inspector.pipeline.lanes import admit, for_each_lane, run_lane
 from inspector.pipeline.results import LaneResult
+from inspector.recipes import read_row
 from inspector.runs.saved import is_saved_run
 from inspector.serving.connection import ServerLoading
 from inspector.views import wording
 from inspector.views.report_html import View, fix_html, report_html
 from inspector.web.kinds import holds_case, kind_of_text
 from inspector.web.lane_changes import split_changes
+from inspector.web.own_ids import under_their_maker
 from inspector.web.serving import page_lane
 
 _UPLOAD = re.compile(rf"{UPLOAD_PREFIX}\w+/")
 _WHOSE_IDS = "Ids mean something only to the tokenizer that made them, and this is the built-in one. Give yours."
-_NOT_ITS_OWN = "The built-in tokenizer did not make these ids. Give the tokenizer that did."
+_MAY_BE_PASTED = re.compile(r"\s*(\[?\s*\{|[\w(\[\s]{0,20}?(-?\d+[,\s]+){3}-?\d)|(?s:.{0,200})input_ids")
+_MOST_TEXTS = 4
 # No string matches, since JSON escapes its line breaks.
 _LINES_OF_IDS = re.compile(r"\[\n([-\d,\s]+)\]")
 
@@ -41,6 +45,8 @@ class PageCase(Settings):
     lanes: list[dict[str, Any]]
     waiting: dict[str, str | None] = Field(default_factory=dict)
     """By lane number: None for a lane that is still loading, or the reason that it failed to."""
+    is_setup: bool = False
+    """The lanes are the user's own, and were not made for this example."""
     lanes_apart: bool = False
     pages: dict[str, int] = Field(default_factory=dict)
 
@@ -77,12 +83,14 @@ def show(data: Mapping[str, Any], access: Access) -> dict[str, Any]:
     except InspectorError as error:
         kind = kind_of_text(page.example, access)
         return {"error": str(error), "belongs": None if kind == "example" else kind}
+    judging = {lane.lane.tokenizer for lane in lanes if lane.batch}
     return {
         "html": report_html(lanes, View(is_live=True, lanes_apart=page.lanes_apart, pages=page.pages)),
         "verdict": wording.verdict(lanes).sentence,
         "shape": example.shape,
         "lanes": [_summary(lane) for lane in lanes],
-        "hint": _WHOSE_IDS if example.given and lanes and lanes[0].lane.tokenizer == BUILTIN else None,
+        "hint": _WHOSE_IDS if example.given and page.is_setup and judging == {BUILTIN} else None,
+        "held": _held_in_a_text(example, access),
         "has_findings": any(lane.findings for lane in lanes),
     }
 
@@ -122,20 +130,25 @@ def run_page(page: PageCase, row: Mapping[str, Any], access: Access) -> tuple[Ex
         if str(number) in page.waiting:
             return LaneResult(Lane(), name, error=page.waiting[str(number)])
         try:
-            return _unless_foreign(run_lane(example, page_lane(fields, access), access))
+            return run_lane(example, page_lane(fields, access), access)
         except TooManyTokens:
             raise
         except InspectorError as error:
             return LaneResult(Lane(), name, error=str(error))
 
-    return example, for_each_lane(result, range(len(page.lanes)), access)
+    lanes = for_each_lane(result, range(len(page.lanes)), access)
+    return example, under_their_maker(lanes) if page.is_setup else lanes
 
 
-def _unless_foreign(result: LaneResult) -> LaneResult:
-    """An empty box stands for the built-in tokenizer, and its findings on another's ids would all be false alarms."""
-    is_foreign = result.lane.tokenizer == BUILTIN and result.batch and id_counts(result.batch).has_many_changed
-    return replace(result, error=_NOT_ITS_OWN, findings=(), ignored=(), not_checked={}) if is_foreign else result
+def _held_in_a_text(example: Example, access: Access) -> dict[str, str] | None:
+    """A whole row or printed ids, pasted where a prompt belongs."""
+    for _, text in islice(strings(example.row), _MOST_TEXTS):
+        with suppress(InspectorError):
+            if _MAY_BE_PASTED.match(text) and (held := read_row(read_pasted(text), access.limits)).variants:
+                return {"text": text, "shape": held.shape}
+    return None
 
 
 def _summary(lane: LaneResult) -> dict[str, Any]:
-    return {"error": lane.error, "source": wording.source(lane), "outcome": lane.engine and wording.outcome(lane)}
+    outcome = "set aside" if lane.set_aside else lane.engine and wording.outcome(lane)
+    return {"error": lane.error, "source": wording.source(lane), "outcome": outcome}

@@ -67,7 +67,12 @@ def kind_of_file(path: Path, access: Access, *, is_alone: bool) -> Kind | None:
     text = None
     with suppress(InspectorError):
         text = text_of(path, access)
-    if text is not None and (is_alone or name.endswith(".json")) and (kind := kind_of_text(text, access)):
+    may_be_printed = path.suffix.lower() in (".txt", ".log", ".out") and _is_meant_as_example(start)
+    if (
+        text is not None
+        and (is_alone or name.endswith(".json") or may_be_printed)
+        and (kind := kind_of_text(text, access))
+    ):
         return kind
     if name in CONFIGURATION_FILES or holds_vocabulary(path):
         return "tokenizer"
@@ -120,4 +125,4 @@ def text_of(path: Path, access: Access) -> str:
 
 def _is_meant_as_example(text: str) -> bool:
     """A row with columns of its own, or ids that were printed in part. Inspect says what is wrong with it."""
-    return re.match(r"\s*(\{|\[|tensor\()", text) is not None or "input_ids" in text
+    return re.match(r"\s*(\{|\[|tensor\(|\d+[,\s]+\d)", text) is not None or "input_ids" in text

@@ -5,7 +5,7 @@ from typing import Any
 
 from inspector.core.access import MB, Access, Limits
 from inspector.core.case import BUILTIN, ModelFacts, Overrides
-from inspector.recipes import RECIPES
+from inspector.recipes import RECIPES, TOKENIZER_OPTIONS
 from inspector.rules import samples
 from inspector.web import (
     dataset_tab,
@@ -65,6 +65,7 @@ def start(data: Mapping[str, Any], access: Access) -> dict[str, Any]:
             }
             for recipe in RECIPES
         ],
+        "tokenizer_options": TOKENIZER_OPTIONS,
         "overrides": fields_of(Overrides),
         "model": fields_of(ModelFacts),
         "suggestions": _SUGGESTIONS,

@@ -14,12 +14,14 @@ from inspector.core.budget import new_budget
 from inspector.core.errors import InspectorError
 from inspector.core.files import check_depth
 from inspector.web.hosting import Hosting
+from inspector.web.own_words import in_own_words
 from inspector.web.visitors import FORWARDED, Busy, visitor_of
 
 STATIC = Path(__file__).with_name("static")
 STATIC_ROUTE = "inspector-static"
 # A request wraps an example or a lane in a few levels of its own.
 _WRAPPING_LEVELS = 4
+_PROSE = ("error", "html", "verdict")
 _ONLY_WAITING = ("load_lane", "follow_audit", "follow_repair")
 
 Handler = Callable[[Mapping[str, Any], Access], Mapping[str, Any]]
@@ -82,15 +84,15 @@ def _served(handler: Handler, hosting: Hosting) -> Callable[..., Awaitable[Mappi
     return serve
 
 
-def _encodable(value: Any) -> Any:
+def _encodable(value: Any, key: object = None) -> Any:
     """Half a surrogate pair, or a number past 64 bits, would fail the whole response.
 
     Escaped, the former is still valid in JSON text.
     """
     if isinstance(value, str):
-        return value.encode(errors="backslashreplace").decode()
+        return (in_own_words(value) if key in _PROSE else value).encode(errors="backslashreplace").decode()
     if isinstance(value, int) and value.bit_length() > 63:
         return str(value)
     if isinstance(value, Mapping):
-        return {_encodable(key): _encodable(item) for key, item in value.items()}
+        return {_encodable(key): _encodable(item, key) for key, item in value.items()}
     return [*map(_encodable, value)] if isinstance(value, list | tuple) else value

@@ -1,5 +1,6 @@
 """Repairs the data of a finished audit, and offers the files. They can be large, so they have a route of their own."""
 
+import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -69,7 +70,10 @@ def follow_repair(data: Mapping[str, Any], access: Access) -> dict[str, Any]:
 def keep_repaired(data: Mapping[str, Any], access: Access) -> dict[str, Any]:
     """As an upload, to be audited in its turn."""
     done: Repair = _work(data, access).result().repair
-    return {**as_dataset({done.file.name: done.file}, access), "is_tidied": done.is_tidied}
+    # The copy has another name, under which dataset_info.json has no entry.
+    lanes = job_of(data, access).result()[1].lanes
+    entry = next((json.dumps(it) for lane in lanes if (it := lane.lane.options.get("dataset_info"))), None)
+    return {**as_dataset({done.file.name: done.file}, access), "is_tidied": done.is_tidied, "dataset_info": entry}
 
 
 HANDLERS = (begin_repair, follow_repair, keep_repaired)

@@ -9,6 +9,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from inspector.api.diffing import RowsDiff
 from inspector.api.running import RunReport, reported
 from inspector.core.access import Access, Limits
 from inspector.core.budget import TooManyTokens
@@ -20,11 +21,11 @@ from inspector.runs.diff import diff_sides
 from inspector.runs.diff.sides import run_side
 from inspector.runs.measuring import Wanted, opened_run
 from inspector.runs.opening import open_run
-from inspector.views.diff_html import run_diff_file, run_diff_html
+from inspector.views.diff_html import run_diff_html
 from inspector.views.diff_wording import verdict
-from inspector.views.picture import SCALE, WIDTH
 from inspector.web.inspect_tab import example_text
 from inspector.web.sharing import SharedView
+from inspector.web.sheets import sheet
 from inspector.web.uploads import Upload, as_tokenizer
 
 # Up to the next comma or opening bracket that is in no string.
@@ -50,8 +51,7 @@ def compare_saved_runs(paths: Sequence[Path], access: Access) -> dict[str, Any]:
     diff = diff_sides(a, b)
     if len(html := run_diff_html(diff)) > access.limits.example_bytes:
         raise InspectorError(f"The differences of these runs are over this server's limit. {_ON_YOUR_OWN}")
-    picture = {"html": run_diff_file(html), "width": WIDTH, "scale": SCALE, "chunk": ""}
-    whole = {"html": html, "verdict": verdict(diff).sentence, "examples": {}, "picture": picture}
+    whole = {"html": html, "verdict": verdict(diff).sentence, "examples": {}, "sheet": sheet(RowsDiff(diff))}
     shown = {"example": "", "lanes": [a.tokenizer.lane.to_dict()], "view": SharedView().model_dump(), "is_run": True}
     return {"name": f"{a.name} beside {b.name}", **admitted[0][1], **shown, "whole": whole}
 
@@ -90,12 +90,14 @@ def _as_page_holds(report: RunReport) -> dict[str, Any]:
     """A case of the measured steps, with the `whole` run's report and the examples that open from it."""
     steps = example_text(report.example.row) if report.example.variants else ""
     html, rows = report._html("page"), _rows_of_findings(report)
+    gravest = "steps" if report.gravest_row is None else str(report.gravest_row)
+    whole = {"html": html, "verdict": report._verdict().sentence, "examples": {"steps": steps, **rows}}
     return {
         "example": steps,
         "lanes": [lane.to_dict() for lane in report.case.lanes],
         "view": SharedView().model_dump(),
         "is_run": True,
-        "whole": html and {"html": html, "verdict": report._verdict().sentence, "examples": {"steps": steps, **rows}},
+        "whole": html and {**whole, "gravest": gravest},
     }
 
 

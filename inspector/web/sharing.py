@@ -19,10 +19,11 @@ from inspector.pipeline.lanes import admit
 from inspector.sharing.link import case_in_link, fragment, is_link
 from inspector.sharing.markdown import markdown
 from inspector.sharing.png import case_chunk
-from inspector.sharing.portable import absent_name, case_text, portable, shareable
+from inspector.sharing.portable import absent_name, case_text, shareable, travelling
 from inspector.views.picture import SCALE, WIDTH, picture_html
 from inspector.views.wording import letter
 from inspector.web.inspect_tab import example_text
+from inspector.web.own_ids import under_their_maker
 from inspector.web.serving import page_lane
 
 
@@ -37,6 +38,7 @@ class SharedView(Settings):
 class _ShareRequest(Settings):
     example: str
     lanes: list[dict[str, Any]]
+    is_setup: bool = False
     view: SharedView = Field(default_factory=SharedView)
 
 
@@ -73,7 +75,7 @@ def as_picture(data: Mapping[str, Any], access: Access) -> dict[str, Any]:
 def as_case(data: Mapping[str, Any], access: Access) -> dict[str, Any]:
     """A saved case is the user's own, so it keeps paths. An upload does not outlast the visit."""
     report, _ = _report(data, access)
-    pairs = zip(report.case.lanes, portable(report, access).case.lanes, strict=True)
+    pairs = zip(report.case.lanes, travelling(report, access).case.lanes, strict=True)
     case = Case(report.example.row, tuple(far if UPLOAD_PREFIX in own.tokenizer else own for own, far in pairs))
     return {"text": json.dumps(case.to_dict(), ensure_ascii=False, indent=2) + "\n", "absent": _absent(case)}
 
@@ -109,10 +111,14 @@ HANDLERS = (as_link, as_markdown, as_picture, as_case, open_case)
 
 def _report(data: Mapping[str, Any], access: Access) -> tuple[Report, SharedView]:
     request = validate_known(_ShareRequest, data, "request field")
-    return run(
-        Case(read_pasted(request.example), tuple(page_lane(fields, access) for fields in request.lanes)), access
-    ), request.view
+    report = run(Case(read_pasted(request.example), tuple(page_lane(it, access) for it in request.lanes)), access)
+    lanes = under_their_maker(report.lanes) if request.is_setup else report.lanes
+    return replace(report, lanes=tuple(lane for lane in lanes if not lane.set_aside)), request.view
 
 
 def _absent(case: Case) -> list[str]:
-    return [f"{name} (lane {letter(at)})" for at, lane in enumerate(case.lanes) if (name := absent_name(lane))]
+    return [
+        f"{name} (lane {letter(at)})"
+        for at, lane in enumerate(case.lanes)
+        if (name := absent_name(lane)) and not lane.drawn
+    ]

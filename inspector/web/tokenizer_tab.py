@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any, Literal
 
+from inspector.api.diffing import Diff
+from inspector.api.tokenizers import Check
 from inspector.core.access import Access
 from inspector.core.case import Lane, Settings, validate_known
 from inspector.core.errors import InspectorError
@@ -19,6 +21,7 @@ from inspector.views import wording
 from inspector.views.script_chart import script_chart
 from inspector.views.tokenizer_html import check_html, diff_html, summary_html, vocabulary_html
 from inspector.web.serving import page_lane
+from inspector.web.sheets import sheet
 
 
 class Search(Settings):
@@ -38,11 +41,15 @@ def check_lane(data: Mapping[str, Any], access: Access) -> dict[str, Any]:
     source = load(lane, access)[1]
     is_on_hub = isinstance(source, Files) and source.commit is not None and access.policy.reads_weights
     fetches = is_on_hub and data.get("weights") is True
-    return {"html": check_html(check(lane, access, weights=fetches)), "offers_weights": is_on_hub and not fetches}
+    result = check(lane, access, weights=fetches)
+    if data.get("shares"):
+        return sheet(Check(result))
+    return {"html": check_html(result), "offers_weights": is_on_hub and not fetches}
 
 
 def compare_lanes(data: Mapping[str, Any], access: Access) -> dict[str, Any]:
-    return {"html": diff_html(diff(page_lane(data.get("lane"), access), page_lane(data.get("other"), access), access))}
+    result = diff(page_lane(data.get("lane"), access), page_lane(data.get("other"), access), access)
+    return sheet(Diff(result)) if data.get("shares") else {"html": diff_html(result)}
 
 
 def search_vocabulary(data: Mapping[str, Any], access: Access) -> dict[str, Any]:

@@ -10,18 +10,20 @@ from inspector.pipeline.lanes import admit
 from inspector.pipeline.trainers import compare_trainers, verdict
 from inspector.recipes.configs import read_config
 from inspector.views.report_html import prose
+from inspector.web.fitting_rows import fitting_row
 from inspector.web.inspect_tab import example_text
 from inspector.web.serving import page_lane
 
 
 def fill_lane(data: Mapping[str, Any], access: Access) -> dict[str, Any]:
+    """The config's own fields. With a `lane`, also a row that fits that lane under them."""
     config = read_config(str(data.get("config") or ""), access)
-    # Whatever an earlier config set must go, so only what no config speaks of stays.
-    own = parse_lane(data.get("lane"))
-    served = own.model.model_dump(include={"serving_template", "server", "stop_token_ids"}, exclude_none=True)
-    base = Lane(tokenizer=own.tokenizer, loader=own.loader, name=None if "tokenizer" in config.lane else own.name)
-    lane = config.applied_to(base.edited({"model": served}))
-    return {"lane": lane.to_dict(), "summary": config.summary, "missing_model": config.missing_model}
+    answer = {"lane": config.lane, "summary": config.summary, "missing_model": config.missing_model}
+    if "lane" in data:
+        own = parse_lane(data["lane"])
+        lane = config.applied_to(Lane(tokenizer=own.tokenizer, loader=own.loader))
+        answer["example"] = example_text(fitting_row(lane, access))
+    return answer
 
 
 def compare(data: Mapping[str, Any], access: Access) -> dict[str, Any]:

@@ -87,7 +87,7 @@ def as_tokenizer(files: Mapping[str, Path], request: Upload, access: Access) -> 
     """`source` names the files for this visitor. `earlier` are those among them that the lane had before."""
     own = re.fullmatch(rf"(?:{LPE_PREFIX})?{UPLOAD_PREFIX}(\w+)/(.+)", request.adds_to)
     former = _files_in(folder) if own and (folder := kept(own[1], access)) else {}
-    if files and (request.folder_name or _is_whole(files) or any(map(_stands_alone, former.values()))):
+    if files and (request.folder_name or _is_whole(files, former) or any(map(_stands_alone, former.values()))):
         former = {}
     earlier = {name: path for name, path in former.items() if name not in {*files, *request.without}}
     if not (joined := {**earlier, **files}):
@@ -125,11 +125,13 @@ def _stands_alone(path: Path) -> bool:
     return path.suffix.lower() in (".zip", ".gguf")
 
 
-def _is_whole(files: Mapping[str, Path]) -> bool:
+def _is_whole(files: Mapping[str, Path], former: Mapping[str, Path]) -> bool:
     """Such files are another tokenizer, to which the earlier one's do not belong."""
     vocabularies = [path for path in files.values() if holds_vocabulary(path)]
-    is_configured = bool(vocabularies) and "tokenizer_config.json" in files
-    return is_configured or not all(map(has_standard_name, vocabularies)) or any(map(_stands_alone, files.values()))
+    is_another = bool(vocabularies) and (
+        "tokenizer_config.json" in files or any(map(holds_vocabulary, former.values()))
+    )
+    return is_another or not all(map(has_standard_name, vocabularies)) or any(map(_stands_alone, files.values()))
 
 
 def _keep(files: Mapping[str, Path], access: Access) -> Path:

@@ -86,7 +86,7 @@ def opened(context, url):
 
 def settle(page):
     """Waits until what the page shows is the answer to what it was last given."""
-    is_idle = "#ti-page:has(#ti-setup):not(:has([aria-busy=true]))"
+    is_idle = "#ti-page:has(.ti-top):not(:has([aria-busy=true]))"
     page.wait_for_function("(selector) => document.querySelector(selector)", arg=is_idle)
 
 
@@ -95,8 +95,15 @@ def reload(page):
     settle(page)
 
 
+def unfolded(control):
+    """Opens the menu or the fold that holds it."""
+    control.first.evaluate("(control) => control.closest('details')?.setAttribute('open', '')")
+    return control
+
+
 def press(within, name):
-    within.get_by_role("button", name=name, exact=True).click()
+    named = within.get_by_role("button", name=name, exact=True, include_hidden=True)
+    unfolded(named).locator("visible=true").click()
 
 
 def box(within, name):
@@ -119,6 +126,9 @@ def show_tab(page, name):
 
 
 def setup(page):
+    """A sample or a case hides it, until it is asked for."""
+    if not page.locator("#ti-setup").count():
+        press(page, "Try it under my set-up")
     return page.locator("#ti-setup")
 
 

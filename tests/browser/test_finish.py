@@ -10,7 +10,6 @@ from inspector.sharing.link import fragment
 from tests.browser.harness import (
     as_file,
     box,
-    choose,
     downloaded,
     drop,
     edit_lane,
@@ -27,6 +26,7 @@ from tests.browser.harness import (
     settle,
     setup,
     show_tab,
+    unfolded,
     upload,
     verdict,
 )
@@ -47,22 +47,21 @@ def states(page):
     press(page, "A training run")
     press(page, "Edit these lanes")
     open_panel(edit_lane(page, "A"), "Chat template")
-    open_panel(setup(page), "Settings")
+    open_panel(edit_lane(page, "B"), "Settings")
     unfold(page.locator("#ti-inspect"))
     press(page, "Compare trainers")
     page.wait_for_selector("#ti-trainers li")
     page.locator(".ti-toolbar").get_by_text("Samples", exact=True).click()
     yield "Inspect, with everything open"
     page.get_by_role("button", name="Template markers").click()
-    open_panel(setup(page), "Serving")
-    choose(page, "Layout of the lanes", "Side by side")
+    unfolded(page.get_by_label("Lanes side by side")).check()
     page.wait_for_selector(".ti-apart")
     finding(page, "marker-split").first.wait_for()
-    page.get_by_text("More", exact=True).click()
+    page.get_by_text("Share", exact=True).click()
     yield "a chat, side by side"
     press(page, "Save case")
-    open_panel(setup(page), "Config")
     paste_example(page, json.dumps(EVERY_CHIP))
+    open_panel(setup(page), "Serving")
     page.wait_for_selector("[data-at].ti-byte")
     yield "every kind of chip"
     page.locator("#ti-example textarea").press("{")

@@ -102,7 +102,7 @@ def actions(page, chance):
         others = page.get_by_role("button", name="Edit lane").all()
         return edit_lane(page, chance.choice(others).get_attribute("aria-label")[-1]) if others else setup(page)
 
-    always, example, texts = setup(page), page.locator("#ti-example"), page.locator("#ti-example textarea")
+    always, example, texts = page.locator(".ti-top"), page.locator("#ti-example"), page.locator("#ti-example textarea")
     trainers = [None, "trl", "llama-factory", "llama-factory@0.7.1", "axolotl", "joint"]
     shapes = ["Chat", "Prompt and answer", "Text", "Paste or JSON"]
     return {
@@ -149,7 +149,7 @@ def lane_in(form, decided):
 
 def visible_inputs(page):
     """None where the lanes are a sample's, whose settings the page shows only in the result."""
-    if page.get_by_role("button", name="Edit these lanes").count():
+    if page.get_by_text("Edit these lanes").count():
         return None
     tags = page.locator(":is(#ti-example, #ti-data) .ti-tags li").evaluate_all(
         "(tags) => tags.map((tag) => [tag.textContent.split(' = ')[0], tag.title])"
@@ -249,7 +249,7 @@ def test_after_any_steps_the_result_is_that_of_the_visible_inputs(page, context,
 
     for tab in ("Inspect", "Dataset"):
         show_tab(page, tab)
-        if page.get_by_role("button", name="Edit these lanes").count():
+        if page.get_by_text("Edit these lanes").count():
             press(page, "Edit these lanes")
         settle(page)
         inputs = visible_inputs(page)

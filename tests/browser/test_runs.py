@@ -100,10 +100,10 @@ def test_two_dropped_runs_are_compared_and_give_a_picture(context, request, serv
 
 
 def test_a_run_is_a_visit_that_neither_takes_from_the_set_up_nor_leaves_anything_in_it(own):
+    set_trainer(setup(own), "joint")
     paste_example(own, chat("Mine?", "Yes."))
     paste_example(own, GOLDEN.read_text())
     press(own, "Open it")
-    set_trainer(setup(own), "joint")
     shows_the_run(own)
     expect(own.get_by_role("button", name="Compare trainers")).to_have_count(0)
     press(own, "‹ Back to the run")
@@ -114,25 +114,32 @@ def test_a_run_is_a_visit_that_neither_takes_from_the_set_up_nor_leaves_anything
     assert json.loads(own.locator("#ti-example textarea").input_value()) == chat("Mine?", "Yes.")
 
 
-def test_a_shared_run_says_that_it_was_measured_and_opens_with_its_file(context, page, tmp_path, capsys):
+def test_a_shared_run_says_that_it_was_measured_and_draws_without_its_file(context, page, tmp_path, capsys):
     drop(page, FILE)
     shows_the_run(page)
     sentence = verdict(page).locator("span").last.inner_text()
     markdown = copied(page, "Copy as Markdown")
     assert all(part in markdown for part in ("`measured ids`", "ids were measured", "Advice (not checked)"))
     (picture := tmp_path / "run.png").write_bytes(downloaded(page, "Save PNG"))
-    assert main(["show", str(picture), "-t", str(GOLDEN)]) == 1
-    assert sentence in " ".join(capsys.readouterr().out.split())
+    for given in ([], ["-t", str(GOLDEN)]):
+        assert main(["show", str(picture), *given]) == 1
+        assert sentence in " ".join(capsys.readouterr().out.split())
     example = page.locator("#ti-example textarea")
     example.evaluate("(box) => box.setSelectionRange(...Array(2).fill(box.value.indexOf('sdpa')))")
     example.press_sequentially("my-")
     link = copied(page, "Copy link")
-    expect(toast(page)).to_contain_text("it will ask for run.json")
     with opened(context, link) as other:
-        expect(other.locator("#ti-lanes")).to_contain_text("needs run.json")
-        drop(other, FILE)
         shows_the_steps(other)
+        expect(other.locator(".ti-tokens")).to_have_text(page.locator(".ti-tokens").all_text_contents())
         assert '"my-sdpa"' in other.locator("#ti-example textarea").input_value()
+        drop(other, as_file("run.json", joined_script(rows=9).saved(tmp_path / "healthy.json").read_bytes()))
+        expect(verdict(other)).to_have_text("clean No fault found in 9 of 9 rows.")
+
+
+def test_a_whole_run_is_shared_by_a_row_with_its_gravest_fault(context, page, tmp_path):
+    drop(page, as_file("run.json", joined_script().saved(tmp_path / "run.json").read_bytes()))
+    with opened(context, copied(page, "Copy link")) as other:
+        expect(finding(other, "boundary-merge")).to_contain_text("train.py:6 encodes the prompt")
 
 
 @pytest.mark.parametrize(

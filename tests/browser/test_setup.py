@@ -99,7 +99,7 @@ def test_a_sample_is_a_visit_on_either_tab_and_my_set_up_and_example_come_back(o
     enter(setup(own), "Length limit", 77)
     open_sample(own, "The dataset that empties")
     expect(verdict(own)).to_contain_text("All 12 rows are dropped")
-    expect(setup(own)).to_contain_text("not in use below")
+    expect(own.locator("#ti-setup")).to_have_count(0)
     upload(own, "Upload a dataset…", SOUND)
     expect(verdict(own)).to_contain_text("No fault found in 2 rows")
     expect(own.locator(".ti-funnels > div")).to_contain_text(["offsets · max_length=77"])

@@ -24,6 +24,7 @@ from tests.browser.harness import (
     setup,
     show_tab,
     toast,
+    unfolded,
     upload,
 )
 from tests.test_sharing import GOLDEN_LINK, GOLDEN_PNG, KNOT, SEAM, drawn_by_command, shown
@@ -31,11 +32,6 @@ from tests.tokenizer_files import tiny_json
 
 SCRIPTS = '{"prompt": "早上好 👩‍👩‍👧 مرحبا שלום\\u001b\\uffff\\r is: ", "completion": "negative."}'
 WEIGHED = json.dumps({"messages": [KNOT[0], {**KNOT[1], "content": "早上好", "weight": 1.0}], "api_key": "sk-hunter2"})
-
-
-def unfolded(page):
-    page.locator(".ti-toolbar").get_by_text("More", exact=True).click()
-    return page
 
 
 def copied(page, name):
@@ -50,8 +46,8 @@ def example_text(page):
 
 def test_a_link_opens_to_the_same_view_and_says_when_only_this_machine_can_open_it(context, page):
     paste_example(page, WEIGHED)
-    page.get_by_label("Ids", exact=True).uncheck()
-    choose(page, "Layout of the lanes", "Side by side")
+    unfolded(page.get_by_label("Ids", exact=True)).uncheck()
+    unfolded(page.get_by_label("Lanes side by side")).check()
     expect(page.locator(".ti-apart")).to_contain_text("早")
     link = copied(page, "Copy link")
     expect(toast(page)).to_contain_text("it opens only here")
@@ -79,7 +75,7 @@ def test_a_link_asks_for_the_tokenizer_that_could_not_travel(page, app_url):
     expect(page.locator("#ti-lanes")).to_contain_text("This case needs checkpoint-500")
     drop(page, as_file("tokenizer.json", tiny_json()))
     expect(page.locator(".ti-sources")).to_contain_text("tokenizer.json trl@1.14.1")
-    assert b"upload:" not in downloaded(unfolded(page), "Save case")
+    assert b"upload:" not in downloaded(page, "Save case")
 
 
 def test_a_damaged_link_says_so_whichever_tab_is_open(context, app_url):
@@ -130,7 +126,7 @@ def test_a_first_version_png_opens_and_one_without_a_case_changes_nothing(page):
 def test_the_image_and_the_markdown_reach_the_clipboard_and_the_markdown_opens_again(page):
     markdown = copied(page, "Copy as Markdown")
     assert "`·negative` 8467 masked" in markdown
-    press(unfolded(page), "Copy image")
+    press(page, "Copy image")
     expect(toast(page)).to_contain_text("Image copied")
     width = (
         "async () => (await createImageBitmap(await (await navigator.clipboard.read())[0].getType('image/png'))).width"
@@ -149,10 +145,10 @@ def test_where_copying_is_not_allowed_the_link_is_shown(page):
 
 def test_a_saved_case_opens_again_in_any_encoding_and_leaving_it_brings_my_example_back(page):
     paste_example(page, WEIGHED)
-    case = downloaded(unfolded(page), "Save case").decode()
+    case = downloaded(page, "Save case").decode()
     paste_example(page, '{"text": "mine"}')
     for encoding in ("utf-8", "utf-8-sig", "utf-16"):
-        upload(unfolded(page), "Open a case or PNG…", as_file("case.json", case.encode(encoding)))
+        upload(page, "Choose files…", as_file("case.json", case.encode(encoding)))
         expect(page.locator(".ti-visit")).to_contain_text("case.json")
         assert '"weight": 1.0' in example_text(page).input_value()
         press(page, "Leave the case")

@@ -28,6 +28,11 @@ function wireSlider(section, slider, chart, plotly) {
     const line = { color: getComputedStyle(chart).color, dash: "dot", width: 2 };
     plotly.relayout(chart, { shapes: [...shapes, { type: "line", x0: limit, x1: limit, y0: 0, y1: 1, yref: "paper", line }] });
   };
+  chart.on("plotly_click", ({ points: [{ x, data }] }) => {
+    const fitting = stops.findIndex(([limit]) => limit >= x + data.width / 2);
+    slider.value = fitting < 0 ? stops.length - 1 : fitting;
+    slider.oninput();
+  });
   section.querySelector("[data-suggested]").onclick = ({ target }) => {
     slider.value = target.dataset.suggested;
     slider.oninput();

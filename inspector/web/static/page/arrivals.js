@@ -1,13 +1,13 @@
 // Whatever the user brings, by a drop, a paste, a chosen file or a link, goes to its place in the state and to its tab.
 import { redraw } from "./drawing.js";
-import { offerOnlyNew, readConfig, uploadFields, withServing, withTokenizer } from "./lane_actions.js";
+import { examine, offerOnlyNew, readConfig, tellWhatIsAside, uploadFields, withServing, withTokenizer } from "./lane_actions.js";
 import { act } from "./server/calls.js";
 import { lookAgain } from "./server/disk.js";
 import { upload } from "./server/uploads.js";
 import { catalogue } from "./state/catalogue.js";
-import { edited, sourceOf } from "./state/lanes.js";
+import { BUILTIN, edited, sourceOf } from "./state/lanes.js";
 import { complain, say } from "./state/notice.js";
-import { guestOf, newData, newExample, underSetup, withCase, withOwn, withRunPart, withSample, withSlot } from "./state/state.js";
+import { guestOf, newData, newExample, showsOwn, slotById, underSetup, withCase, withOwn, withRunPart, withSample, withSlot } from "./state/state.js";
 import { change, redo, remember, session, state, undo } from "./state/store.js";
 import { revealResult } from "./views/reveal.js";
 
@@ -22,7 +22,6 @@ let latestDataset = 0;
 /** @param {string} description @param {State} next @param {Tab} tab @param {boolean} announces */
 export function arrive(description, next, tab, announces = false) {
   change(description, next, { tab, announces });
-  remember({ showsStart: false });
   revealResult();
 }
 
@@ -57,7 +56,13 @@ export async function bringDataset(files) {
 const withDatasetInfo = (current, datasetInfo) => withOwn(current, "dataset", { ...current.own.dataset, datasetInfo });
 
 /** A case that waits for a tokenizer's files takes them. Otherwise they are the set-up's. */
-const slotForTokenizer = () => guestOf(state, session.tab)?.slots.find(({ lane }) => sourceOf(lane).isAbsent) ?? state.setup[0];
+const slotForTokenizer = () => guestOf(state, session.tab)?.slots.find(({ lane }) => isWaiting(lane)) ?? state.setup[0];
+
+/** @param {Lane} lane */
+const isWaiting = (lane) => sourceOf(lane).isAbsent && !lane.drawn;
+
+/** What is dropped on the built-in tokenizer is meant for the user's, which is still to come. @param {Slot} slot @returns {Slot} */
+const awaiting = (slot) => ({ ...slot, awaitsTokenizer: slot.awaitsTokenizer || slot.lane.tokenizer === BUILTIN });
 
 /** @param {File[]} files @param {string} folder_name */
 export function bringFiles(files, folder_name = "") {
@@ -82,31 +87,32 @@ async function take({ error, tokenizer, dataset, run, texts, left_out: leftOut }
   const [setup, forTokenizer] = [state.setup[0].id, slotForTokenizer().id];
   let [next, tab] = [state, session.tab];
   const taken = [];
-  const waiting = run && guestOf(state, "inspect")?.slots.find(({ lane }) => sourceOf(lane).isAbsent && sourceOf(lane).name === run.name);
+  const waiting = run && guestOf(state, "inspect")?.slots.find(({ lane }) => isWaiting(lane) && sourceOf(lane).name === run.name);
   if (run) {
-    // A link keeps its own lanes and example, and needs only the run's tokenizer.
-    [next, tab] = [waiting ? withTokenizer(next, waiting.id, run.source, run.files) : withOpened(next, run.name, run), "inspect"];
+    // A link that carries no tokens keeps its own lanes and example, and needs the run's tokenizer.
+    [next, tab] = [waiting ? withTokenizer(next, waiting.id, run) : withOpened(next, run.name, run), "inspect"];
     taken.push(run.name);
   }
   // Only the run's own lane can compare it with a template or a Modelfile.
   const guest = guestOf(next, tab);
   const [forTemplates, whose] = guest?.kind === "run" ? [guest.slots[0].id, "the run's"] : [setup, "your"];
   if (guest?.run && !guest.part && (texts.template || texts.modelfile)) next = withRunPart(next, "steps");
-  if (config?.edit) {
-    next = underSetup(withSlot(next, setup, config.edit), tab);
+  if (config?.use) {
+    next = config.use(next);
     taken.push(`${texts.config.name} as your set-up`);
   }
+  const before = slotById(next, forTokenizer);
   if (tokenizer) {
-    next = withTokenizer(next, forTokenizer, tokenizer.source, tokenizer.files);
-    if (forTokenizer === setup) tab = "tokenizer";
+    next = withTokenizer(next, forTokenizer, { ...tokenizer, isSame: Boolean(config?.use) || tokenizer.earlier.length > 0 });
+    if (forTokenizer === setup && !showsOwn(next, tab)) tab = "tokenizer";
     taken.push(`${nameOfFiles(tokenizer)} as ${forTokenizer === setup ? "your" : "the case's"} tokenizer`);
   }
   if (texts.template) {
-    next = underSetup(withSlot(next, forTemplates, (slot) => ({ ...slot, lane: edited(slot.lane, { template: texts.template.text }) })), tab);
+    next = underSetup(withSlot(next, forTemplates, (slot) => awaiting({ ...slot, lane: edited(slot.lane, { template: texts.template.text }) })), tab);
     taken.push(`${texts.template.name} as ${whose} chat template`);
   }
   if (texts.modelfile) {
-    next = underSetup(withSlot(next, forTemplates, (slot) => withServing(slot, { template: texts.modelfile.text })), tab);
+    next = underSetup(withSlot(next, forTemplates, (slot) => awaiting(withServing(slot, { template: texts.modelfile.text }))), tab);
     taken.push(`${texts.modelfile.name} as ${whose} serving`);
   }
   if (texts.example) {
@@ -127,6 +133,9 @@ async function take({ error, tokenizer, dataset, run, texts, left_out: leftOut }
     taken.push(texts.case.name);
   }
   if (taken.length) arrive(`Opened ${taken.join(", ")}`, next, tab, true);
+  if (tokenizer && forTokenizer === setup) examine(setup);
+  config?.tell?.();
+  if (tokenizer) tellWhatIsAside(before);
   if (leftOut.length) say(`Opened ${taken.join(", ")}. Left out: ${leftOut.join(", ")}.`, { actions: { Undo: undo }, stays: true });
   if (tokenizer) offerOnlyNew(forTokenizer, tokenizer);
   if (problems.length) complain(problems.join(" "));

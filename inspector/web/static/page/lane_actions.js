@@ -1,10 +1,12 @@
 // What the user can do to a lane.
 import { act } from "./server/calls.js";
 import { upload } from "./server/uploads.js";
-import { edited, letter, nameOf, newSlot, sourceOf, unsuitedOptions } from "./state/lanes.js";
+import { holdsIds } from "./state/forms.js";
+import { BUILTIN, edited, letter, nameOf, newSlot, sourceOf, unsuitedOptions } from "./state/lanes.js";
 import { complain, say } from "./state/notice.js";
-import { slotById, slotsOf, underSetup, withSlot, withSlots } from "./state/state.js";
-import { change, session, state, undo } from "./state/store.js";
+import { namesIn, ownedPart, ownerOf, underOwner, without, withPart } from "./state/owners.js";
+import { guestOf, slotById, slotsOf, subjectOf, underSetup, withFittingRow, withSlot, withSlots } from "./state/state.js";
+import { change, remember, session, state, undo } from "./state/store.js";
 
 /** @param {State} next @param {string} id */
 export const shownIfSetup = (next, id) => (next.setup.some((slot) => slot.id === id) ? underSetup(next, session.tab) : next);
@@ -27,25 +29,53 @@ export function setRecipe(slot, recipe) {
 
 /**
  * Of a case, every lane that waits for the same files gets them.
- * @param {State} current @param {string} id @param {string} source @param {string[]} [files]
+ * @param {State} current @param {string} id @param {{ source: string, files?: string[], isSame?: boolean }} given
+ * `isSame` says that the lane's settings were made for this one.
  */
-export function withTokenizer(current, id, source, files) {
+export function withTokenizer(current, id, { source, files, isSame }) {
   const own = slotById(current, id);
   if (!own) return current;
   const { name, isAbsent } = sourceOf(own.lane);
   const waiting = isAbsent ? (current.visits.inspect?.slots ?? []) : [];
   const slots = [own, ...waiting.filter(({ lane }) => sourceOf(lane).isAbsent && sourceOf(lane).name === name)];
+  // Ids ask for the tokenizer that made them, and not for the one that an earlier config lacked.
+  const isForIds = session.tab === "inspect" && holdsIds(subjectOf(current, "inspect").text);
   /** @param {Slot} slot @returns {Slot} */
-  function supplied({ id, lane, config }) {
-    const greedy = files || isAbsent ? sourceOf(lane).greedy : "";
-    const changed = edited(lane, { tokenizer: greedy + source, name: isAbsent ? lane.name : null });
-    return { id, lane: changed, files, config: config && { ...config, missingModel: null } };
+  function supplied(slot) {
+    const tokenizer = (files || isAbsent ? sourceOf(slot.lane).greedy : "") + source;
+    const keeps = isSame || isAbsent || (slot.awaitsTokenizer && !isForIds);
+    const { lane, aside, config } = keeps ? slot : underOwner(slot, tokenizer);
+    const changed = edited(lane, { tokenizer, name: isAbsent ? lane.name : null, drawn: null });
+    return { id: slot.id, lane: changed, files, aside, config: config && { ...config, missingModel: null } };
   }
   return slots.reduce((next, slot) => withSlot(next, slot.id, supplied), current);
 }
 
+/** The Tokenizer tab shows this lane from now on. @param {string} slot */
+export const examine = (slot) => remember({ examined: { slot, beside: guestOf(state, "inspect")?.slots[0].id } });
+
+/** After a change of tokenizer. @param {Slot | undefined} before @returns {boolean} Whether there was anything to say. */
+export function tellWhatIsAside(before) {
+  const now = before && slotById(state, before.id);
+  if (!before || !now || now.aside === before.aside) return false;
+  const part = now.aside?.[ownerOf(before.lane.tokenizer)] ?? {};
+  const names = namesIn(part);
+  if (!names.length) return false;
+  const reuse = () => changeSlot(now.id, "Used the earlier settings", (slot) => ({ ...slot, lane: withPart(slot.lane, part) }));
+  say(`Put aside with ${nameOf(before.lane)}: ${names.join(", ")}. It all returns with that tokenizer.`, { actions: { "Use it here too": reuse, Undo: undo }, stays: true });
+  return true;
+}
+
+/** @param {string} description @param {string} id @param {Parameters<typeof withTokenizer>[2]} given */
+function changeTokenizer(description, id, given) {
+  const before = slotById(state, id);
+  change(description, shownIfSetup(withTokenizer(state, id, given), id));
+  if (id === state.setup[0].id) examine(id);
+  tellWhatIsAside(before);
+}
+
 /** @param {Slot} slot @param {string} source */
-export const setTokenizer = ({ id }, source) => change("Changed the tokenizer", shownIfSetup(withTokenizer(state, id, source), id));
+export const setTokenizer = ({ id }, source) => changeTokenizer("Changed the tokenizer", id, { source });
 
 /** For the server, which adds files to a lane's earlier upload and names the whole. @param {string} id */
 export function uploadFields(id) {
@@ -58,7 +88,7 @@ export function uploadTokenizer(id, files, without = []) {
   return upload("keep_upload", files, () => ({ ...uploadFields(id), without }), (answer) => {
     if (answer.error) return complain(answer.error);
     if (!slotById(state, id)) return complain("The lane was removed while its files were on their way.");
-    change("Changed the tokenizer's files", shownIfSetup(withTokenizer(state, id, answer.source, answer.files), id));
+    changeTokenizer("Changed the tokenizer's files", id, { source: answer.source, files: answer.files, isSame: answer.earlier.length > 0 });
     if (files.length) offerOnlyNew(id, answer);
   });
 }
@@ -84,18 +114,41 @@ export function uploadServing(slot, files) {
   );
 }
 
-/** Answers with the slot as the config leaves it. @param {Slot} slot @param {string} text @returns {Promise<Answer & { edit?: (slot: Slot) => Slot }>} */
-export async function readConfig(slot, text) {
-  const answer = await act("fill_lane", { config: text, lane: edited(slot.lane, { serving: null }) });
+/**
+ * `use` gives the state as the config leaves it, and `tell` then says what became of the user's own settings.
+ * @param {Slot} slot @param {string} text @returns {Promise<Answer & { use?: (current: State) => State, tell?: () => void }>}
+ */
+export async function readConfig({ id, lane }, text) {
+  const visit = state.visits.inspect;
+  const lacksRow = id === state.setup[0].id && (visit ? visit.kind === "sample" : !state.own.inspect.text.trim());
+  const answer = await act("fill_lane", { config: text, ...(lacksRow && { lane: { tokenizer: lane.tokenizer, loader: lane.loader } }) });
   if (answer.error) return answer;
-  const config = { text, summary: answer.summary, missingModel: answer.missing_model };
-  const keepsTokenizer = answer.lane.tokenizer === slot.lane.tokenizer;
-  /** @param {Slot} now */
-  const edit = (now) =>
-    keepsTokenizer
-      ? { ...now, config, lane: edited(answer.lane, { tokenizer: now.lane.tokenizer, serving: now.lane.serving }) }
-      : { id: now.id, config, lane: edited(answer.lane, { serving: now.lane.serving }), isForeign: true };
-  return { edit };
+  const { tokenizer: named, ...fields } = answer.lane;
+  const config = { text, summary: answer.summary, missingModel: answer.missing_model, fields };
+  /** @type {Slot | undefined} */
+  let before;
+  /** @param {Slot} now @returns {Slot} */
+  function filled(now) {
+    // Of what the lane had, only the user's own settings for this very tokenizer stay.
+    before = { ...now, lane: without(now.lane, now.config?.fields ?? {}) };
+    const tokenizer = named ?? now.lane.tokenizer;
+    const moved = underOwner(before, tokenizer);
+    const own = { ...ownedPart(moved.lane), options: undefined, tokenizer, loader: now.lane.loader };
+    const awaitsTokenizer = !named && (Boolean(config.missingModel) || tokenizer === BUILTIN);
+    const changed = { ...moved, config, awaitsTokenizer, lane: edited(own, fields) };
+    return tokenizer === now.lane.tokenizer ? changed : { ...changed, files: undefined, isForeign: true };
+  }
+  function tell() {
+    const template = before?.lane.template;
+    if (tellWhatIsAside(before) || template === undefined || template === slotById(state, id)?.lane.template) return;
+    say("The config's chat template took the place of the one that you edited.", { actions: { Undo: undo }, stays: true });
+  }
+  /** @param {State} current */
+  function use(current) {
+    const next = shownIfSetup(withSlot(current, id, filled), id);
+    return answer.example && current.visits.inspect === visit ? withFittingRow(next, answer.example) : next;
+  }
+  return { use, tell };
 }
 
 /** @param {Slot} slot @returns {string} Its id. */

@@ -6,6 +6,7 @@ import { call, connect, retryPause } from "./server/calls.js";
 import { catalogue } from "./state/catalogue.js";
 import { openingState } from "./state/state.js";
 import { restore } from "./state/store.js";
+import { offerCode } from "./views/code.js";
 import { problem } from "./views/controls.js";
 import { frame } from "./views/frame.js";
 
@@ -23,6 +24,7 @@ export async function mount(root, ...gradio) {
   await openLink({ isOnLoad: true });
   root.classList.toggle("ti-framed", window !== window.top);
   keepFocus(root);
+  offerCode(root);
   watchArrivals();
   keepDrawn(root, frame);
 }

@@ -24,7 +24,11 @@ interface Slot {
   /** Someone else chose its tokenizer, so its repo's code does not run. */
   isForeign?: boolean;
   /** The config that filled it. */
-  config?: { text: string; summary: string; missingModel: string | null };
+  config?: { text: string; summary: string; missingModel: string | null; fields: Changes };
+  /** By tokenizer: the settings that were made for it, while the lane has another. */
+  aside?: Record<string, Changes>;
+  /** Its settings came from files that name no tokenizer that is here, so they are meant for the next one. */
+  awaitsTokenizer?: boolean;
 }
 
 /** By slot: what holds for one example or dataset alone, for as long as the lane keeps that trainer. */
@@ -37,6 +41,8 @@ interface Example {
   /** JSON, or whatever was pasted: the server reads it. */
   text: string;
   form: FormName;
+  /** Whether the user ticked Escapes. It is "needed" while a text that had a carriage return is edited. */
+  escapes?: boolean | "needed";
   decided: Decided;
   /** How it was before it was put into another form, until it is edited there. */
   before?: { text: string; form: FormName };
@@ -50,6 +56,8 @@ interface Data {
   columns: Record<string, string>;
   roles: Record<string, string>;
   encoding: string;
+  /** Of the ids in a flat token file. */
+  dtype?: string;
   sample?: number;
   /** The column by whose values tokenizers are compared. */
   groupBy?: string;
@@ -84,8 +92,10 @@ interface WholeRun {
   verdict: string;
   /** By the row's number, and the measured ones under "steps". */
   examples: Record<string, string>;
-  /** Only of two runs that are compared. */
-  picture?: { html: string; width: number; scale: number; chunk: string };
+  /** Which of those stands for the run in a link or a picture. */
+  gravest?: string;
+  /** Only of two runs that are compared: their picture and Markdown. */
+  sheet?: Answer;
 }
 
 interface State {
@@ -100,7 +110,8 @@ interface Session {
   /** Names this browser tab's uploads. It is secret, and never part of a link or a case. */
   key: string;
   tab: Tab;
-  showsStart: boolean;
+  /** The slot that the Tokenizer tab shows, for as long as Inspect's guest is the one `beside` it. */
+  examined: { slot?: string; beside?: string };
   view: { ids: boolean; lanes_apart: boolean };
   paging: { example: string; pages: Record<string, number> };
   audits: Partial<Record<"own" | "sample", Asked>>;
@@ -157,6 +168,7 @@ interface Catalogue {
   samples: Record<string, Sample[]>;
   datasets: Sample[];
   recipes: Recipe[];
+  tokenizer_options: string[];
   overrides: Field[];
   model: Field[];
   suggestions: string[];

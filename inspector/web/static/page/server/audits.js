@@ -33,7 +33,7 @@ function requestFor(data, slots) {
   const lanes = lanesFor(slots, data.decided);
   const stamps = [dataStamp(data), ...lanes.map(laneStamp)];
   if (stamps.includes(undefined)) return null;
-  return { ...dataRequest(data), lanes, sample: data.sample, group_by: data.groupBy, dataset_info: data.datasetInfo, trusts_code: trustsCode(slots), stamps };
+  return { ...dataRequest(data), lanes, sample: data.sample, group_by: data.groupBy, dtype: data.dtype, dataset_info: data.datasetInfo, trusts_code: trustsCode(slots), stamps };
 }
 
 /** The next `auditOf` starts anew. @param {Data} data */

@@ -18,6 +18,7 @@ const loadedPart = ({ tokenizer, loader, overrides, serving }) => ({ tokenizer, 
 
 /** Starts it if need be. It has `since` while it runs. @param {Lane} lane @param {boolean} trustsCode @returns {Load} */
 export function loadOf(lane, trustsCode) {
+  if (lane.drawn) return {};
   const stamp = laneStamp(lane);
   if (stamp === undefined) return { since: Date.now() };
   const request = { lane: loadedPart(lane), trusts_code: trustsCode };

@@ -6,7 +6,8 @@ import { call, sendFile } from "./calls.js";
 
 // A GGUF's tokenizer is in its first megabytes, and the rest is weights.
 const GGUF_HEAD = 64e6;
-const WEIGHTS = /\.(safetensors|bin|pt|pth|ckpt|onnx|h5|msgpack)$/i;
+// Any other .bin may be a file of token ids.
+const WEIGHTS = /\.(safetensors|pt|pth|ckpt|onnx|h5|msgpack)$|(model|optimizer|scheduler|training_args|rng_state).*\.bin$/i;
 const FAILED = "The upload failed: the server is busy or gone. Choose the files again in a moment.";
 
 /** What is on its way, in words. @type {Set<{ text: string }>} */

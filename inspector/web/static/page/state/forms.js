@@ -74,6 +74,9 @@ export function fits(text, form) {
   return form === "json" || Boolean(row && FORMS[form].keys(row));
 }
 
+/** @param {string} text */
+export const holdsIds = (text) => /input_ids|^[\w\s([]*-?\d+[\s,]+-?\d/.test(text.slice(0, 2000));
+
 /** The form that shows all of the row. @param {string} text @returns {FormName} */
 export function formOf(text) {
   const row = parsedRow(text) ?? {};

@@ -81,6 +81,19 @@ export function withSample(state, { title, dataset, example, lanes }) {
   return withVisit(state, "inspect", { ...visit, subject: newExample(example) });
 }
 
+/** A config says nothing of the row that a sample happens to have. @param {State} state @param {string} text */
+export function withFittingRow(state, text) {
+  const note = "This verdict is about a made-up row that fits your config. Paste a row of your own, or drop your dataset.";
+  return withVisit(state, "inspect", { kind: "sample", title: "A row that fits your config", note, subject: newExample(text), slots: [], usesSetup: true });
+}
+
+/** Whether the tab shows something of the user's, which waits for their set-up. @param {State} state @param {Tab} tab */
+export function showsOwn(state, tab) {
+  if (tab === "tokenizer") return false;
+  const visit = state.visits[tab];
+  return visit ? !visit.slots.length : Boolean(tab === "inspect" ? state.own.inspect.text.trim() : state.own.dataset.source);
+}
+
 /** A case with no lanes is only an example. @param {State} state @param {Example} subject @param {Lane[]} lanes
  * @param {{ kind: "case" | "run", title: string, note: string, run?: WholeRun }} about */
 export function withCase(state, subject, lanes, about) {

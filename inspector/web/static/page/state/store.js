@@ -17,7 +17,7 @@ export let state;
 export let session = {
   key: newId(),
   tab: "inspect",
-  showsStart: true,
+  examined: {},
   view: { ids: true, lanes_apart: false },
   paging: { example: "", pages: {} },
   audits: {},
@@ -69,7 +69,7 @@ function travel(from, to, word) {
   const step = from.pop();
   if (!step) return;
   to.push({ ...step, state, tab: session.tab, field: undefined });
-  // The set-up is in sight on every tab. Anything else is shown where it changes.
+  // The set-up holds on every tab. Anything else is shown where it changes.
   const places = /** @type {Place[]} */ (["inspect", "dataset"]);
   const differing = places.filter((place) => step.state.own[place] !== state.own[place] || step.state.visits[place] !== state.visits[place]);
   if (differing.length) remember({ tab: step.tab });
@@ -87,7 +87,8 @@ export function retract(field) {
 /** @param {State} opening */
 export function restore(opening) {
   try {
-    ({ state, session } = JSON.parse(sessionStorage.getItem(STORED_AS) ?? ""));
+    const stored = JSON.parse(sessionStorage.getItem(STORED_AS) ?? "");
+    [state, session] = [stored.state, { ...session, ...stored.session }];
   } catch {
     state = opening;
   }

@@ -16,6 +16,8 @@ import { revealResult } from "./reveal.js";
 const MESSAGE_KEYS = ["role", "content"];
 const ROLES = ["system", "user", "assistant", "tool", "human", "gpt", "function_call", "observation"];
 const ENCODINGS = ["cp1252", "cp1251", "gb18030", "big5", "shift_jis", "euc-kr", "utf-16-le"];
+/** @type {[string | undefined, string][]} */
+const DTYPES = [[undefined, "As the file shows"], ["uint16", "uint16"], ["uint32", "uint32"], ["int32", "int32"]];
 
 const described = query("describe_data");
 
@@ -57,7 +59,7 @@ export function dataCard(hasFailed) {
     "Data",
     { id: "ti-data" },
     null,
-    el("div.ti-drop", {}, button("Upload a dataset…", () => chooseFiles(bringDataset)), el("small", {}, "Or drop it here: JSON, JSON Lines, CSV, TSV or Parquet, also gzipped. ", catalogue.dataset_limits)),
+    el("div.ti-drop", {}, button("Upload a dataset…", () => chooseFiles(bringDataset)), el("small", {}, "Or drop it here: JSON, JSON Lines, CSV, TSV or Parquet, also gzipped, or a file of token ids. ", catalogue.dataset_limits)),
     !catalogue.is_public && labelled("Or a path", entry(data.source?.path ?? "", usePath, { key: "path", placeholder: "A file, folder, glob or Hub dataset" })),
     data.source ? chosen : data.datasetInfo !== undefined && el("p.ti-remark", {}, "dataset_info.json waits for its dataset."),
     data.source && settings(data, hasFailed),
@@ -73,17 +75,16 @@ function namesIn(data) {
   return { columns: names.columns ?? [], fields: names.fields ?? [], keys: names.message_keys ?? [], roles: names.roles ?? [], usual: names.usual_columns ?? [], offered: names.offered_columns ?? [] };
 }
 
-/** What to do on the page, where the server's message would name the command's flags. @param {Data} data */
-export function unknownColumns(data) {
+/** @param {Data} data */
+function hasUnknownColumns(data) {
   const { columns, usual } = namesIn(data);
-  if (!columns.length || columns.some((name) => usual.includes(data.columns[name] ?? name.trim().toLowerCase()))) return undefined;
-  return `The inspector knows none of this data's columns (${columns.join(", ")}). Under “Columns and roles”, choose which holds the prompt and which the answer, the text or the messages.`;
+  return columns.length > 0 && !columns.some((name) => usual.includes(data.columns[name] ?? name.trim().toLowerCase()));
 }
 
 /** @param {Data} data @param {boolean} hasFailed */
 function settings(data, hasFailed) {
   const { columns, fields, keys, roles, usual, offered } = namesIn(data);
-  const hasOwnNames = Boolean(unknownColumns(data)) || roles.some((name) => !ROLES.includes(name));
+  const hasOwnNames = hasUnknownColumns(data) || roles.some((name) => !ROLES.includes(name));
   const otherRole = entry("", (typed) => typed.trim() && set("a role", { roles: { ...data.roles, [typed.trim()]: "assistant" } }), { key: Object.keys(data.roles).join(), placeholder: "As the data spells it" });
   const mappings = fold(
     "Columns and roles",
@@ -97,14 +98,15 @@ function settings(data, hasFailed) {
     : button("Remove dataset_info.json", () => set("dataset_info.json", { datasetInfo: undefined }));
   const reading = fold(
     "Encoding, stage and sampling",
-    labelled("Encoding", entry(data.encoding, (typed) => set("the encoding", { encoding: typed.trim() }), { key: "encoding", list: "ti-encodings", placeholder: "UTF-8 or UTF-16" }), "As --encoding on the command line."),
+    labelled("Encoding", entry(data.encoding, (typed) => set("the encoding", { encoding: typed.trim() }), { key: "encoding", list: "ti-encodings", placeholder: "UTF-8 or UTF-16" })),
     el("datalist", { id: "ti-encodings" }, ENCODINGS.map((value) => el("option", { value }))),
+    /\.bin\b/i.test(data.name) && labelled("Type of the ids", select(DTYPES, data.dtype, (dtype) => set("the type of the ids", { dtype }), { key: "dtype", "aria-label": "Type of the ids" })),
     stage(data),
     labelled("Check only this many random rows", entry(String(data.sample ?? ""), (typed) => set("the number of rows", { sample: typed ? Number(typed) : undefined }), { key: "sample", type: "number", min: 1, placeholder: "all" })),
     el("div.ti-row", {}, info),
   );
   mappings.properties.open = hasOwnNames || (hasFailed && columns.length > 0) || Object.keys({ ...data.columns, ...data.roles }).length > 0;
-  reading.properties.open = (hasFailed && !columns.length) || Boolean(data.encoding || data.sample || data.datasetInfo);
+  reading.properties.open = (hasFailed && !columns.length) || Boolean(data.encoding || data.dtype || data.sample || data.datasetInfo);
   const others = [...columns.filter((name) => !usual.includes(data.columns[name] ?? name.toLowerCase()) || name === "label"), ...fields];
   /** @type {[string | undefined, string][]} */
   const groups = [undefined, ...new Set([...others, ...(data.groupBy ? [data.groupBy] : [])])].map((name) => [name, name ?? "all rows together"]);

@@ -2,20 +2,20 @@
 import { arrive } from "../arrivals.js";
 import { el, focusSoon } from "../drawing.js";
 import { auditOf } from "../server/audits.js";
-import { act } from "../server/calls.js";
+import { act, call } from "../server/calls.js";
 import { decisionsFor, edited, letter, stillWanted, trainerOf, withDecision } from "../state/lanes.js";
 import { complain } from "../state/notice.js";
 import { guestOf, newExample, slotById, slotsOf, subjectOf, withFix, withSlot, withVisit } from "../state/state.js";
 import { change, state } from "../state/store.js";
 import { paintWithCharts } from "./charted.js";
 import { button, problem, progress } from "./controls.js";
-import { auditNow, dataCard, unknownColumns } from "./data.js";
+import { auditNow, dataCard } from "./data.js";
 import { lanesCard } from "./lanes.js";
 import { repairCard } from "./repair.js";
 import { resultIsDrawn } from "./reveal.js";
 import { rowsCard } from "./rows.js";
 import { standInNote, visitLine } from "./setup.js";
-import { download } from "./sharing.js";
+import { download, shareSheet } from "./sharing.js";
 
 const EXPORTS = [["html", "Report (HTML)", "audit.html"], ["csv", "Rows (CSV)", "audit-rows.csv"], ["json", "JSON", "audit.json"]];
 const EMPTY = "Choose a dataset or a sample. Each row goes through your set-up as it would through your trainer, and you see which rows are dropped or cut, and why, before the run starts.";
@@ -42,11 +42,11 @@ export function datasetTab() {
   const result = el(
     "div.ti-result",
     { onclick, "aria-busy": Boolean(data.source) && (!isDone || (Boolean(isOutdated) && !waits)) },
-    visitLine("dataset"),
+    el("div.ti-above", {}, visitLine("dataset"), shown && isCurrent && el("div.ti-view", {}, shareSheet("audit", () => call("export_audit", { audit: shown.key, shares: true })))),
     shown && standInNote("dataset", { needsTrainer: true }),
     waits && el("p.ti-remark.ti-outdated", {}, "The settings or the files have changed since this audit began. ", button("Audit again", auditNow)),
     audit && !isDone && progress(audit),
-    problem(error && (unknownColumns(data) ?? error)),
+    problem(error),
     report || (!data.source && el("p.ti-card.ti-empty", {}, EMPTY)),
     shown && shown === audit && rowsCard(shown),
     exports,
@@ -94,11 +94,11 @@ function applyFix(then, now, { setup, data }) {
 /** It takes along what was decided for its dataset, which so never enters the set-up. @param {Audit} audit @param {number} row */
 async function openRow({ key, asked, answer }, row) {
   const [data, guest] = [subjectOf(state, "dataset"), guestOf(state, "dataset")];
-  const { example, error } = await act("read_row", { audit: key, row });
+  const { example, misreads, error } = await act("read_row", { audit: key, row });
   if (error) return complain(error);
   const decided = asked.slots.reduce((all, slot, number) => {
     const { recipe, ...settled } = answer.lanes[number].decided;
-    const changes = slot.lane.recipe || !recipe ? settled : { ...settled, recipe };
+    const changes = { ...settled, ...(!slot.lane.recipe && recipe && { recipe }), misread: misreads[number] };
     return withDecision(withDecision(all, slot, decisionsFor(slot, data.decided)), slot, changes);
   }, {});
   const visit = { title: `Row ${row + 1} of ${data.name}`, subject: newExample(example, { decided }), slots: guest?.slots ?? [], usesSetup: !guest };

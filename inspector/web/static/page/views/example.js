@@ -1,11 +1,11 @@
 // The card in which the example is typed.
 import { escaped, unescaped } from "../../escapes.js";
-import { el, focusSoon, redraw } from "../drawing.js";
+import { el, focusSoon } from "../drawing.js";
 import { act } from "../server/calls.js";
 import { fits, FORMS, messageKeys, parsedRow, written } from "../state/forms.js";
 import { complain } from "../state/notice.js";
 import { newExample, subjectOf, withOwn, withSubject } from "../state/state.js";
-import { change, state } from "../state/store.js";
+import { amend, change, state } from "../state/store.js";
 import { button, card, checkbox, fold, labelled, remover, select, textarea } from "./controls.js";
 import { decisions } from "./lanes.js";
 
@@ -21,11 +21,12 @@ const EDGES = { " ": "a space", "\n": "a newline", "\t": "a tab", "\r": "a carri
 
 /** @typedef {import("../state/forms.js").Row} Row */
 
-let usesEscapes = false;
 let lostReturnsIn = "";
 let lastInput = { isPaste: false, replacesAll: false };
 
 const example = () => subjectOf(state, "inspect");
+// A text box cannot hold a carriage return.
+const usesEscapes = () => Boolean(example().escapes) || /(?<!\\)(\\\\)*\\r/.test(example().text);
 
 /** @param {InputEvent & { target: HTMLTextAreaElement }} event */
 function onbeforeinput({ inputType, target }) {
@@ -43,7 +44,8 @@ function save(text, field) {
   const { isPaste, replacesAll } = lastInput;
   lastInput = { isPaste: false, replacesAll: false };
   const isNew = kind === "sample" ? isPaste || replacesAll : kind !== "case" && form === "json" && replacesAll;
-  const next = isNew ? withOwn(state, "inspect", newExample(text, { form })) : withSubject(state, "inspect", { text, before: undefined });
+  const escapes = example().escapes === true || (!replacesAll && usesEscapes() ? "needed" : undefined);
+  const next = isNew ? withOwn(state, "inspect", newExample(text, { form, escapes: example().escapes === true })) : withSubject(state, "inspect", { text, escapes, before: undefined });
   change("Edited the example", next, { field, isApart: isPaste || replacesAll });
 }
 
@@ -68,23 +70,27 @@ async function changeForm(form) {
   show(text, now.before ?? { text: now.text, form: now.form });
 }
 
+/** Escapes that came on for one text do not hold for the text that takes its place. @param {boolean} replacesAll */
+const readsEscapes = (replacesAll) => example().escapes === true || (usesEscapes() && !replacesAll);
+
 /** @param {string} label @param {string} text @param {(row: Row, text: string) => unknown} put @param {number} rows */
 function textBox(label, text, put, rows) {
   // A text box turns a pasted CR into LF. On Windows the clipboard adds CR by itself, so it is kept only on request.
   /** @param {ClipboardEvent} event */
   function onpaste(event) {
     const pasted = event.clipboardData?.getData("text/plain") ?? "";
-    lostReturnsIn = pasted.includes("\r") && !usesEscapes ? label : "";
-    if (!pasted.includes("\r") || !usesEscapes) return;
+    const replacesAll = event.target instanceof HTMLTextAreaElement && event.target.selectionEnd - event.target.selectionStart === event.target.value.length;
+    lostReturnsIn = pasted.includes("\r") && !readsEscapes(replacesAll) ? label : "";
+    if (!pasted.includes("\r") || lostReturnsIn) return;
     event.preventDefault();
     document.execCommand("insertText", false, pasted.replaceAll("\r", "\\r"));
   }
   /** @param {string} typed */
-  const take = (typed) => editRow((row) => put(row, usesEscapes ? unescaped(typed) : typed), label);
+  const take = (typed) => editRow((row) => put(row, readsEscapes(lastInput.replacesAll) ? unescaped(typed) : typed), label);
   const [first, last] = [EDGES[text[0]], EDGES[text.at(-1) ?? ""]];
   const remarks = [first && `starts with ${first}`, last && `ends in ${last}`, lostReturnsIn === label && "pasted without its carriage returns; Escapes keeps them"].filter(Boolean);
   return {
-    box: textarea(usesEscapes ? escaped(text) : text, take, { rows, "aria-label": label, onpaste, onbeforeinput }),
+    box: textarea(usesEscapes() ? escaped(text) : text, take, { rows, "aria-label": label, onpaste, onbeforeinput }),
     remark: remarks.length > 0 && el("em", {}, ` (${remarks.join(", ")})`),
   };
 }
@@ -147,10 +153,9 @@ export function exampleCard(shape) {
     const reading = shape && READ_AS[shape] && `Read as ${READ_AS[shape]}.`;
     return card("Example", { id: "ti-example" }, picker, labelled("A dataset row, a list of ids, or what your trainer printed", box, reading), decisions("inspect"), printing);
   }
-  usesEscapes ||= /(?<!\\)(\\\\)*\\r/.test(text);
-  const escapes = checkbox("Escapes: type \\r, \\t or \\u200b", usesEscapes, (isOn) => {
-    [usesEscapes, lostReturnsIn] = [isOn, ""];
-    redraw();
+  const escapes = checkbox("Escapes: type \\r, \\t or \\u200b", usesEscapes(), (isOn) => {
+    lostReturnsIn = "";
+    amend(withSubject(state, "inspect", { escapes: isOn }));
   });
   const body = keys.map((key) => (form === "chat" ? messages(row, key) : field(row, key)));
   return card("Example", { id: "ti-example" }, picker, body, others(row, keys), decisions("inspect"), escapes);

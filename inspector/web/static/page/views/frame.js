@@ -10,8 +10,8 @@ import { done, redo, remember, session, undo, undone } from "../state/store.js";
 import { button, menu, prose, remover } from "./controls.js";
 import { datasetTab } from "./dataset.js";
 import { inspectTab } from "./inspect.js";
+import { measuring } from "./measuring.js";
 import { setupBar } from "./setup.js";
-import { sharingControls } from "./sharing.js";
 import { start } from "./start.js";
 import { tokenizerTab } from "./tokenizer.js";
 
@@ -23,20 +23,18 @@ const TABS = {
 };
 
 export function frame() {
-  const { tab, showsStart } = session;
+  const { tab } = session;
   const toolbar = el(
     "div.ti-toolbar",
     {},
-    button("Start", () => remember({ showsStart: !showsStart }), { "aria-expanded": showsStart }),
+    start(),
     samplesMenu(),
-    historyButton("Undo", "↶", done, undo),
-    historyButton("Redo", "↷", undone, redo),
-    tab === "inspect" && sharingControls(),
+    done.length + undone.length > 0 && [historyButton("Undo", "↶", done, undo), historyButton("Redo", "↷", undone, redo)],
   );
   return [
     el("header.ti-top", {}, el("h1", {}, "Tokenization Inspector"), tabList(), toolbar),
     el("div.ti-messages", { role: "status" }, [...uploading].map(({ text }) => el("p.ti-toast.ti-loading", { "aria-busy": true }, text)), message()),
-    showsStart && start(),
+    measuring(),
     setupBar(),
     el("div", { key: tab, id: `ti-${tab}`, role: "tabpanel", "aria-busy": acting > 0, "aria-label": TABS[tab].title }, TABS[tab].view()),
     isDragging && el("div.ti-dragging", {}, el("p", {}, "Drop it anywhere")),

@@ -11,20 +11,19 @@ import { formOf, fits } from "../state/forms.js";
 import { lanesFor, letter, trustsCode } from "../state/lanes.js";
 import { guestOf, newExample, slotsOf, subjectOf, withFix, withOwn, withSubject, withVisitChanged } from "../state/state.js";
 import { amend, change, remember, retract, session, state } from "../state/store.js";
-import { button, checkbox, problem, select } from "./controls.js";
+import { button, checkbox, menu, problem } from "./controls.js";
 import { exampleCard, PASTE_BOX } from "./example.js";
 import { lanesCard } from "./lanes.js";
 import { resultIsDrawn } from "./reveal.js";
 import { wayBackToRun, wholeRun } from "./run.js";
 import { standInNote, visitLine } from "./setup.js";
+import { shareCase } from "./sharing.js";
 import { trainerComparison, trainersButton } from "./trainers.js";
 
 const FIX_PAUSE = 200;
 const EMPTY = "Paste a row of your data, or the ids that your trainer printed. You see each token that the model reads, which of them it is trained on, and any fault.";
 /** @type {Record<string, string>} */
 const MISPLACED = { run: "Open it", config: "Use it as my set-up", dataset: "Audit it as a dataset", template: "Use it as my chat template", modelfile: "Use it as my serving" };
-/** @type {[boolean, string][]} */
-const LAYOUTS = [[false, "Aligned"], [true, "Side by side"]];
 
 const shown = query("show");
 const checked = query("check_fixes", FIX_PAUSE);
@@ -34,10 +33,10 @@ const report = results({ onPage, onApply });
 let painted = { subject: "", answer: /** @type {Answer} */ ({}), fixes: /** @type {Answer | undefined} */ (undefined) };
 
 /** The case that the tab shows, as the server takes it. */
-export function shownCase() {
+function shownCase() {
   const [{ id, text, decided }, slots] = [subjectOf(state, "inspect"), slotsOf(state, "inspect")];
   const pages = session.paging.example === id ? session.paging.pages : {};
-  return { example: text, lanes: lanesFor(slots, decided), trusts_code: trustsCode(slots), lanes_apart: session.view.lanes_apart, pages };
+  return { example: text, lanes: lanesFor(slots, decided), trusts_code: trustsCode(slots), is_setup: !guestOf(state, "inspect"), lanes_apart: session.view.lanes_apart, pages };
 }
 
 /** @param {string} sequence @param {number} page */
@@ -54,7 +53,7 @@ function onApply({ lane, example: text, setup, data }) {
 
 export function inspectTab() {
   const { run, part } = state.visits.inspect ?? {};
-  if (run && !part) return wholeRun(run);
+  if (run && !part) return wholeRun(run, shownCase);
   const [asked, { id }] = [shownCase(), subjectOf(state, "inspect")];
   const subject = [id, ...slotsOf(state, "inspect").map((slot) => slot.id)].join();
   const waiting = waitingLanes(asked.lanes, asked.trusts_code);
@@ -75,8 +74,12 @@ export function inspectTab() {
   const controls = el(
     "div.ti-view",
     {},
-    checkbox("Ids", session.view.ids, (ids) => remember({ view: { ...session.view, ids } })),
-    { ...select(LAYOUTS, session.view.lanes_apart, (lanes_apart) => remember({ view: { ...session.view, lanes_apart } }), { "aria-label": "Layout of the lanes" }), selector: "select.ti-bare" },
+    menu(
+      "View",
+      checkbox("Ids", session.view.ids, (ids) => remember({ view: { ...session.view, ids } })),
+      checkbox("Lanes side by side", session.view.lanes_apart, (lanes_apart) => remember({ view: { ...session.view, lanes_apart } })),
+    ),
+    shareCase(shownCase),
   );
   const hasReport = Boolean(request) && painted.subject === subject;
   // No trainer builds ids that are already built.
@@ -90,13 +93,23 @@ export function inspectTab() {
     el("div.ti-above", {}, visitLine("inspect") ?? (hasReport && note), Boolean(request) && controls),
     wayBackToRun(),
     hasReport && state.visits.inspect && note,
+    !guestOf(state, "inspect") && state.visits.inspect?.note && el("p.ti-remark", {}, state.visits.inspect.note),
+    answer.held && heldInText(answer.held),
     trainerComparison(hasRow ? asked : { ...asked, example: "" }),
     problem(error, remedy),
     hasReport ? report.element : !error && el("p.ti-card.ti-empty", {}, request ? "Working…" : EMPTY),
     el("p.ti-spoken", { role: "status" }, hasReport && painted.answer.verdict),
   );
   const inputs = el("div.ti-inputs", {}, exampleCard(answer.shape), lanesCard(answer.lanes, hasRow && trainersButton()));
-  return el("div.ti-workspace", { "data-opening": session.showsStart && guestOf(state, "inspect")?.kind === "sample" }, inputs, result);
+  return el("div.ti-workspace", { "data-opening": guestOf(state, "inspect")?.title === catalogue.opening.title }, inputs, result);
+}
+
+/** @param {{ text: string, shape: string }} held */
+function heldInText({ text, shape }) {
+  if (subjectOf(state, "inspect").form === "json") return null;
+  const what = shape === "ids" ? "token ids" : "a whole row";
+  const open = () => change(`Opened the text as ${what}`, withOwn(state, "inspect", newExample(text)));
+  return el("p.ti-remark", {}, `One of your boxes holds ${what}, and the verdict below takes that for plain text. `, button(`Open it as ${what}`, open));
 }
 
 /** @param {string} subject @param {Answer} answer @param {Answer | undefined} fixes */

@@ -9,7 +9,7 @@ import { PANELS } from "./lane_panels.js";
 
 const LONGEST_VALUE = 40;
 // Each of these has a control of its own in plain sight.
-const IN_SIGHT = ["tokenizer", "recipe", "max_length", "template", "serving", "model.serving_template", "model.server"];
+const IN_SIGHT = ["tokenizer", "recipe", "max_length", "template", "serving", "drawn", "model.serving_template", "model.server"];
 
 /** @type {Map<string, keyof typeof PANELS | null>} */
 const openPanels = new Map();

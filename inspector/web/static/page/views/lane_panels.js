@@ -4,6 +4,7 @@ import { changeSlot, readConfig, setFields, setServing, uploadServing } from "..
 import { hubToken, setHubToken } from "../server/calls.js";
 import { catalogue, recipeOf } from "../state/catalogue.js";
 import { edited, newId } from "../state/lanes.js";
+import { change, state } from "../state/store.js";
 import { button, chooseFiles, entry, jsonBox, labelled, primary, problem, select, textarea } from "./controls.js";
 
 const COMMAND = "llamafactory-cli train --stage rm --template qwen --cutoff_len 1024";
@@ -86,10 +87,11 @@ export const PANELS = {
     const draft = drafts.get(slot.id) ?? { text: slot.config?.text ?? "" };
     /** @param {string} text */
     async function fill(text) {
-      const { edit, error } = await readConfig(slot, text);
-      if (edit) drafts.delete(slot.id);
+      const { use, tell, error } = await readConfig(slot, text);
+      if (use) drafts.delete(slot.id);
       else drafts.set(slot.id, { text, error });
-      if (edit) changeSlot(slot.id, "Took the settings from the config", edit);
+      if (use) change("Took the settings from the config", use(state));
+      tell?.();
       redraw();
     }
     /** @param {string} text */
@@ -98,7 +100,7 @@ export const PANELS = {
       redraw();
     }
     return [
-      labelled("Config or command", textarea(draft.text, type, { rows: 6, dir: "ltr", placeholder: COMMAND }), "Your trainer's YAML, or the command line that starts it. It replaces the settings above. Nothing is run."),
+      labelled("Config or command", textarea(draft.text, type, { rows: 6, dir: "ltr", placeholder: COMMAND }), "Your trainer's YAML, or the command line that starts it. It replaces the trainer, its options and any earlier config. Nothing is run."),
       el("div.ti-row", {}, primary("Use this config", () => fill(draft.text)), fromFile(fill)),
       problem(draft.error),
       !drafts.has(slot.id) && slot.config && el("p.ti-quiet", { role: "status" }, slot.config.summary),

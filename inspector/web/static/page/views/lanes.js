@@ -6,7 +6,7 @@ import { catalogue } from "../state/catalogue.js";
 import { BUILTIN, decisionsFor, edited, letter, nameOf, sourceOf, trustsCode } from "../state/lanes.js";
 import { guestOf, slotsOf, subjectOf, withSlots, withSubject, withVisitChanged } from "../state/state.js";
 import { change, session, state } from "../state/store.js";
-import { button, card, link, prose, remover } from "./controls.js";
+import { button, card, fold, link, prose, remover } from "./controls.js";
 import { laneForm, loadLine, tag } from "./lane_form.js";
 
 /** @typedef {{ error?: string | null, source?: string, outcome?: string | null }} Outcome */
@@ -31,20 +31,25 @@ export function lanesCard(results = [], control) {
   const [slots, guest] = [slotsOf(state, tab), guestOf(state, tab)];
   const isSample = guest?.kind === "sample";
   const isFull = slots.length >= catalogue.most_lanes;
-  const absent = [...new Set(slots.map(({ lane }) => sourceOf(lane)).flatMap(({ name, isAbsent }) => (isAbsent ? [name] : [])))];
+  const absent = [...new Set(slots.filter(({ lane }) => !lane.drawn).map(({ lane }) => sourceOf(lane)).flatMap(({ name, isAbsent }) => (isAbsent ? [name] : [])))];
   const unlock = () => tab !== "tokenizer" && change("Made the sample a case to edit", withVisitChanged(state, tab, { kind: "case" }));
   const adders = [
     button("+ Add lane", addLaneToCompare, { disabled: isFull, title: "A copy of lane A, to change and compare" }),
     !isGreedy(slots[0].lane) && button("+ LPE lane", () => addGreedyLane(slots[0]), { disabled: isFull, title: "Lane A's vocabulary, cut by longest-prefix matching" }),
   ];
+  const rows = [
+    slots.map((slot, number) => laneRow(slot, number, results[number] ?? {})),
+    el("div.ti-row", {}, isSample ? link("Edit these lanes", unlock) : adders),
+  ];
+  // The result names a sample's lanes anyway.
+  if (isSample) return el("section.ti-card", { id: "ti-lanes", key: "sample" }, guest.note && el("p.ti-remark", {}, guest.note), fold("The sample's lanes: what A, B… stand for", rows, control, withheldCode(slots)));
   return card(
     guest ? `The ${guest.kind}'s lanes` : "Lanes",
     { id: "ti-lanes" },
     control,
     guest?.note && el("p.ti-remark", {}, guest.note),
     absent.length > 0 && el("p.ti-remark", {}, `This case needs ${absent.join(" and ")}, whose files could not travel with it. Drop them here, or edit the lane.`),
-    slots.map((slot, number) => laneRow(slot, number, results[number] ?? {})),
-    el("div.ti-row", {}, isSample ? link("Edit these lanes", unlock) : adders),
+    rows,
     withheldCode(slots),
   );
 }

@@ -42,11 +42,11 @@ async function begin(audit) {
 /** The copy keeps the data's own names, so their mapping goes with it. @param {string | undefined} audit */
 async function auditCopy(audit) {
   const [data, visit] = [subjectOf(state, "dataset"), state.visits.dataset];
-  const { upload, files, is_tidied: isTidied, error } = await act("keep_repaired", { audit });
+  const { upload, files, is_tidied: isTidied, dataset_info: entry, error } = await act("keep_repaired", { audit });
   if (error) return complain(error);
   const brought = withDataset(state, files[0], { upload });
   const { id, name, source } = brought.own.dataset;
-  const copy = { ...data, id, name, source, encoding: isTidied || wanted.as_lines ? "" : data.encoding };
+  const copy = { ...data, id, name, source, datasetInfo: entry ?? undefined, encoding: isTidied || wanted.as_lines ? "" : data.encoding };
   // A sample's copy is still the sample, and is judged in the same lanes.
   const next = visit && guestOf(state, "dataset") ? withVisitChanged(state, "dataset", { subject: copy }) : withSubject(brought, "dataset", copy);
   arrive("Chose the repaired copy", next, "dataset", true);

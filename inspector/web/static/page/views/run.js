@@ -7,16 +7,19 @@ import { paintWithCharts } from "./charted.js";
 import { link, prose } from "./controls.js";
 import { resultIsDrawn } from "./reveal.js";
 import { visitLine } from "./setup.js";
+import { shareCase, shareSheet } from "./sharing.js";
 
 const report = Object.assign(document.createElement("div"), { id: "ti-run", className: "ti-report", onclick });
 let painted = "";
 
-/** @param {WholeRun} run */
-export function wholeRun({ html }) {
+/** @param {WholeRun} run @param {Parameters<typeof shareCase>[0]} shownCase */
+export function wholeRun({ html, sheet, examples, gravest = "steps" }, shownCase) {
   if (html !== painted) paintWithCharts(report, html, () => painted === html);
   painted = html;
   resultIsDrawn({ isFinal: true });
-  return el("div.ti-result", {}, visitLine("inspect"), report);
+  // A link or a picture holds one example.
+  const share = sheet ? shareSheet("two-runs", async () => sheet) : examples[gravest] && shareCase(() => ({ ...shownCase(), example: examples[gravest] }));
+  return el("div.ti-result", {}, el("div.ti-above", {}, visitLine("inspect"), el("div.ti-view", {}, share)), report);
 }
 
 /** Above a part of a run, whose own verdict says nothing of the other rows. */

@@ -1,4 +1,4 @@
-// The user's set-up, which is the same on every tab, and the line that says when a tab shows something else.
+// The user's set-up, which holds on every tab, and the line that stands in its place when a tab shows something else.
 import { el } from "../drawing.js";
 import { BUILTIN } from "../state/lanes.js";
 import { guestOf, withVisit, withVisitChanged } from "../state/state.js";
@@ -9,8 +9,8 @@ import { laneForm } from "./lane_form.js";
 const KINDS = { sample: "Sample", case: "Case", run: "Run", row: "Row" };
 
 export function setupBar() {
-  const isIdle = Boolean(guestOf(state, session.tab));
-  const title = el("header", {}, el("h2", {}, "Your set-up"), el("small", {}, isIdle ? "not in use below" : state.setup.length > 1 ? "lane A" : "for every tab"));
+  if (guestOf(state, session.tab)) return null;
+  const title = el("header", {}, el("h2", {}, "Your set-up"), el("small", {}, state.setup.length > 1 ? "lane A" : "for every tab"));
   return el("section.ti-card.ti-setup", { id: "ti-setup", "aria-label": "Your set-up" }, title, laneForm(state.setup[0], state.setup));
 }
 

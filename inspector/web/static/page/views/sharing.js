@@ -1,12 +1,10 @@
-// The buttons that pass the case on.
+// The menu beside each answer that passes it on.
 import { drawPicture } from "../../picture.js";
-import { bringFiles } from "../arrivals.js";
 import { afterDrawing } from "../drawing.js";
 import { call } from "../server/calls.js";
 import { complain, say } from "../state/notice.js";
 import { session, state } from "../state/store.js";
-import { button, chooseFiles, menu } from "./controls.js";
-import { shownCase } from "./inspect.js";
+import { button, menu } from "./controls.js";
 
 const NAME = "tokenization-report";
 const DOWNLOAD_PAUSE = 60_000;
@@ -15,34 +13,42 @@ const LONGEST_ISSUE = 65536;
 const OWN_MACHINE = /^(localhost|.*\.localhost|127\.[\d.]+|0\.0\.0\.0|\[::1?\])$/;
 const ONLY_HERE = "Its address is this machine's, so it opens only here. Others can paste it into their own inspector, or you can send the PNG.";
 
-export function sharingControls() {
-  const { run, part } = state.visits.inspect ?? {};
-  if (run?.picture) return comparisonControls(run.picture);
-  // A link or a picture holds one example, and a whole run is none.
-  const hint = run && !part && "First open one of the run's rows, or its measured steps.";
-  const disabled = Boolean(hint) || !shownCase().example.trim();
-  /** @param {string} text @param {() => Promise<void>} action @param {string} [title] */
-  const control = (text, action, title) => button(text, () => action().catch((error) => complain(error.message)), { disabled, title: hint || title });
-  return [
-    control("Copy link", copyLink),
-    control("Copy as Markdown", copyMarkdown),
-    control("Save PNG", savePicture, "Drop the saved picture on this page to open the same example and lanes again."),
-    menu("More", control("Copy image", copyImage), control("Save case", saveCase), button("Open a case or PNG…", () => chooseFiles(bringFiles, { multiple: false }))),
-  ];
+/** @typedef {(handler: string) => Promise<Answer>} Exporter */
+
+/** @param {Record<string, () => Promise<unknown>>} actions */
+const shareMenu = (actions) => menu("Share", Object.entries(actions).map(([text, action]) => button(text, () => action().catch((error) => complain(error.message)))));
+
+/** @param {Promise<Answer>} asked */
+async function prepared(asked) {
+  say("Preparing…", { stays: true });
+  const answer = await asked;
+  if (answer.error) throw new Error(answer.error);
+  return answer;
 }
 
-/** @param {NonNullable<WholeRun["picture"]>} picture */
-function comparisonControls(picture) {
-  async function save() {
-    download(await drawPicture(picture), "two-runs.png");
-    confirm("Saved two-runs.png. It shows the rows and the lines of code that you see here.");
+/** @param {() => { pages: object, [field: string]: unknown }} shownCase */
+export function shareCase(shownCase) {
+  /** @type {Exporter} */
+  function exported(handler) {
+    const { pages, ...shown } = shownCase();
+    return prepared(call(handler, { ...shown, run_verdict: state.visits.inspect?.run?.verdict, view: { ...session.view, pages } }));
   }
-  async function copy() {
-    if (await copied("image/png", drawPicture(picture))) confirm("Image copied.");
-    else complain("The browser does not allow copying here. Use Save PNG.");
-  }
-  return Object.entries({ "Save PNG": save, "Copy image": copy }).map(([text, action]) => button(text, () => action().catch((error) => complain(error.message))));
+  return shareMenu({
+    "Copy link": () => copyLink(exported("as_link")),
+    "Copy as Markdown": () => copyMarkdown(exported("as_markdown").then(({ text }) => text)),
+    "Save PNG": () => savePicture(exported("as_picture"), NAME, "Your example and your lanes are inside the file: drop it on this page to open them again."),
+    "Copy image": () => copyImage(exported("as_picture")),
+    "Save case": () => saveCase(exported("as_case")),
+  });
 }
+
+/** Of a result that holds no case. @param {string} name @param {() => Promise<Answer>} sheet */
+export const shareSheet = (name, sheet) =>
+  shareMenu({
+    "Copy as Markdown": () => copyMarkdown(prepared(sheet()).then(({ markdown }) => markdown)),
+    "Save PNG": () => savePicture(prepared(sheet()), name, "It quotes your data as this page does."),
+    "Copy image": () => copyImage(prepared(sheet())),
+  });
 
 /** @param {Blob} blob @param {string} name */
 export function download(blob, name) {
@@ -54,17 +60,8 @@ export function download(blob, name) {
 /** A message with a remark stays until it is closed. @param {string} text @param {(string | false)[]} remarks */
 const confirm = (text, ...remarks) => say([text, ...remarks].filter(Boolean).join(" "), { stays: remarks.some(Boolean) });
 
-/** @param {string} name */
-async function exported(name) {
-  say("Preparing…", { stays: true });
-  const { pages, ...shown } = shownCase();
-  const answer = await call(name, { ...shown, run_verdict: state.visits.inspect?.run?.verdict, view: { ...session.view, pages } });
-  if (answer.error) throw new Error(answer.error);
-  return answer;
-}
-
 /** @param {Answer} answer */
-const absence = ({ absent }) => absent.length > 0 && `Files cannot travel with it, so it will ask for ${absent.join(", ")}.`;
+const absence = ({ absent = [] }) => absent.length > 0 && `Files cannot travel with it, so it will ask for ${absent.join(", ")}.`;
 
 /** The content is a promise, since a browser allows copying only while the click is fresh. @param {string} type @param {Promise<string | Blob>} content */
 async function copied(type, content) {
@@ -80,15 +77,15 @@ async function copied(type, content) {
 }
 
 /** @param {Promise<string>} text */
-async function copiedText(text) {
+export async function copiedText(text) {
   if (await copied("text/plain", text)) return true;
   say("The browser does not allow copying here. Copy this by hand:", { toCopy: await text, stays: true });
   afterDrawing(() => document.querySelector("textarea[readonly]")?.closest("textarea")?.select());
   return false;
 }
 
-async function copyLink() {
-  const made = exported("as_link");
+/** @param {Promise<Answer>} made */
+async function copyLink(made) {
   const text = made.then(({ address, fragment }) => (address ?? location.origin + location.pathname) + fragment);
   if (!(await copiedText(text))) return;
   const link = await text;
@@ -96,25 +93,26 @@ async function copyLink() {
   confirm("Link copied. It holds your example and your lanes.", OWN_MACHINE.test(new URL(link).hostname) && ONLY_HERE, absence(await made), length);
 }
 
-async function copyMarkdown() {
-  const text = exported("as_markdown").then((answer) => answer.text);
+/** @param {Promise<string>} text */
+async function copyMarkdown(text) {
   if (!(await copiedText(text))) return;
-  confirm("Markdown copied.", (await text).length > LONGEST_ISSUE && "It is too long for a GitHub issue: shorten the example, or attach the PNG.");
+  confirm("Markdown copied.", (await text).length > LONGEST_ISSUE && "It is too long for a GitHub issue: attach the PNG instead.");
 }
 
-async function copyImage() {
-  if (await copied("image/png", exported("as_picture").then(drawPicture))) confirm("Image copied. Only the file from Save PNG can be opened here again.");
+/** @param {Promise<Answer>} made */
+async function copyImage(made) {
+  if (await copied("image/png", made.then(drawPicture))) confirm(`Image copied.${(await made).chunk ? " Only the file from Save PNG can be opened here again." : ""}`);
   else complain("The browser does not allow copying here. Use Save PNG.");
 }
 
-async function savePicture() {
-  const answer = await exported("as_picture");
-  download(await drawPicture(answer), `${NAME}.png`);
-  confirm(`Saved ${NAME}.png. Your example and your lanes are inside the file: drop it on this page to open them again.`, absence(answer));
+/** @param {Promise<Answer>} made @param {string} name @param {string} remark */
+async function savePicture(made, name, remark) {
+  download(await drawPicture(await made), `${name}.png`);
+  confirm(`Saved ${name}.png. ${remark}`, absence(await made));
 }
 
-async function saveCase() {
-  const answer = await exported("as_case");
-  download(new Blob([answer.text], { type: "application/json" }), "tokenization-case.json");
-  confirm("Saved tokenization-case.json.", absence(answer));
+/** @param {Promise<Answer>} made */
+async function saveCase(made) {
+  download(new Blob([(await made).text], { type: "application/json" }), "tokenization-case.json");
+  confirm("Saved tokenization-case.json.", absence(await made));
 }

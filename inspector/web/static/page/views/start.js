@@ -1,18 +1,17 @@
 // The start: asks what the user has, and takes any of it.
 import { bringFiles } from "../arrivals.js";
-import { el, focusSoon, redraw } from "../drawing.js";
-import { newExample, withOwn, withVisit } from "../state/state.js";
-import { change, remember, state } from "../state/store.js";
-import { button, chooseFiles, primary } from "./controls.js";
+import { el, focusSoon } from "../drawing.js";
+import { examine } from "../lane_actions.js";
+import { guestOf, newExample, withOwn, withVisit } from "../state/state.js";
+import { change, remember, session, state } from "../state/store.js";
+import { button, chooseFiles, menu, primary } from "./controls.js";
 import { openPanel } from "./lane_form.js";
-import { measuring } from "./measuring.js";
-
-let showsMeasuring = false;
+import { showMeasuring } from "./measuring.js";
 
 /** @param {Place} place */
 function showOwn(place) {
   if (state.visits[place]) change("Went to your own work", withVisit(state, place, null));
-  remember({ tab: place, showsStart: false });
+  remember({ tab: place });
 }
 
 /** @param {string} description */
@@ -36,6 +35,7 @@ const CHOICES = [
     title: "A config or command",
     hint: "What starts your trainer",
     choose() {
+      if (session.tab !== "tokenizer" && guestOf(state, session.tab)) showOwn(session.tab);
       openPanel(state.setup[0].id, "config");
       focusSoon("#ti-setup textarea");
     },
@@ -44,30 +44,21 @@ const CHOICES = [
   {
     title: "A training run",
     hint: "Measure what any trainer really trains, or open a saved run",
-    choose() {
-      showsMeasuring = !showsMeasuring;
-      redraw();
-    },
-    isOpen: () => showsMeasuring,
+    choose: () => showMeasuring(true),
   },
   {
     title: "A tokenizer",
     hint: "A Hub id, or its files",
     choose() {
-      remember({ tab: "tokenizer", showsStart: false });
+      remember({ tab: "tokenizer" });
+      examine(state.setup[0].id);
       focusSoon("#ti-setup .ti-source input");
     },
   },
 ];
 
-export function start() {
-  const choices = CHOICES.map(({ title, hint, choose, isOpen }) => button(title, choose, { title: hint, "aria-expanded": isOpen?.() }));
-  return el(
-    "section.ti-card.ti-start",
-    { id: "ti-start" },
-    el("h2", {}, "What do you have?"),
-    el("div.ti-choices", {}, choices),
-    el("div.ti-drop", {}, primary("Choose files…", () => chooseFiles(bringFiles)), el("small", {}, "or drop or paste it anywhere")),
-    showsMeasuring && measuring(),
-  );
-}
+export const start = () => [
+  el("small", {}, "Drop or paste anything here, or"),
+  primary("Choose files…", () => chooseFiles(bringFiles)),
+  menu("I have", CHOICES.map(({ title, hint, choose }) => button([title, el("small", {}, hint)], choose, { "aria-label": title }))),
+];

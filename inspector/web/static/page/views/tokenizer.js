@@ -1,21 +1,23 @@
 // The Tokenizer tab: one lane's summary, check and vocabulary, and how it compares with another.
 import { plot } from "../../plot.js";
 import { afterDrawing, el, redraw } from "../drawing.js";
-import { query } from "../server/calls.js";
+import { examine } from "../lane_actions.js";
+import { call, query } from "../server/calls.js";
 import { laneStamp } from "../server/disk.js";
 import { loadOf } from "../server/loads.js";
 import { letter, nameOf, same, trustsCode } from "../state/lanes.js";
 import { complain } from "../state/notice.js";
 import { guestOf } from "../state/state.js";
-import { state } from "../state/store.js";
+import { session, state } from "../state/store.js";
 import { button, card, link, problem, select, withText } from "./controls.js";
 import { addLaneToCompare, lanesCard } from "./lanes.js";
 import { resultIsDrawn } from "./reveal.js";
+import { shareSheet } from "./sharing.js";
 
 /** @type {[string, string][]} */
 const MODES = [["text", "Text"], ["id", "Ids"], ["regex", "Regex"]];
 /** @type {Record<string, string>} */
-const HINTS = { text: "Part of a token, or a list of ids", id: "13, 198 or 100-120", regex: "^ [A-Z]\\w+$" };
+const HINTS = { text: "Part of a token, an id, or a list of ids", id: "13, 198 or 100-120", regex: "^ [A-Z]\\w+$" };
 const CHART_NOTE = "One short passage in each script; lower is cheaper. Hatched bars include unknown tokens, which hide text.";
 const TYPING_PAUSE = 150;
 
@@ -29,7 +31,7 @@ const QUERIES = {
 const canvas = Object.assign(document.createElement("div"), { role: "img", ariaLabel: "Bar chart of tokens per character by script" });
 /** @type {unknown} */
 let plotted;
-let chosen = { lane: "", other: "", query: "", mode: "text", page: 0, weights: "" };
+let chosen = { other: "", query: "", mode: "text", page: 0, weights: "" };
 
 /** @param {Partial<typeof chosen>} changes */
 function choose(changes) {
@@ -48,15 +50,16 @@ export function tokenizerTab() {
   /** @param {Slot[]} slots @param {string} group @returns {[Slot, string, string][]} */
   const listed = (slots, group) => slots.map((slot, number) => [slot, `${letter(number)} · ${nameOf(slot.lane)}`, group]);
   const choices = [...listed(state.setup, "Your lanes"), ...listed(guest?.slots ?? [], `The ${guest?.kind} on the Inspect tab`)];
-  const slot = choices.find(([{ id }]) => id === chosen.lane)?.[0] ?? state.setup[0];
+  const examined = session.examined.beside === guest?.slots[0].id && choices.find(([{ id }]) => id === session.examined.slot)?.[0];
+  const slot = examined || (guest && guest.kind !== "sample" ? guest.slots[0] : state.setup[0]);
   const others = choices.filter(([other]) => !same(tokenizerOf(other), tokenizerOf(slot)));
   const other = (others.find(([{ id }]) => id === chosen.other) ?? others.find(([each]) => state.setup.includes(each)))?.[0];
   const { lane } = slot;
-  const { since, error } = loadOf(lane, about(slot).trusts_code);
+  const { since, error } = loadOf({ ...lane, drawn: undefined }, about(slot).trusts_code);
   const request = since || error ? null : { lane, ...about(slot) };
   const charted = state.setup.includes(slot) || !guest ? state.setup : guest.slots;
 
-  const picker = choices.length > 1 && select(choices, slot, ({ id }) => choose({ lane: id }), { "aria-label": "Lane to show" });
+  const picker = choices.length > 1 && select(choices, slot, ({ id }) => [examine(id), choose({})], { "aria-label": "Lane to show" });
   /** @type {[Slot | undefined, string, string?][]} */
   const otherChoices = other ? others : [[undefined, "Choose a lane"], ...others];
   const otherPicker = others.length > 0 && select(otherChoices, other, (each) => choose({ other: each?.id }), { "aria-label": "Lane to compare with" });
@@ -70,9 +73,13 @@ export function tokenizerTab() {
   const onclick = ({ target: { dataset } }) => dataset.vocabularyPage && choose({ page: Number(dataset.vocabularyPage) });
   const noDiff = el("p.ti-quiet", {}, "To see what differs between two tokenizers, ", link("add a lane", addLaneToCompare), " and give it the other one.");
   const { query: text, mode, page } = chosen;
+  const toCheck = request && { ...request, weights: chosen.weights === lane.tokenizer };
+  const toCompare = request && other ? { lane, other: other.lane, ...about(slot, other) } : null;
+  /** @param {Child} choice @param {string} name @param {string} handler @param {object | null} asked */
+  const controls = (choice, name, handler, asked) => el("div.ti-view", {}, choice, asked && shareSheet(name, () => call(handler, { ...asked, shares: true })));
   const cards = [
-    card("Check", {}, picker, problem(error) || part("check", request && { ...request, weights: chosen.weights === lane.tokenizer }, weightsOffer(lane))),
-    card("Diff", {}, otherPicker, other ? part("diff", request && { lane, other: other.lane, ...about(slot, other) }) : noDiff),
+    card("Check", {}, controls(picker, "tokenizer-check", "check_lane", toCheck), problem(error) || part("check", toCheck, weightsOffer(lane))),
+    card("Diff", {}, controls(otherPicker, "tokenizer-diff", "compare_lanes", toCompare), other ? part("diff", toCompare) : noDiff),
     card("Summary", { "data-half": true }, null, part("summary", request)),
     card("Vocabulary", { onclick, "data-half": true }, null, search, part("vocabulary", request && { ...request, query: text, mode, page })),
     card("Tokens per character", {}, null, part("chart", request && { lanes: charted.map((each) => each.lane), ...about(...charted) }), el("small", {}, CHART_NOTE)),
