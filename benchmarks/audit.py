@@ -1,6 +1,7 @@
 """A whole audit beside a plain encoding loop, and at ten times the rows: python -m benchmarks.audit [ROWS]"""
 
 import json
+import os
 import subprocess
 import sys
 import time
@@ -54,6 +55,7 @@ class Cost(NamedTuple):
     tokens: int
     peak_bytes: int
     """Resident, of the process and its workers together."""
+    processor_seconds: float
 
 
 def measure(rows: int = ROWS) -> Iterator[Line]:
@@ -68,10 +70,23 @@ def measure(rows: int = ROWS) -> Iterator[Line]:
             ours, theirs = _in_turns(_AUDIT, path, tokenizer)
             work = f"`audit` on two cores, {rows:,} {kind} of {ours.tokens / rows:.0f} tokens on average, all rules"
             yield Line(work, peer, ours.seconds, theirs.seconds, most)
-        _save(path, chats, 10 * rows)
-        large = _cost(_AUDIT, path, tokenizer)
-    yield Line("`audit` with 10× the chats", "itself", large.seconds, ours.seconds, 11)
-    yield Line("Its peak memory, with its workers", "itself", large.peak_bytes / 1e6, ours.peak_bytes / 1e6, 1.3, "MB")
+        yield from _at_ten_times(path, chats, tokenizer)
+
+
+def _at_ten_times(path: Path, chats: list[Chat], tokenizer: Path) -> Iterator[Line]:
+    """In processor time, less that of a small audit: what starting takes would hide how the rest grows."""
+
+    def cost(passes: int) -> Cost:
+        _save(path, chats, passes * len(chats))
+        return _cost(_AUDIT, path, tokenizer)
+
+    fixed, before, large, after = map(cost, (1, 3, 21, 3))
+    small = (before.processor_seconds + after.processor_seconds) / 2 - fixed.processor_seconds
+    work = f"`audit` of {20 * len(chats):,} further chats, in processor time"
+    yield Line(work, "a tenth of them", large.processor_seconds - fixed.processor_seconds, small, 11)
+    yield Line(
+        "Its peak memory, with its workers", "the same", large.peak_bytes / 1e6, after.peak_bytes / 1e6, 1.3, "MB"
+    )
 
 
 def _with_start_up(path: Path, rows: int, peer: str) -> Line:
@@ -120,11 +135,13 @@ def _save(path: Path, chats: list[Chat], rows: int) -> None:
 
 def _cost(script: str, data: Path, tokenizer: Path | str, *, is_whole: bool = False) -> Cost:
     quiet = {**with_bytecode(), "TRANSFORMERS_VERBOSITY": "error"}
-    started = time.perf_counter()
+    started, used = time.perf_counter(), sum(os.times()[2:4])
     with psutil.Popen([sys.executable, "-c", script, data, tokenizer], stdout=subprocess.PIPE, env=quiet) as process:
         peak = peak_bytes(process)
         seconds, tokens = process.stdout.read().split()
-    return Cost(time.perf_counter() - started if is_whole else float(seconds), int(tokens), peak)
+    return Cost(
+        time.perf_counter() - started if is_whole else float(seconds), int(tokens), peak, sum(os.times()[2:4]) - used
+    )
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterator
 from pydoc_data.topics import topics
 
-from playwright.sync_api import Page
+from playwright.sync_api import Page, sync_playwright
 
 import inspector
 from benchmarks.timing import Line
@@ -57,7 +57,12 @@ def measure(presses: int = 15) -> Iterator[Line]:
     text = prose()
     link = fragment(json.dumps({"example": {"text": text}, "lanes": [{"tokenizer": source} for source in SOURCES]}))
     baseline = (sys.executable, "-m", "benchmarks.highlighted_text", *SOURCES)
-    with served() as our_url, served(command=baseline) as their_url, chromium() as browser:
+    with (
+        served() as our_url,
+        served(command=baseline) as their_url,
+        sync_playwright() as playwright,
+        chromium(playwright) as browser,
+    ):
         ours, theirs = (browser.new_page(viewport={"width": 1280, "height": 800}) for _ in range(2))
         for page in (ours, theirs):
             page.set_default_timeout(PATIENCE_SECONDS * 1000)

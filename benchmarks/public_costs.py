@@ -1,7 +1,7 @@
 """What one visitor can cost a public server: python -m benchmarks.public_costs [TOKENIZER]
 
 The server is killed if it passes the cap. The run fails if a request past the limit is not refused, or if one takes the
-server past 500 MB. Another tokenizer than `builtin` needs memory of its own, which is allowed for.
+server past 500 MB or 5 s of processor time. What another tokenizer than `builtin` needs itself is allowed for.
 """
 
 import json
@@ -26,7 +26,7 @@ from inspector.rules.samples import CHAT, chat
 from tests.browser.harness import ROOT
 from tests.visitors import Server, Visitor, public_server
 
-CAP, MOST = 1500 * MB, 500 * MB
+CAP, MOST, MOST_SECONDS = 1500 * MB, 500 * MB, 5
 TOKENS = PUBLIC_LIMITS.tokens or 0
 LOOP = "{% for a in range(99999) %}{% for b in range(99999) %}{% endfor %}{% endfor %}"
 Case = tuple[dict[str, Any], list[dict[str, Any]]]
@@ -45,6 +45,11 @@ def cases(tokens: int, lanes: int, source: str) -> dict[str, Case]:
         "pair": ({"prompt": quarter * 2, "chosen": " Yes", "rejected": " No"}, plain),
         "chat": (chat(*["1 " * (each // 420)] * 200), plain),
         "faults to fix": (faulty, [{**lane, "recipe": "joint"} for lane in plain]),
+        "long tokens": (chat("Draw a line.", "-" * min(each * 4, 950_000)), plain),
+        "long tokens to fix": (
+            {"prompt": "</s> is: ", "completion": f"negative {'-' * min(each * 4 - 400, 950_000)}</s>"},
+            [{**lane, "recipe": "joint", "max_length": 64} for lane in plain],
+        ),
         "padding": ({"text": "a"}, [{**lane, "options": {"pad_to_length": min(each, 131_072)}} for lane in plain]),
         "template": (CHAT, [{**lane, "template": repeating} for lane in plain]),
     }
@@ -111,7 +116,7 @@ def limits(server: Server, source: str) -> Iterator[bool]:
             seconds, busy, peak = map(max, figures)
             outcome = "refused" if all("limit of" in error for error in errors) else max(errors) or "answered"
             print(f"  {name} × {lanes}: {outcome} in {seconds:.2f} s ({busy:.2f} s of processor), {peak // MB} MB")
-            yield outcome == ("refused" if tokens > TOKENS else "answered") and peak < most
+            yield outcome == ("refused" if tokens > TOKENS else "answered") and peak < most and busy < MOST_SECONDS
 
 
 def pastes(server: Server) -> Iterator[bool]:

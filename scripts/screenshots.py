@@ -5,7 +5,7 @@ from io import BytesIO
 from pathlib import Path
 
 from PIL import Image
-from playwright.sync_api import Page
+from playwright.sync_api import Page, sync_playwright
 
 from tests.browser.harness import chromium, finding, opened, profile, served
 
@@ -27,7 +27,13 @@ def save(page: Page, name: str) -> None:
 
 def main() -> None:
     view = {"viewport": {"width": WIDTH, "height": HEIGHT}, "device_scale_factor": 1.5}
-    with served() as url, chromium() as browser, profile(browser, **view) as context, opened(context, url) as page:
+    with (
+        served() as url,
+        sync_playwright() as playwright,
+        chromium(playwright) as browser,
+        profile(browser, **view) as context,
+        opened(context, url) as page,
+    ):
         finding(page, "boundary-merge").get_by_role("button", name="Apply").first.wait_for()
         save(page, "inspect")
         page.get_by_role("tab", name="Dataset").click()

@@ -16,12 +16,19 @@ QUICK = {
     *("examples", "printouts", "given_ids", "lpe", "trainers", "rules"),
     *("row_faults", "baseline", "views", "intake", "cli", "project_settings"),
 }
+HEAVY = {"real_runs", "real_rows", "whole_trainers", "real_trainers", "servers", "cluster", "install"}
+HEAVY_FIXTURES = {"browser", "playwright", "ollama"}
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
-        if item.path.stem.removeprefix("test_") in QUICK and not {"hub", "shared"} & {*item.fixturenames}:
+        name, fixtures = item.path.stem.removeprefix("test_"), {*item.fixturenames}
+        if name in HEAVY or item.path.parent.name == "browser" or fixtures & HEAVY_FIXTURES:
+            item.add_marker(pytest.mark.heavy)
+        if "shared" in fixtures:
+            item.add_marker(pytest.mark.needs_data)
+        if name in QUICK and not {"hub", "shared"} & fixtures:
             item.add_marker(pytest.mark.quick)
 
 

@@ -17,14 +17,17 @@ from gradio_client import Client
 from gradio_client.exceptions import AppError
 
 import inspector
+from inspector.api.report import run
 from inspector.cli import main
-from inspector.core.access import PUBLIC, PUBLIC_LIMITS, AccessPolicy, Limits, configured
+from inspector.core.access import LOCAL, PUBLIC, PUBLIC_LIMITS, AccessPolicy, Limits, configured
+from inspector.core.budget import TooManyTokens, new_budget
+from inspector.core.case import Case, Lane
 from inspector.core.errors import InspectorError
 from inspector.sharing.link import fragment
 from inspector.web.hosting import Hosting, hosted
 from inspector.web.panel import answer_of
 from tests.mock_servers import mock_server
-from tests.support import chat
+from tests.support import SMOL, chat, real
 from tests.tokenizer_files import tiny_json
 from tests.visitors import Visitor, public_server
 
@@ -479,3 +482,24 @@ def test_no_serving_source_reads_a_path_or_asks_a_server(server, ann, endpoint):
             with pytest.raises(AppError, match="Unknown lane field"):
                 endpoint({"example": CHAT, "lanes": [lane]})
     assert not seen
+
+
+def test_long_tokens_count_by_their_characters(hub):
+    access = replace(LOCAL, limits=PUBLIC_LIMITS)
+    dashes = chat("Draw a line.", "-" * 600_000)
+    assert len(real(SMOL).encode(dashes["messages"][1]["content"][:6000])) < 1000
+    with pytest.raises(TooManyTokens, match="every 4 characters"):
+        run(Case(dashes, (Lane(tokenizer=SMOL),)), access)
+
+
+def test_the_passes_that_check_fixes_are_bounded_together():
+    access = replace(LOCAL, limits=replace(PUBLIC_LIMITS, tokens=200))
+    row = {"prompt": "1 " * 15 + "is: ", "completion": "negative."}
+
+    def checked(lanes):
+        with new_budget(access.limits):
+            results = run(Case(row, (Lane(recipe="joint"),) * lanes), access).lanes
+            return [bool(lane.fix_for.__wrapped__(lane.findings[0])) for lane in results for _ in range(3)]
+
+    assert all(checked(1))
+    assert (checked(4)[0], checked(4)[-1]) == (True, False)

@@ -56,9 +56,10 @@ def public_server(home, command=(sys.executable, "-m", "inspector", "--public", 
 class Visitor:
     """Each has an address of its own, from the block for examples, and comes as through a Space's proxies."""
 
-    def __init__(self, server, hub_token="", address=None):
+    def __init__(self, server, hub_token="", address=None, *, is_local=False):
         self.address = address or f"2001:db8:{secrets.token_hex(2)}:{secrets.token_hex(2)}::1"
         self.headers = {"X-Forwarded-For": f"{self.address}, 10.16.{secrets.randbelow(256)}.80"}
+        self.headers = {} if is_local else self.headers
         self.http = httpx.Client(base_url=server.url, headers=self.headers, timeout=PATIENCE_SECONDS, trust_env=False)
         self._identity = {"visit": secrets.token_hex(), "hub_token": hub_token, "trusts_code": True}
         self.dataset = self.audit_key = ""

@@ -115,7 +115,9 @@ def _compared(report: Report, lane: Lane, data: str | None, files: Sequence[Path
         if first.batch is None:
             raise InspectorError("The run has no tokenizer.")
         if not (data or files):
-            raise InspectorError("The command loaded no dataset that the probe could see. Give its rows with --data.")
+            raise InspectorError(
+                "The command loaded no dataset that the inspector could see. Give its rows with --data."
+            )
         rows = open_data(data, access) if data else open_files(files)
         return compare(first.batch, lane.edited({"tokenizer": first.lane.tokenizer}), rows, access)
     except InspectorError as error:

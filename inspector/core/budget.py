@@ -1,4 +1,4 @@
-"""Bounds the tokens that one request builds, over all its lanes: memory and time follow those, and not its bytes."""
+"""Bounds the tokens that one request builds, over all its lanes and passes: memory and time follow those."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -12,6 +12,10 @@ from inspector.core.errors import InspectorError
 _PART_CHARACTERS = 4096
 # Recipes and rules also encode texts that reach no sequence: each prompt alone, or the chat as a server would write it.
 _ENCODED_FOR_EACH_BUILT = 6
+# A token of sixteen dashes costs as much to find as several words do.
+_CHARACTERS_A_TOKEN = 4
+# Checking a fix, or whether a column matters, builds the example again.
+_BUILT_AGAIN_FOR_EACH_BUILT = 1.5
 
 
 class TooManyTokens(InspectorError):
@@ -23,10 +27,17 @@ class Budget:
     limit: int
     built: int = 0
     encoded: int = 0
+    request: "Budget | None" = None
+    """For a further pass, the budget of the request that it serves."""
+    built_again: int = 0
 
     def spend(self, *, built: int = 0, encoded: int = 0) -> None:
         self.built += built
         self.encoded += encoded
+        if self.request:
+            self.request.built_again += built
+            if self.request.built_again > self.limit * _BUILT_AGAIN_FOR_EACH_BUILT:
+                raise self._refusal("Built again for each fix and each column, this takes")
         if self.built > self.limit:
             raise self._refusal("Over all lanes, this has")
         if self.encoded > self.limit * _ENCODED_FOR_EACH_BUILT:
@@ -41,7 +52,8 @@ class Budget:
 
     def _refusal(self, subject: str) -> TooManyTokens:
         return TooManyTokens(
-            f"{subject} more than this server's limit of {self.limit:,} tokens. "
+            f"{subject} more than this server's limit of {self.limit:,} tokens, counting at least one for every "
+            f"{_CHARACTERS_A_TOKEN} characters. "
             "Shorten the example, remove a lane, or run the inspector on your own machine."
         )
 
@@ -50,9 +62,10 @@ _shared = ContextVar[Budget | None]("budget", default=None)
 
 
 @contextmanager
-def new_budget(limits: Limits) -> Iterator[None]:
-    """For work whose results are all held at once."""
-    earlier = _shared.set(Budget(limits.tokens) if limits.tokens else None)
+def new_budget(limits: Limits, *, is_further_pass: bool = False) -> Iterator[None]:
+    """For work whose results are all held at once. The further passes of one request are also bounded together."""
+    outer = _shared.get() if is_further_pass else None
+    earlier = _shared.set(Budget(limits.tokens, request=outer and (outer.request or outer)) if limits.tokens else None)
     try:
         yield
     finally:
@@ -73,4 +86,8 @@ def counted_in_parts(codec: Codec, texts: Iterable[str]) -> Iterator[int]:
     """A cut through a word adds a token or two to a thousand."""
     for text in texts:
         for at in range(0, len(text), _PART_CHARACTERS):
-            yield len(codec.encode(text[at : at + _PART_CHARACTERS]).ids)
+            yield weight(part := text[at : at + _PART_CHARACTERS], len(codec.encode(part).ids))
+
+
+def weight(text: str, tokens: int) -> int:
+    return max(tokens, len(text) // _CHARACTERS_A_TOKEN)

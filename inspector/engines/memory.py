@@ -1,6 +1,7 @@
 """Keeps loaded engines in memory, up to a number of bytes."""
 
 import threading
+import time
 from collections.abc import Callable, Hashable, Iterator
 from functools import lru_cache
 from typing import Any, Concatenate, ParamSpec, TypeVar, cast
@@ -17,6 +18,8 @@ P = ParamSpec("P")
 # One lane's two readings and the link between them. Without these, each keystroke would load a large one again.
 _ALWAYS_KEPT = 3
 _MOST_ENTRIES = 1000
+# The limit is for the lanes in use, and a server would fill it with those of earlier jobs.
+_IDLE_BYTES, _IDLE_SECONDS = 400 * MB, 10
 # Fitted to the resident size of real vocabularies. Unigram's trie has a node for each character.
 _BYTES_PER_ID, _BYTES_PER_CHARACTER, _BYTES_PER_UNIGRAM_CHARACTER = 300, 40, 140
 _BYTES_PER_ADDED_TOKEN, _BYTES_PER_ENGINE = 1000, MB // 2
@@ -30,14 +33,31 @@ class _Engines(LRUCache[Hashable, object]):
     def __init__(self) -> None:
         super().__init__(_MOST_ENTRIES)
         self._sizes = WeakKeyDictionary[Engine, tuple[int, int]]()
+        self._used: dict[Hashable, float] = {}
+
+    def __getitem__(self, key: Hashable, *_: Any) -> object:
+        value = super().__getitem__(key)
+        self._used[key] = time.monotonic()
+        return value
+
+    def __delitem__(self, key: Hashable, *_: Any) -> None:
+        super().__delitem__(key)
+        del self._used[key]
 
     def __setitem__(self, key: Hashable, value: object, *_: Any) -> None:
         super().__setitem__(key, value)
-        while len(self) > _ALWAYS_KEPT and self.held_bytes() > self.most_bytes:
+        self._used[key] = time.monotonic()
+        while len(self) > _ALWAYS_KEPT and self.held_bytes() > self._room():
             self.popitem()
 
+    def _room(self) -> int:
+        has_idle = time.monotonic() - min(self._used.values()) > _IDLE_SECONDS
+        return min(self.most_bytes, _IDLE_BYTES) if has_idle else self.most_bytes
+
     def held_bytes(self) -> int:
-        engines = set(self._engines())
+        return self.bytes_of(set(self._engines()))
+
+    def bytes_of(self, engines: set[Engine]) -> int:
         codecs = {id(engine.codec): self._sizes[engine][0] for engine in engines if engine in self._sizes}
         for engine in engines.difference(self._sizes):
             codecs[id(engine.codec)] = codecs.get(id(engine.codec)) or _codec_bytes(engine)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 
 from inspector.core.batch import Batch
-from inspector.core.budget import budget_under, counted_in_parts
+from inspector.core.budget import budget_under, counted_in_parts, weight
 from inspector.core.engine import Codec
 from inspector.core.example import Chat, Example, GivenIds, Pieces, TokenList
 from inspector.core.fields import strings
@@ -27,7 +27,7 @@ def within_budget(tokenizer: LaneTokenizer, example: Example, build: Callable[[]
     batch = build()
     # A template adds to them.
     sequences = batch.sequences or getattr(batch.failure, "sequences", ())
-    budget.spend(built=sum(map(len, sequences)) - expected)
+    budget.spend(built=sum(weight(sequence.text, len(sequence)) for sequence in sequences) - expected)
     return batch
 
 

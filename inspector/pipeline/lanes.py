@@ -81,7 +81,7 @@ def run_on(tokenizer: LaneTokenizer, example: Example, ignored: Collection[str] 
     recipe = recipes.choose(lane, example, tokenizer.engine)[0]
 
     def rerun(case: Case) -> LaneResult:
-        with new_budget(access.limits):
+        with new_budget(access.limits, is_further_pass=True):
             return run_lane(admit(case, access)[0], case.lanes[0], access, ignored)
 
     resolved = {"recipe": recipe.pinned, "tokenizer": tokenizer.source.pinned if tokenizer.source else lane.tokenizer}

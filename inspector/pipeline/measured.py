@@ -41,7 +41,7 @@ _CAVEATS: dict[Caveat, tuple[str, str]] = {
         "row",
         "No gradient reached {}, as with a weight of zero or equal rewards in a group. Only the ids are judged there.",
     ),
-    "steps-passed-over": ("step", "The probe passed over {} whose gradient was all zero or not finite."),
+    "steps-passed-over": ("step", "The measurement passed over {} whose gradient was all zero or not finite."),
     "steps-missing": ("step", "The run ended, or began to save a checkpoint, {} short of those asked for."),
     "tokenizer-not-held": ("", "The code holds no tokenizer, so the model's own is used. If that is wrong, give -t."),
 }

@@ -99,7 +99,7 @@ def encoded_length(tokenizer: LaneTokenizer, sequence: Draft, prefix: str) -> in
     """
     anchor = last_added_before(sequence, tokenizer.engine, shared_prefix(prefix, sequence.text))
     if anchor is None:
-        return len(tokenizer.encode(prefix).ids)
+        return len(tokenizer.encode(prefix, remembers=len(sequence.layout.replies) < 2).ids)
     automatic = sum(at < anchor for at in sequence.inserted)
     return anchor - automatic + len(tokenizer.encode(prefix[sequence.starts[anchor] :]).ids)
 

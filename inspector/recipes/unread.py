@@ -2,8 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 
-from rapidfuzz.distance import OSA
-
 from inspector.core.batch import Unread
 from inspector.core.example import USUAL_ROLES, Chat, Example, Message
 from inspector.core.fields import strings
@@ -110,6 +108,8 @@ def _role_meant(role: str, roles: set[str], template: str) -> str | None:
     """A slip of the pen, or a name that stands where a chat lacks one of its two sides."""
     if any(f"{mark}{role}{mark}" in template for mark in "'\"") or "gpt" in roles:
         return None
+    from rapidfuzz.distance import OSA
+
     slips = (usual for usual in USUAL_ROLES if OSA.distance(role.strip().lower(), usual) <= len(usual) // 4)
     return next(slips, None) or next((side for side in ("assistant", "user") if side not in roles), None)
 

@@ -138,8 +138,11 @@ def _results(rule: Rule, batches: Sequence[Batch], documents: list[Document]) ->
     for subject in batches if rule.scope == "batch" else documents:
         try:
             if found := rule.check(subject):
-                for finding in _named(rule, found):
-                    yield (subject, finding) if isinstance(subject, Batch) else (subject.batch, subject.placed(finding))
+                for finding in [found] if isinstance(found, Finding) else found:
+                    if isinstance(subject, Batch):
+                        yield subject, replace(finding, rule=rule.name)
+                    else:
+                        yield subject.batch, subject.placed(finding, rule.name)
         except NotChecked as lack:
             yield subject if isinstance(subject, Batch) else subject.batch, str(lack)
 

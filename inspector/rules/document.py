@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
-from itertools import islice
+from itertools import compress, islice
 from typing import Final
 
 from inspector.core.batch import Batch
@@ -52,11 +52,11 @@ class Document:
         packed = (own for own in self.batch.sequences if own.packed and own.name == self.sequence.name)
         return next(packed, self.sequence)
 
-    def placed(self, finding: Finding) -> Finding:
+    def placed(self, finding: Finding, rule: str = "") -> Finding:
         """With its tokens counted in the whole sequence."""
         tokens = finding.tokens
         moved = range(tokens.start + self.start, tokens.stop + self.start) if tokens is not None else None
-        return replace(finding, sequence=self.sequence.name, tokens=moved, documents=(self.number,))
+        return replace(finding, rule=rule, sequence=self.sequence.name, tokens=moved, documents=(self.number,))
 
     @property
     def is_fragment(self) -> bool:
@@ -109,7 +109,7 @@ class Document:
     def added_positions(self) -> list[int]:
         """Where the text matched an added or special token."""
         ids, markers, inserted = self.sequence.ids, self.engine.marker_ids, self.sequence.inserted
-        return [at for at, token in enumerate(ids) if token in markers and at not in inserted]
+        return [at for at in compress(range(len(ids)), map(markers.__contains__, ids)) if at not in inserted]
 
     def segment_at(self, character: int) -> Segment | None:
         return self.sequence.layout.segment_at(character)

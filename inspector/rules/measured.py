@@ -112,7 +112,7 @@ def frozen_new_tokens(document: Document) -> Finding | None:
     unwritten = [at for at in used if sequence.label(at) in rows.frozen_outputs]
     if not (places := sorted({*unread, *unwritten})):
         if rows.frozen_inputs is None:
-            raise NotChecked("the embeddings are frozen, and the probe could not tell which tokens are new")
+            raise NotChecked("the embeddings are frozen, and it is not known which tokens are new")
         return None
     tokens = [named(document.engine, token) for token in dict.fromkeys(sequence.ids[at] for at in places)]
     tables = listing(["the embedding table"] * bool(unread) + ["the output layer"] * bool(unwritten))

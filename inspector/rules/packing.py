@@ -72,7 +72,7 @@ def documents_attend(batch: Batch) -> Finding | None:
         if attention and attention.is_replaced:
             raise NotChecked("the stand-in model cannot use the attention back end that the run asks for")
         if attention:
-            raise NotChecked("the probe could not run this model a second time, as when it is sharded")
+            raise NotChecked("this model could not be run a second time, as when it is sharded")
         raise NotChecked("only `inspector run` shows whether attention honours the boundaries that the batch marks")
     parts = [part for sequence in packed for _, part in sequence.packed]
     is_raw_text = all(part.chat is None and part.masking and part.masking.trains_all for part in parts)

@@ -41,12 +41,12 @@ _WHY_PARTIAL = {
     "unsaved": "This run was saved with its measured steps only. Measure it again to judge every row.",
     "absent": f"The rows come from no DataLoader. {_ONLY_MEASURED}",
     "changed": f"The model got other ids than the DataLoader's batch holds. {_ONLY_MEASURED}",
-    "limit": "The loader has more rows. `inspector run --rows N` judges more.",
+    "limit": "Your DataLoader has more rows. `inspector run --rows N` judges more.",
     "interrupted": "The reading of rows was stopped.",
-    "failed": "The loader then failed, as it would in training: {}",
+    "failed": "Your DataLoader then failed, as it would in training: {}",
     "enough": "The command had more to ask. `inspector run --rows N` lets it go on.",
     "crashed": "The command then failed, perhaps on a reply that the inspector had cut short: {}",
-    "partial": "The loader left some rows out, as when it drops its last batch.",
+    "partial": "Your DataLoader left some rows out, as when it drops its last batch.",
 }
 
 
@@ -186,8 +186,8 @@ class _RunJudge:
         keeper, reader, measured = self._keeper, self._loader.reader, self._steps.measured
         if is_from_loader and reader and not reader.labeller and measured and measured.outcome == "tokens":
             yield (
-                "No field of the loader's batch agrees with the gradient, so the mask is known only for the measured "
-                "steps. Of the other rows, the ids are judged."
+                "No labels or mask in your DataLoader's batch match what was trained, so that is known only for the "
+                "measured steps. Of the other rows, the ids are judged."
             )
         if self._inputs and self._inputs.other_models:
             yield f"What the command gave {listing([*map(quote, sorted(self._inputs.other_models))], 3)} is not judged."
@@ -195,9 +195,7 @@ class _RunJudge:
             cause = (
                 "The code encoded no text while it was watched"
                 if self._index.is_empty
-                else (
-                    f"{untied:,} of {count(len(keeper.tally), 'row')} could not be tied to a text that the code encoded"
-                )
+                else (f"{untied:,} of {count(len(keeper.tally), 'row')} could not be matched with a text of your code")
             )
             yield f"{cause}. There, cuts and seams are judged from the ids alone, and lost text cannot be seen."
 

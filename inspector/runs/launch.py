@@ -67,7 +67,7 @@ _WHY_NO_STEP = {
     "torch": "No language model was trained or asked. Check that the command does that, and that its dataset has rows.",
     "python": "It never imported torch. Give the command that runs the model itself.",
     None: (
-        "The probe reached no Python of 3.9 or newer. It travels in PYTHONPATH, which a container and a job queue "
+        "The inspector reached no Python of 3.9 or newer. It gets in by PYTHONPATH, which containers and job queues "
         f"do not pass on. {_ELSEWHERE}"
     ),
 }
@@ -190,7 +190,7 @@ def _joined(runs: list[dict[str, Any]]) -> dict[str, Any]:
 
 def _failure(command: Command, status: int | None, folder: Path, results: list[FirstSteps], *, no_weights: bool) -> str:
     if any(result.unrecognised for result in results):
-        what = "The command trained something that the probe does not know as a language model, and was stopped."
+        what = "The command trained something that the inspector does not know as a language model, and was stopped."
         advice = "It knows the models of transformers, and others that take ids and end in a linear layer over them."
     elif status:
         how = f"with exit status {status}" if status > 0 else f"by the signal {signal.strsignal(-status) or -status}"

@@ -62,7 +62,9 @@ class LoaderRows:
                     row = row if is_marked or counts_places else _with_little_padding(row)
                 yield replace(row.given("", starts if is_marked else None), target=target)
         except (LookupError, ValueError) as error:
-            raise InspectorError("A batch of the loader has other fields or shapes than the measured one.") from error
+            raise InspectorError(
+                "A batch of your DataLoader has other fields or shapes than the measured one."
+            ) from error
 
 
 def _check(row: Row, starts: list[int]) -> None:

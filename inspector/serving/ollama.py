@@ -5,6 +5,7 @@ import time
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from functools import cache
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -108,6 +109,8 @@ def _without_past_thinking(messages: Sequence[dict[str, Any]]) -> list[dict[str,
 
 
 def _rendered(template: str, chat: dict[str, Any], access: Access) -> str:
+    if find_spec("gotpl") is None:
+        raise InspectorError("A Modelfile's template is rendered by the extra `ollama`. Run: pip install gotpl==0.1.0")
     request = {"language": _GO, "template": template, "chats": [chat], "clock": time.time()}
     (answer,) = worker.ask(request, access)
     if "error" in answer:

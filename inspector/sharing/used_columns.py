@@ -11,7 +11,7 @@ from typing import Any
 
 from inspector.api.report import Report, run
 from inspector.core.access import Access
-from inspector.core.budget import new_budget
+from inspector.core.budget import budget_under, new_budget
 from inspector.core.case import Case, Lane
 from inspector.core.errors import InspectorError
 from inspector.dataset.columns import MAPPED_COLUMNS
@@ -73,7 +73,7 @@ class _TrialRow:
 
     @cached_property
     def _results(self) -> tuple[LaneResult, ...]:
-        with new_budget(self._access.limits):
+        with new_budget(self._access.limits, is_further_pass=True):
             return run(self.case, self._access).lanes
 
     @cached_property
@@ -82,5 +82,9 @@ class _TrialRow:
 
     @cached_property
     def _fixes(self) -> list[tuple[str, str] | None]:
-        fixes = (result.fix_for(finding) for result in self._results for finding in result.findings)
+        with new_budget(self._access.limits, is_further_pass=True):
+            fixes = [result.fix_for(finding) for result in self._results for finding in result.findings]
+            # A fix that went unchecked for want of budget would make a column seem to matter.
+            if budget := budget_under(self._access.limits):
+                budget.spend()
         return [(fix.summary, fix.code) if fix else None for fix in fixes]

@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterable
 
 from inspector.core.access import Access
-from inspector.core.budget import budget_under
+from inspector.core.budget import budget_under, weight
 from inspector.core.case import Lane, Overrides
 from inspector.core.example import Chat
 from inspector.core.rendering import RenderError, RenderJob
@@ -67,15 +67,18 @@ class LaneTokenizer:
             engine = load(self.lane.edited({"overrides": unset}), self.access)[0]
         return next(iter(engine.wrapping.prefix), None)
 
-    def encode(self, text: str) -> Encoded:
+    def encode(self, text: str, *, remembers: bool = True) -> Encoded:
         """Without automatic tokens. The result is shared: do not change it."""
-        if text not in self._encoded:
-            if budget := budget_under(self.access.limits):
-                budget.check_text(self.engine.codec, text)
-            self._encoded[text] = self.engine.codec.encode(text)
-            if budget:
-                budget.spend(encoded=len(self._encoded[text].ids))
-        return self._encoded[text]
+        if known := self._encoded.get(text):
+            return known
+        if budget := budget_under(self.access.limits):
+            budget.check_text(self.engine.codec, text)
+        encoded = self.engine.codec.encode(text)
+        if budget:
+            budget.spend(encoded=weight(text, len(encoded.ids)))
+        if remembers:
+            self._encoded[text] = encoded
+        return encoded
 
     def encode_ahead(self, texts: Iterable[str]) -> None:
         """Only fills the memory, so no result depends on it."""

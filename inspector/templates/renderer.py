@@ -1,13 +1,16 @@
 """One template, rendered with a memory: recipes and rules ask for the same renderings."""
 
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from copy import copy
 from typing import Any, NamedTuple
 
 from inspector.core.access import Access
 from inspector.core.example import Chat
 from inspector.core.rendering import RenderError, RenderJob, whole
 from inspector.templates import worker
+
+_KEPT_AT_ONCE = 16
 
 
 class Rendering(NamedTuple):
@@ -44,6 +47,18 @@ class Renderer:
         """For a probe or a part of the row, which a sound template may refuse."""
         result = self._result(job)
         return None if isinstance(result, RenderError) else result.text
+
+    def texts(self, jobs: Sequence[RenderJob]) -> Iterator[str]:
+        """Keeps none of many, since a long chat's prefixes together grow with the square of its length."""
+        for at in range(0, len(jobs), _KEPT_AT_ONCE):
+            renderer = self if len(jobs) <= _KEPT_AT_ONCE else self._without_results()
+            renderer.prepare(jobs[at : at + _KEPT_AT_ONCE])
+            yield from map(renderer.text, jobs[at : at + _KEPT_AT_ONCE])
+
+    def _without_results(self) -> "Renderer":
+        other = copy(self)
+        other._results = {}
+        return other
 
     def undefined_names(self, chat: Chat) -> list[str]:
         """The variables that the template reads, and that nothing sets."""

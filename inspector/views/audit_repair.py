@@ -37,7 +37,7 @@ def remarks(repair: Repair, outcome: Outcome) -> list[str]:
     said += ["The file is written in UTF-8, and laid out as the trainer's loader expects."] * repair.is_tidied
     said += ["JSON has no bytes, so they are written in Base64. Parquet keeps them."] * repair.has_base64
     if repair.of_set_up:
-        said.append(f"No row was changed or rejected for {listing(repair.of_set_up)}: change the set-up for that.")
+        said.append(f"No row was changed or rejected for {listing(repair.of_set_up)}: change your settings for that.")
     return said
 
 

@@ -98,7 +98,7 @@ def as_they_should_be(first: LaneResult, audit: SavedAudit, findings: Sequence[G
     if attention and attention.crosses_documents is False:
         yield "The packed documents do not attend to each other."
     if audit.tied == audit.read > 0:
-        yield "Every row is tied to the text that it was encoded from."
+        yield "Every row was matched with the text that your code encoded."
 
 
 def caveats(first: LaneResult, audit: SavedAudit) -> list[str]:

@@ -9,11 +9,13 @@ from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 from weakref import WeakSet
 
-from inspector.core.access import Access
+from inspector.core.access import MB, Access
 from inspector.core.errors import InspectorError
 from inspector.dataset.request import Progress
 from inspector.dataset.results import Outcome
 from inspector.dataset.run import DataAudit
+from inspector.engines import Engine
+from inspector.engines.memory import ENGINES
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -21,7 +23,8 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 _IDLE_SECONDS = 12 * 3600
-_MOST_HELD = 32
+_ENGINE_BYTES = 200 * MB
+_MOST_HELD, _ALWAYS_HELD = 32, 2
 _SAMPLES_FOR_ONE_AUDIT = 4
 
 
@@ -73,6 +76,12 @@ class HeldAudit(Work[tuple[DataAudit, Outcome]]):
         self.repair: Work[Any] | None = None
         self.rows_holding = lru_cache(maxsize=1)(self._rows_holding)
 
+    @property
+    def engines(self) -> set[Engine]:
+        """Those that a finished audit keeps in memory, to open its rows and repair them."""
+        lanes = self.result()[0].plan.planned_lanes if self.finished.done() and not self.has_failed else ()
+        return {held[0] for lane in lanes for held in (lane.loaded, lane.other) if held and held[0]}
+
     def end_repair(self) -> None:
         if self.repair:
             self.repair.stop.set()
@@ -108,8 +117,9 @@ class Audits:
                 held = self._held[place] = HeldAudit(key, place, prepare, access)
                 self._running.add(held)
             held.expires = _expiry(access)
-            if len(self._held) > _MOST_HELD:
+            while len(self._held) > _MOST_HELD:
                 self._drop(min(self._held.values(), key=_worth).place)
+            self._let_engines_go()
             if self._sweeper is None:
                 self._sweeper = threading.Thread(target=self._keep_sweeping, daemon=True)
                 self._sweeper.start()
@@ -151,6 +161,12 @@ class Audits:
         with self._lock:
             for place in [place for place, job in self._held.items() if job.expires < now]:
                 self._drop(place)
+
+    def _let_engines_go(self) -> None:
+        """A tab that was closed says nothing, so the audits that were left alone longest go."""
+        idle = sorted((job for job in self._held.values() if job.engines and not job.repair), key=_worth)
+        while idle[_ALWAYS_HELD:] and ENGINES.bytes_of({it for job in idle for it in job.engines}) > _ENGINE_BYTES:
+            self._drop(idle.pop(0).place)
 
     def _check_room(self, place: AuditSlot, access: Access) -> None:
         """What runs in this place is about to be stopped."""

@@ -1,11 +1,18 @@
 import pytest
+from playwright.sync_api import sync_playwright
 
 from tests.browser.harness import chromium, opened, press, profile, served
 
 
 @pytest.fixture(scope="session")
-def browser():
-    with chromium() as running:
+def playwright():
+    with sync_playwright() as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def browser(playwright):
+    with chromium(playwright) as running:
         yield running
 
 

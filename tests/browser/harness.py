@@ -1,4 +1,4 @@
-"""Starts the real app and a real Chromium, both on loopback."""
+"""Starts the real app and a real browser, both on loopback."""
 
 import base64
 import json
@@ -12,10 +12,16 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 ROOT = Path(__file__).parents[2]
 _ONLY_LOOPBACK = ["--no-proxy-server", "--host-resolver-rules=MAP *.test 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
+_FIREFOX_ONLY_LOOPBACK = {
+    "network.proxy.type": 0,
+    "network.dns.forceResolve": "127.0.0.1",
+    "datareporting.policy.dataSubmissionEnabled": False,
+    "app.update.disabledForTesting": True,
+}
 PATIENCE_SECONDS = int(os.environ.get("INSPECTOR_TEST_PATIENCE", 120))
 expect.set_options(timeout=PATIENCE_SECONDS * 1000 / 2)
 
@@ -51,12 +57,14 @@ def wait_for_port(server, port, log):
     raise AssertionError(f"The server did not start:\n{log.read().decode(errors='replace')}")
 
 
-@contextmanager
-def chromium():
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=_ONLY_LOOPBACK)
-        yield browser
-        browser.close()
+def chromium(playwright):
+    return playwright.chromium.launch(executable_path=shutil.which("chromium"), args=_ONLY_LOOPBACK)
+
+
+def firefox(playwright):
+    """The system's own, which speaks WebDriver BiDi, or else Playwright's build."""
+    own = {"channel": "moz-firefox", "executable_path": path} if (path := shutil.which("firefox-esr")) else {}
+    return playwright.firefox.launch(firefox_user_prefs=_FIREFOX_ONLY_LOOPBACK, **own)
 
 
 @contextmanager

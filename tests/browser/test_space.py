@@ -28,7 +28,9 @@ SPACE = {"SYSTEM": "spaces", "SPACE_ID": "acme/inspector", "SPACE_HOST": "acme-i
 
 def test_requirements_txt_holds_the_projects_dependencies():
     lines = (ROOT / "requirements.txt").read_text("utf-8").splitlines()
-    assert [line for line in lines if not line.startswith("#")] == PROJECT["dependencies"]
+    assert [line for line in lines if not line.startswith("#")] == PROJECT["dependencies"] + PROJECT[
+        "optional-dependencies"
+    ]["ollama"]
 
 
 def test_the_front_matter_names_versions_that_the_project_accepts():

@@ -28,7 +28,7 @@ from inspector.rules.unused_input import misread_finding
 
 _MOST_FIXES = 12
 _NO_LIMIT = 10**9
-_NOT_ALL = "its repair changes the row's shape, which other rows cannot follow: mend those, or leave them out"
+_NOT_ALL = "its repair needs other columns, which some rows cannot get: mend those rows, or leave them out"
 
 
 class AppliedFix(NamedTuple):

@@ -41,15 +41,14 @@ def by_lengths(tokenizer: LaneTokenizer, variant: Pieces | Chat, options: Generi
     sequence.masking = Masking("lengths")
     replies = [reply for reply in sequence.layout.replies if reply.is_target]
     if isinstance(variant, Chat):
-        renderer = tokenizer.renderer(variant)
         jobs = [
             (RenderJob(variant, r.turn, True), RenderJob(variant, r.turn + 1)) for r in replies if r.turn is not None
         ]
-        renderer.prepare(job for pair in jobs for job in pair)
         # A chat that opens with a reply has no prompt to render.
-        prefixes = [(renderer.text(prompt) if prompt.stop else "", renderer.text(through)) for prompt, through in jobs]
+        texts = tokenizer.renderer(variant).texts([job for pair in jobs for job in pair if job.stop])
+        prefixes = ((next(texts) if prompt.stop else "", next(texts)) for prompt, _ in jobs)
     else:
-        prefixes = [(sequence.text[: reply.start], sequence.text[: reply.end]) for reply in replies]
+        prefixes = ((sequence.text[: reply.start], sequence.text[: reply.end]) for reply in replies)
     automatic = len(sequence.inserted)
     lengths = [[automatic + parts.encoded_length(tokenizer, sequence, text) for text in pair] for pair in prefixes]
     if isinstance(variant, Chat) and not automatic and sanitizing.is_on(tokenizer, variant):
