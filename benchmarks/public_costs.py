@@ -119,6 +119,23 @@ def limits(server: Server, source: str) -> Iterator[bool]:
             yield outcome == ("refused" if tokens > TOKENS else "answered") and peak < most and busy < MOST_SECONDS
 
 
+def two_at_once(server: Server, source: str) -> Iterator[bool]:
+    """All that one visitor may have under way, with the tokenizer's own memory."""
+    visitor = Visitor(server)
+    visitor.show(CHAT, {"tokenizer": source})
+    for name, (example, lanes) in cases(TOKENS * 99 // 100, 4, source).items():
+        if "to fix" in name:
+
+            def both(example: object = example, lanes: object = lanes) -> str:
+                ask = partial(visitor.call, example=json.dumps(example), lanes=lanes)
+                with ThreadPoolExecutor(2) as pool:
+                    return max(answer.get("error", "") for answer in pool.map(ask, ["check_fixes"] * 2))
+
+            error, _, busy, peak = measured(server, both)
+            print(f"  {name}, twice: {error or 'answered'} in {busy:.2f} s of processor, {peak // MB} MB")
+            yield not error and peak < 600 * MB and busy < MOST_SECONDS
+
+
 def pastes(server: Server) -> Iterator[bool]:
     """As long as a request may be, and dear to parse."""
     visitor, count = Visitor(server), 1_700_000
@@ -195,7 +212,13 @@ def main(source: str = "builtin") -> None:
     # The rate limit would end the measuring.
     with TemporaryDirectory() as home, public_server(Path(home), INSPECTOR_MAX_VISITOR_REQUESTS="100000") as server:
         others = () if source != "builtin" else (pastes, audits, saved_runs, fairness)
-        if not all([*limits(server, source), *(met for measure in others for met in measure(server))]):
+        if not all(
+            [
+                *limits(server, source),
+                *two_at_once(server, source),
+                *(met for measure in others for met in measure(server)),
+            ]
+        ):
             sys.exit("A line above misses its target.")
 
 

@@ -16,8 +16,17 @@ QUICK = {
     *("examples", "printouts", "given_ids", "lpe", "trainers", "rules"),
     *("row_faults", "baseline", "views", "intake", "cli", "project_settings"),
 }
-HEAVY = {"real_runs", "real_rows", "whole_trainers", "real_trainers", "servers", "cluster", "install"}
-HEAVY_FIXTURES = {"browser", "playwright", "ollama"}
+HEAVY = {
+    "real_runs",
+    "real_rows",
+    "whole_trainers",
+    "real_trainers",
+    "servers",
+    "cluster",
+    "install",
+    "public_visitors",
+}
+HEAVY_FIXTURES = {"browser", "playwright", "ollama", "trainer_python"}
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -25,10 +25,10 @@ from inspector.dataset.sources import SAMPLES, open_data
 from inspector.dataset.summary import empty_summary
 from inspector.dataset.workers import HEAD_ROWS
 from inspector.rules import RULES, samples
+from inspector.rules.samples import OLD_REWARD_TRAINER
 from tests.support import chat, saved_lines, shared_cases
 
 PREFERENCES, CHATS, REVIEWS = (SAMPLES / name for name in ("preferences.json", "chats.jsonl", "reviews.csv"))
-OLD_FACTORY = {"recipe": "llama-factory@0.7.1", "options": {"template": "qwen", "stage": "reward"}}
 MARKERS = {"instruction_part": "<|im_start|>user\n", "response_part": "<|im_start|>assistant\n"}
 
 
@@ -50,7 +50,7 @@ def test_an_audit_counts_what_the_real_trainer_does(case, shared, request):
 
 
 def test_an_emptied_dataset_names_the_cause_the_crash_and_the_version_that_keeps_it():
-    found = inspector.audit(PREFERENCES, OLD_FACTORY).to_dict()
+    found = inspector.audit(PREFERENCES, OLD_REWARD_TRAINER).to_dict()
     empty = found["findings"][0]
     assert (found["format"], empty["rule"], empty["rows"]) == ("sharegpt-preference", "dataset-empty", 12)
     assert empty["examples"][0] == {"row": 0, "line": 2, "file": "preferences.json"}
@@ -217,7 +217,7 @@ FORMATS = {
 
 @pytest.mark.parametrize("name", FORMATS)
 def test_each_format_is_recognised_and_drawn(name):
-    audit = inspector.audit([FORMATS[name]])
+    audit = inspector.audit([FORMATS[name]], "builtin")
     assert (audit.to_dict()["format"], audit.to_dict()["rows"]["kept"]) == (name, 1)
     assert f"format {name}" in audit._repr_html_()
 

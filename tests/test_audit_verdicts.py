@@ -63,7 +63,7 @@ def test_a_higher_limit_is_one_that_fits_every_row():
     fixes = [finding["fix"] for finding in found["findings"] if finding["rule"].startswith("truncated")]
     assert len(fixes) > 1
     for fix in fixes:
-        assert (fix["checked_on"], fix["case"]["lanes"][0]["max_length"]) == ("all rows", found["limit"]["longest"])
+        assert (fix["checked_on"], fix["case"]["lanes"][0]["max_length"]) == ("all rows", found["limit"]["suggested"])
     assert inspector.audit(rows, *fixes[0]["case"]["lanes"]).to_dict()["rows"]["truncated"] == 0
 
 

@@ -130,8 +130,8 @@ def test_keys_with_no_bearing_raise_nothing():
     assert rules({"input_ids": IDS, "labels": LABELS, **extra}) == []
 
 
-def test_a_clean_verdict_counts_what_was_not_checked():
-    assert "4 rules could not be checked: mask-leak, mask-offset" in repr(
+def test_a_verdict_says_what_could_not_be_checked():
+    assert "but the mask could not be checked" in repr(
         inspector.inspect({"input_ids": IDS, "labels": LABELS}, "builtin")
     )
 

@@ -42,9 +42,9 @@ def test_the_loaders_of_llama2_disagree_on_spaces_and_beside_added_tokens(shared
     assert {"a leading space", "runs of spaces", "text around </s>"} <= probes
 
 
-def test_with_one_loader_the_comparison_is_not_checked():
+def test_with_one_loader_the_comparison_is_not_listed_as_unchecked():
     report = checked(MISTRAL_MODEL)
-    assert "tokenizer-mismatch" in [entry["rule"] for entry in report["not_checked"]]
+    assert "tokenizer-mismatch" not in [entry["rule"] for entry in report["not_checked"]]
 
 
 def test_chatglm3_shows_its_split_marker_its_word_token_and_its_gaps(shared):

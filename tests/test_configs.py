@@ -92,7 +92,8 @@ datasets:
         "overrides": {"pad_token": "<unk>"},
         "options": {**options, "type": "chat_template", "field_messages": "conversations", "train_on_eos": "last"},
     }
-    assert "the settings of first.json are used" in read_config(text, LOCAL).summary
+    with pytest.raises(InspectorError, match="read in different ways"):
+        read_config(text, LOCAL)
 
 
 def test_an_axolotl_key_at_a_level_where_it_is_not_read_is_named_and_not_used():
@@ -160,10 +161,9 @@ def test_a_key_that_is_not_modelled_is_a_finding(text, key):
         ("python train.py --model_name_or_path a/b --max_length 9", "which trainer", "python train.py"),
         ("python tune_it.py --base_model a/b --cutoff_len 9 --train_on_inputs", "which trainer", "python tune_it.py"),
         ("model_name: a/b\nmax_length: 9", "which trainer", "YOUR"),
-        ("trl kto --model_name_or_path a/b", "kto", "trl kto --model_name_or_path a/b"),
         ("trl rloo --num_generations 2", "rloo", "trl rloo"),
         ("python examples/scripts/orpo.py --beta 0.1", "orpo", "python examples/scripts/orpo.py"),
-        ("model_name_or_path: a/b\nbeta: 0.1\ndesirable_weight: 1", "KTO", "python YOUR_SCRIPT.py --config mine"),
+        ("model_name_or_path: a/b\nbeta: 0.1", "ORPO", "python YOUR_SCRIPT.py --config mine"),
         ("model_name_or_path: a/b\nbeta: 2\nloss_type: simpo", "SimPO", "python"),
         ("base_model: a/b\nrl: orpo", "orpo", "axolotl train mine"),
     ],
@@ -188,7 +188,6 @@ def test_a_trainer_without_pytorch_is_not_promised_a_measurement(text):
     [
         ("beta: 0.04\nmax_completion_length: 9\nnum_generations: 4", "trl", "grpo", "RLOO"),
         ("use_vllm: true\nmax_prompt_length: 9", "trl@0.19.1", "grpo", "RLOO"),
-        ("beta: 0.1", "trl", "dpo", "DPO is a guess"),
     ],
 )
 def test_a_trl_config_that_names_no_method_says_what_it_was_taken_for(keys, recipe, stage, note):

@@ -81,7 +81,7 @@ def test_each_shape_trains_its_answers(row, expected):
     ],
 )
 def test_a_malformed_row_is_a_finding_that_names_the_field(row, evidence):
-    lane = inspector.inspect(row).to_dict()["lanes"][0]
+    lane = inspector.inspect(row, "builtin").to_dict()["lanes"][0]
     assert (lane["fate"], lane["findings"][0]["rule"]) == ("dropped", "row-dropped")
     assert evidence in lane["findings"][0]["message"]
 
@@ -111,12 +111,12 @@ class Tensor:
 
 def test_arrays_tensors_and_a_collated_batch_are_shown_exactly_as_given():
     batch = {"input_ids": np.array([[1, 78, 2], [1, 2, 3]]), "labels": Tensor([[-100, 78, 2], [-100, 2, -100]])}
-    sequences = inspector.inspect(batch, {"max_length": 2}).to_dict()["lanes"][0]["sequences"]
+    sequences = inspector.inspect(batch, {"tokenizer": "builtin", "max_length": 2}).to_dict()["lanes"][0]["sequences"]
     assert [(s["name"], s["input_ids"], s["labels"]) for s in sequences] == [
         ("row-0", [1, 78, 2], [-100, 78, 2]),
         ("row-1", [1, 2, 3], [-100, 2, -100]),
     ]
-    assert inspector.inspect(np.array([1, 78])).to_dict()["lanes"][0]["sequences"][0]["text"] == "<s>H"
+    assert inspector.inspect(np.array([1, 78]), "builtin").to_dict()["lanes"][0]["sequences"][0]["text"] == "<s>H"
 
 
 ROW = {"input_ids": [1, 78, 2], "labels": [-100, 78, 2]}

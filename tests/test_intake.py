@@ -110,7 +110,7 @@ def test_a_file_of_no_known_kind_is_named_and_deleted(send, tmp_path, content):
     [
         ({"vocab.json": "{}"}, {"merges.txt": "#"}, ["merges.txt", "vocab.json"]),
         ({"tokenizer_config.json": "{}"}, {"tokenizer.json": tiny_json()}, [*CONFIGURED]),
-        (CONFIGURED, {"tokenizer.json": tiny_json()}, [*CONFIGURED]),
+        (CONFIGURED, {"tokenizer.json": tiny_json()}, ["tokenizer.json"]),
         ({**CONFIGURED, "config.json": "{}"}, CONFIGURED, [*CONFIGURED]),
         (CONFIGURED, {"other.txt": WORDS}, ["other.txt"]),
         (CONFIGURED, {"model.gguf": "GGUF"}, ["model.gguf"]),

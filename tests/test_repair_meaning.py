@@ -153,7 +153,7 @@ def test_a_reshape_carries_every_column_and_key(repaired, hub, tmp_path):
 def test_one_row_that_cannot_follow_stops_a_reshape(repaired, other):
     written, report = repaired([ALPACA, other, ALPACA], TRL)
     assert written == [ALPACA, other, ALPACA]
-    assert "other rows cannot follow" in report["unrepaired"][0]["cause"]
+    assert "which some rows cannot get" in report["unrepaired"][0]["cause"]
 
 
 def test_a_reshape_is_made_once_the_rows_in_its_way_are_rejected(repaired):
@@ -176,6 +176,7 @@ def test_a_field_does_not_get_a_second_type(repaired):
     assert repaired(rows, TRL)[0][0]["completion"] == 42
 
 
+@pytest.mark.heavy
 def test_real_trl_trains_on_what_was_repaired(hub, tmp_path):
     long = {"instruction": "Count.", "input": "To ninety.", "output": " One more." * 90}
     files = {

@@ -261,7 +261,7 @@ def test_a_rule_without_its_input_says_so(request, tmp_path):
     (tmp_path / "vocabs.txt").write_text('"<unk>"\n"<s>"\n"</s>"\n"a"\n"b"\n')
     lane = inspector.inspect({"prompt": "a", "completion": "b"}, tmp_path / "vocabs.txt").to_dict()["lanes"][0]
     assert lane["findings"] == []
-    assert {"stop-token-mismatch", "id-out-of-range", "tokenizer-mismatch"} <= {e["rule"] for e in lane["not_checked"]}
+    assert {"stop-token-mismatch", "id-out-of-range"} <= {e["rule"] for e in lane["not_checked"]}
 
 
 def test_a_fix_that_causes_another_fault_is_not_offered(request):

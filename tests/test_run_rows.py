@@ -143,7 +143,7 @@ def test_a_marker_without_a_token_is_a_fault_only_if_nearly_every_row_has_it(pat
 def test_where_the_loss_follows_no_field_the_other_rows_masks_are_unknown(path):
     report = inspector.run(joined_script().saved(path, trained=lambda tables: tables["input_ids"]))
     assert "loss-ignores-labels" in dict(faults(report)) and "boundary-merge" not in dict(faults(report))
-    assert "mask is known only for the measured" in " ".join(report.to_dict()["audit"]["notes"])
+    assert "known only for the measured" in " ".join(report.to_dict()["audit"]["notes"])
     assert "train.py:99 takes the training step" in str(report)
 
 

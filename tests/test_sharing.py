@@ -216,6 +216,7 @@ def test_the_entry_of_a_dataset_info_file_travels_in_place_of_its_path(private_f
     assert inspector.inspect(example, *json.loads(text)["lanes"]).to_dict()["lanes"][0]["sequences"] == expected
 
 
+@pytest.mark.heavy
 def test_the_command_writes_a_png_that_it_and_pillow_read_back(tmp_path, capsys):
     path = tmp_path / "report.PNG"
     written = drawn_by_command(path, "--prompt", "早上好 مرحبا: ", "--completion", "yes 🦜", "--recipe", "joint")
@@ -225,6 +226,7 @@ def test_the_command_writes_a_png_that_it_and_pillow_read_back(tmp_path, capsys)
     assert shown(capsys, path) == written
 
 
+@pytest.mark.heavy
 def test_a_picture_of_a_local_tokenizer_reopens_once_that_is_named(tmp_path, capsys, private_folder):
     written = drawn_by_command(tmp_path / "a.png", "--text", "hello world", "-t", private_folder, "--max-length", 1)
     assert b"secret-project" not in (tmp_path / "a.png").read_bytes()
@@ -308,7 +310,7 @@ def without_cases(report):
         ({"messages": KNOT, "system_prompt": "Be brief."}, {"recipe": "trl"}),
         ({"body": "Bowline."}, {"recipe": "trl", "options": {"dataset_text_field": "body"}}),
         ({"ask": "Name a knot.", "say": "Bowline.", "good": False}, {"recipe": "llama-factory", "options": OWN_NAMES}),
-        ({"input_ids": [5, 6, 7], "labels": [-100, 6, 7], "attention_mask": [1, 1, 0]}, {}),
+        ({"input_ids": [5, 6, 7], "labels": [-100, 6, 7], "attention_mask": [1, 1, 0]}, {"tokenizer": "builtin"}),
     ],
 )
 def test_an_export_holds_just_the_columns_in_use_and_opens_to_the_same_report(capsys, example, lane):
@@ -338,6 +340,7 @@ def test_a_lane_whose_tokenizer_is_absent_keeps_the_columns_that_it_will_need():
     assert json.loads(case_in_link(link, 10**6))["example"] == {"body": "Bowline."}
 
 
+@pytest.mark.heavy
 def test_a_wide_row_is_shared_and_so_is_the_commands_picture(tmp_path):
     row = {"messages": KNOT, "system_prompt": "Be brief."}
     (tmp_path / "row.json").write_text(json.dumps({**row, **{f"key_{at}": "hunter2" for at in range(2000)}}))

@@ -34,8 +34,8 @@ def reopened(report, *changes):
 @pytest.mark.parametrize(
     ("command", "said"),
     [
-        (["audit", "rows.jsonl"], "answer-empty"),
-        (["check", "sample:gaps"], "added-ids-shifted"),
+        (["audit", "rows.jsonl"], "text-damaged"),
+        (["check", "sample:gaps"], "added-token-renumbered"),
         (["diff", "builtin", "sample:gaps"], "sample:gaps"),
         (["show", "--prompt", "Is: ", "--completion", "no", "--recipe", "joint"], "boundary-merge"),
         (["show", str(GOLDEN)], "loss-ignores-labels"),
@@ -43,7 +43,7 @@ def reopened(report, *changes):
 )
 def test_each_command_writes_its_answer(tmp_path, monkeypatch, capsys, command, said, suffix):
     monkeypatch.chdir(tmp_path)
-    saved_lines(tmp_path / "rows.jsonl", [chat("Why?", "")] * 2)
+    saved_lines(tmp_path / "rows.jsonl", [chat("Where?", "At the cafÃ©.")] * 2)
     main([*command, "-o", f"answer{suffix}"])
     badge = capsys.readouterr().out.partition("  ")[0]
     written = (tmp_path / f"answer{suffix}").read_text()

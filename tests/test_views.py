@@ -80,7 +80,7 @@ def test_a_run_of_padding_is_one_chip_unless_it_is_trained():
             "attention_mask": [1] * 3 + [0] * 30,
             "labels": [-100, 78, 2, *labels],
         }
-        report = inspector.inspect(row, {"overrides": {"pad_token": "<pad>"}})
+        report = inspector.inspect(row, {"tokenizer": "builtin", "overrides": {"pad_token": "<pad>"}})
         return report._repr_html_(), markdown(report, LOCAL), str(report)
 
     for text in drawn([-100] * 30):

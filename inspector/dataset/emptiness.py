@@ -10,7 +10,7 @@ from inspector.core.case import Case
 from inspector.core.errors import InspectorError
 from inspector.core.example import Example
 from inspector.core.fix import Fix
-from inspector.core.printable import count
+from inspector.core.printable import count, listing
 from inspector.dataset.mapping import Unreadable
 from inspector.dataset.plan import Plan, PlannedLane
 from inspector.dataset.records import Record
@@ -44,7 +44,10 @@ def with_rescue(
             is_current = name == recipes.find(recipe.name).pinned
             actor = f"The current version, {name}," if is_current else name
             message += f" {actor} keeps {amount}." if is_release else f" If you {candidate.summary}, it keeps {amount}."
-            if all(group.severity == "note" or cause.left_out for cause, group in tried.groups.items()):
+            faults = {cause.rule for cause, it in tried.groups.items() if it.severity != "note" and not cause.left_out}
+            if faults:
+                message += f" The audit then finds {listing(sorted(faults))}."
+            else:
                 fix = CheckedFix(candidate.summary, candidate.code, Case(example.row, (other.lane,)))
             break
     empty = replace(empty, examples=commonest.examples, shown=commonest.shown, advice=commonest.advice)

@@ -81,7 +81,10 @@ def _check_named(lanes: Sequence[Lane]) -> None:
 
 
 def _with_class_names(plan: Plan, data: Data, head: Sequence[Record]) -> Plan:
-    recipe = recipes.of_task(_first_example(head, plan))
+    try:
+        recipe = recipes.of_task(_first_example(head, plan))
+    except InspectorError:  # The plan rests on later rows.
+        return plan
     if recipe is None or not (named := class_names(data)):
         return plan
     named = {plan.renaming.columns.get(column, column): names for column, names in named.items()}

@@ -11,6 +11,9 @@ _AFTER_STEP = {
     "filter": "Its function is false for every row. Check the column names and the limit that it tests.",
 }
 
+# Of ids in one row that the tokenizer would not write.
+_MORE_THAN_SEAMS = 4
+
 
 @tally_rule(
     "dataset-empty",
@@ -85,4 +88,10 @@ def wrong_tokenizer(totals: Totals) -> Finding | None:
         )
         advice = "Give the export of the model that you train, or name the tokenizer that this one was made from."
         return Finding("error", "the server has another vocabulary", message, advice=advice, kind="served")
+    if 2 * ids.differing > ids.compared and ids.changed >= _MORE_THAN_SEAMS * ids.differing:
+        message = (
+            f"These ids may come from another tokenizer. They read {quote(ids.sample, 120)}, which this one would "
+            "write with other ids. Parts that were encoded one by one can also explain that."
+        )
+        return Finding("note", "the ids may come from another tokenizer", message, kind="unsure")
     return None

@@ -34,9 +34,6 @@ def asked(document: Document) -> Asked | None:
     return Asked(sequence.text[: sequence.ends[stop - 1]], stop - 1) if stop and stop - 1 not in sequence.cut else None
 
 
-_OF_TOOLS = re.compile("tool|function", re.IGNORECASE)
-
-
 @document_rule(
     "padding-side",
     Explanation(
@@ -88,7 +85,7 @@ def empty_tools(document: Document) -> Finding | None:
     if sequence.chat and sequence.chat.tools is None and document.has_own_turns:
         return None
     # Asking the template starts its worker, which would be a third of a plain text's time.
-    if not _OF_TOOLS.search(sequence.text):
+    if not (sequence.chat or document.added_positions):
         return None
     _, _, lead, opening = habits_of(document.tokenizer)
     at = sequence.text.find(lead) if lead else -1

@@ -67,7 +67,7 @@ SHAREGPT_PAIR = {
 OLD_REWARD_TRAINER = {
     "recipe": "llama-factory@0.7.1",
     "max_length": 1024,
-    "options": {"template": "qwen", "stage": "reward"},
+    "options": {"template": "cpm4", "stage": "reward"},
 }
 _TOOLS_TURN = "{% if tools is not none %}<|im_start|>system\nCall one of these: {{ tools }}<|im_end|>\n{% endif %}"
 EMPTY_TOOLS_PASSED_ON = {"recipe": "trl@1.16.0", "template": chatml().replace("{% for", _TOOLS_TURN + "{% for")}

@@ -18,6 +18,7 @@ from inspector.core.finding import Finding
 from inspector.core.printable import count, listing
 from inspector.engines.sources import ABSENT_PREFIX, LPE_PREFIX, Greedy, last_part, portable_source, resolve
 from inspector.pipeline.carried import drawn, tokenizer_checksum
+from inspector.pipeline.lanes import NEEDS_TOKENIZER
 from inspector.pipeline.results import CheckedFix, LaneResult
 from inspector.serving.modelfile import is_modelfile
 from inspector.sharing.used_columns import with_used_columns
@@ -28,7 +29,7 @@ _ROOTED_PATH = re.compile(r"""(?im)^([ \t]*(?:FROM|ADAPTER|DRAFT)[ \t]+"?)((?:[/
 def shareable(report: Report, access: Access) -> Report:
     """For a link, a picture or Markdown."""
     # The case would name the tokenizer that only stood in, and so open with its false alarms.
-    if all(lane.batch and lane.error for lane in report.lanes):
+    if all(lane.error and (lane.batch or lane.error == NEEDS_TOKENIZER) for lane in report.lanes):
         raise InspectorError(f"{report.lanes[0].error} Then share the report.")
     return travelling(with_used_columns(report, access), access)
 

@@ -83,9 +83,9 @@ class _Locator:
         )
 
     def _refuse_if_broken(self) -> None:
-        """A template that writes the probe has only passed over this row's roles, which another rule tells."""
-        probe = Chat("probe", (Message({"role": "user", "content": _PROBE_MARK}),))
-        if _PROBE_MARK in (self._renderer.attempt(whole(probe)) or "") and self._text.strip():
+        """A template that writes some of a question has only passed over this row's text, which another rule tells."""
+        probes = (Chat("probe", (Message({"role": "user", "content": text}),)) for text in ("Why?", "Name one."))
+        if len({self._renderer.attempt(whole(probe)) for probe in probes}) > 1 and self._text.strip():
             return
         names = self._renderer.undefined_names(self._chat)
         reason = f"it reads {listing([*map(repr, names)])}, which nothing defines" if names else "its text has none"

@@ -31,8 +31,7 @@ def picture_html(lanes: Sequence[LaneResult], *, lanes_apart: bool = False, run_
     lanes = with_served(lanes)
     boards = {name: Board(strips) for name, strips in strips_by_name(lanes).items()}
     chosen = excerpts(boards, lanes, _CHIPS // max(len(lanes), 2))
-    columns = sum(len(stretch) for shown in chosen.values() for stretch in shown)
-    is_short = len(chosen) <= 2 and columns * len(lanes) <= _FIRST_CHIPS
+    is_short = len(boards) <= 2 and sum(len(it.columns) for it in boards.values()) * len(lanes) <= _FIRST_CHIPS
     lead = chosen if is_short else around_gravest(boards, lanes, _FIRST_CHIPS // (4 * len(lanes)))
     first, rest = _tokens(boards, lead, lanes_apart), "" if is_short else _tokens(boards, chosen, lanes_apart)
     if len(chosen) < len(boards):

@@ -35,6 +35,7 @@ _LIST_OF_OBJECTS = re.compile(r"\s*\[\s*\{")
 _LINES_OF_OBJECTS = re.compile(r'\s*\{\s*".*\}[ \t\r]*\n\s*\{')
 _MODEL_CONFIG = re.compile(r'"(model_type|architectures)"\s*:')
 _MODEL_FILE = re.compile("model|optimizer|scheduler|training_args|rng_state")
+_PRINTED_IDS, _OPENING = re.compile(r"input_ids|\A[\w(\[\s]{0,20}?(\d+[,\s]+){3}\d"), 2000
 _JINJA = re.compile(r"\s*\{[%{#]")
 
 
@@ -67,7 +68,7 @@ def kind_of_file(path: Path, access: Access, *, is_alone: bool) -> Kind | None:
     text = None
     with suppress(InspectorError):
         text = text_of(path, access)
-    may_be_printed = path.suffix.lower() in (".txt", ".log", ".out") and _is_meant_as_example(start)
+    may_be_printed = path.suffix.lower() in (".txt", ".log", ".out") and _PRINTED_IDS.search(start[:_OPENING])
     if (
         text is not None
         and (is_alone or name.endswith(".json") or may_be_printed)

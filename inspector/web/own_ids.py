@@ -37,5 +37,5 @@ def _texts(batch: Batch) -> list[str]:
 
 def _unless_stand_in(result: LaneResult) -> LaneResult:
     """An empty box stands for the built-in tokenizer, and its findings on another's ids would all be false alarms."""
-    is_foreign = result.lane.tokenizer == BUILTIN and result.batch and id_counts(result.batch).foreign
+    is_foreign = result.lane.tokenizer == BUILTIN and result.batch and id_counts(result.batch).differing
     return replace(result, error=_NOT_ITS_OWN, findings=(), ignored=(), not_checked={}) if is_foreign else result

@@ -59,8 +59,9 @@ def test_an_images_placeholders_are_one_chip_and_no_sign_of_another_tokenizer(ow
 
 
 def test_a_finding_with_no_checked_fix_has_advice_that_goes_with_it(own):
-    paste_example(own, {"input_ids": [*PROMPT, 99_999, END]})
+    paste_example(own, json.dumps({"example": {"input_ids": [*PROMPT, 99_999, END]}, "lanes": [{}]}))
     expect(finding(own, "id-out-of-range")).to_contain_text("Advice (not checked)")
+    press(own, "Leave the case")
     paste_example(own, chat("Why?", "Because."))
     expect(own.locator(".ti-advice")).to_have_count(0)
 

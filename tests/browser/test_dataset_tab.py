@@ -99,7 +99,7 @@ def test_nothing_that_was_decided_for_one_dataset_reaches_the_next(tab):
 
 
 def test_a_fix_that_describes_the_data_stays_with_the_data(tab):
-    use_config(setup(tab), "stage: sft\ntemplate: chatml")
+    use_config(setup(tab), "stage: sft\ntemplate: cpm4")
     upload(tab, UPLOAD, as_file("pairs.jsonl", PAIRS))
     press(finding(tab, "dataset-empty"), "Apply")
     expect(tab.locator(".ti-step-left")).to_have_text("30 train")
@@ -213,7 +213,7 @@ def test_the_saved_report_draws_its_charts_and_moves_its_slider_with_no_server(t
 
 def test_unknown_columns_are_mapped_by_dropdowns_and_a_cell_stays_text(tab):
     upload(tab, UPLOAD, as_file("own.csv", "Frage;Antwort\n<img src=x onerror=boom()>;007\n"))
-    expect(tab.get_by_role("alert")).to_contain_text("none of this data's columns (Frage, Antwort)")
+    expect(tab.get_by_role("alert")).to_contain_text("Frage and Antwort. Map them under “Columns and roles”")
     assert tab.get_by_label("Column Frage").locator("option").count() < 40
     choose(tab, "Column Frage", "read as prompt")
     choose(tab, "Column Antwort", "read as completion")

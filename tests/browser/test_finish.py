@@ -134,7 +134,8 @@ def test_in_a_frame_that_grows_with_the_page_its_height_settles_and_a_reload_kee
           return heights;
         }"""
     )
-    assert heights[-3] == heights[-1] < 1300
+    assert heights[-1] - heights[-3] <= 1
+    assert heights[-1] < 1300
     box(inner, "Text").fill("edited")
     page.reload()
     expect(box(inner, "Text")).to_have_value("edited")

@@ -18,6 +18,7 @@ from tests.browser.harness import (
     setup,
     show_tab,
     toast,
+    unfolded,
     verdict,
 )
 from tests.support import GPT2, SMOL, chat
@@ -102,7 +103,7 @@ def test_choosing_a_shape_keeps_my_text_and_going_back_restores_it(page):
 
 def test_the_paste_box_works_out_what_it_was_given(page):
     for pasted, reading, rule in [
-        ("{'input_ids': tensor([[1, 1, 78]]), 'labels': tensor([[-100, -100, 78]])}", "token ids", "double-bos"),
+        ("{'input_ids': tensor([[1, 1, 304]]), 'labels': tensor([[-100, -100, 304]])}", "token ids", "double-bos"),
         ('{"prompt": "Go", "chosen": " on", "rejected": " on"}', "a preference pair", "pair-identical"),
         ('{"conversations": [{"from": "human", "value": "Hi"}]}', "a chat", "row-dropped"),
     ]:
@@ -177,7 +178,8 @@ def test_typing_leaves_a_scrolled_example_at_the_same_tokens(own):
 
 def test_hover_links_the_same_characters_in_both_layouts(page):
     for layout in ("Aligned", "Side by side"):
-        choose(page, "Layout of the lanes", layout)
+        unfolded(page.get_by_label("Lanes side by side")).set_checked(layout != "Aligned")
+        page.keyboard.press("Escape")
         expect(page.locator(".ti-apart")).to_have_count(int(layout != "Aligned"))
         page.locator("[data-at].ti-seam").hover()
         expect(page.locator(".ti-lit")).to_have_text(["·negative", "negative"])

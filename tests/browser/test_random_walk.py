@@ -18,6 +18,7 @@ from inspector.dataset.sources import SAMPLES
 from inspector.inputs.pasted import read_pasted
 from inspector.views.audit_html import audit_html
 from inspector.views.report_html import View, report_html
+from inspector.web.own_words import in_own_words
 from tests.browser.harness import (
     as_file,
     choose,
@@ -63,7 +64,8 @@ RESULT = """(html) => {
   const copy = shown.cloneNode(true);
   if (html !== null) copy.innerHTML = html;
   copy.querySelectorAll(".ti-para:empty").forEach((later) => (later.innerHTML = later.firstChild.data));
-  copy.querySelectorAll(".ti-remedy, .ti-lengths, .ti-chart, #ti-repair").forEach((part) => part.remove());
+  const later = ".ti-remedy, .ti-code button, .ti-lengths, .ti-chart, #ti-repair";
+  copy.querySelectorAll(later).forEach((part) => part.remove());
   copy.querySelectorAll("[data-at]").forEach((chip) => chip.append(` ${chip.title}, `));
   return copy.textContent;
 }"""
@@ -242,7 +244,7 @@ def test_after_any_steps_the_result_is_that_of_the_visible_inputs(page, context,
         shown = page.evaluate(RESULT, None)
         if taken[-1] != "undo" and (inputs := visible_inputs(page)):
             html = expected_html(inputs, tmp_path)
-            assert shown == (html and page.evaluate(RESULT, html)), f"{taken} {inputs}"
+            assert shown == (html and page.evaluate(RESULT, in_own_words(html))), f"{taken} {inputs}"
             compared += shown is not None
             settled(page)
     assert compared

@@ -39,9 +39,9 @@ AXOLOTL = 'sequence_len: 512\nspecial_tokens: {eos_token: "<|im_end|>"}\ndataset
 TEMPLATE = "{% for m in messages %}<|turn|>{{ m.content }}<|stop|>{% endfor %}"
 
 
-@pytest.fixture(scope="module")
-def models(shared, hub, tmp_path_factory):
-    real("openai-community/gpt2").save_pretrained(gpt2 := tmp_path_factory.mktemp("gpt2"))
+@pytest.fixture
+def models(shared, hub, tmp_path):
+    real("openai-community/gpt2").save_pretrained(gpt2 := tmp_path / "gpt2")
     return {"gpt2": gpt2, **{name: shared / "data/tokenizers" / name for name in ("qwen2", "llama2")}}
 
 
