@@ -6,7 +6,7 @@ from importlib.metadata import version
 from itertools import chain
 from pathlib import Path
 
-from benchmarks import audit, core, memory, paint, run, weights
+from benchmarks import audit, core, memory, paint, run, token_files, weights
 from inspector.dataset.processes import usable_cores
 
 PAGE = Path(__file__).parents[1] / "docs" / "performance.md"
@@ -22,9 +22,7 @@ def _processor() -> str:
 
 def main() -> None:
     rows = ["| Work | Beside | Ours | Theirs | Ratio | Target |", "|---|---|---|---|---|---|"]
-    for line in chain(
-        core.measure(), paint.measure(), audit.measure(), memory.measure(), weights.measure(), run.measure()
-    ):
+    for line in chain.from_iterable(it.measure() for it in (core, paint, audit, token_files, memory, weights, run)):
         rows.append(line.row)
         print(line.row, flush=True)
     libraries = ", ".join(f"{name} {version(name)}" for name in _PEERS)

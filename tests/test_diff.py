@@ -97,9 +97,10 @@ def test_a_faithful_export_passes(shared, hub, case, tmp_path, monkeypatch, caps
     run_case(case, tmp_path, monkeypatch, capsys)
 
 
-def test_chats_that_only_one_side_renders_are_no_differences(shared):
+def test_a_template_that_is_gained_is_no_difference_and_one_that_is_lost_is(shared):
     lanes = ({"tokenizer": "data/tokenizers/llama2", "loader": "files"}, f"{GGUFS}/ggml-vocab-llama-spm.gguf")
-    found = diff(*map(parse_lane, lanes))
+    assert diff(*map(parse_lane, lanes)).changes_ids
+    found = diff(*map(parse_lane, reversed(lanes)))
     assert not found.changes_ids and "chat: one turn" in found.probes.not_compared
     assert "only one side can render" in diff_verdict(found).sentence
 

@@ -60,14 +60,29 @@ def activate(name, monkeypatch):
         monkeypatch.setenv(variable, value)
 
 
-@pytest.mark.parametrize("case", shared_cases("runs.jsonl"))
+def sampled(cases):
+    """Each starts a trainer, and all of them would take CI past its time. INSPECTOR_ALL_CASES=1 runs them all."""
+    return (
+        cases
+        if os.environ.get("INSPECTOR_ALL_CASES")
+        else [case for at, case in enumerate(cases) if at % 5 in (0, 1, 3)]
+    )
+
+
+@pytest.mark.parametrize("case", sampled(shared_cases("runs.jsonl")))
 def test_a_shared_case(case, shared, hub, tmp_path, monkeypatch, capsys):
     activate(case["env"], monkeypatch)
     run_case(case, tmp_path, monkeypatch, capsys)
     assert not [path for path in tmp_path.glob("out/**/*") if path.is_file()]
 
 
-@pytest.mark.parametrize("case", shared_cases("scripts.jsonl", ("safe-", "rows-", "task-", "infer-", "diff-")))
+@pytest.mark.parametrize(
+    "case",
+    [
+        *shared_cases("scripts.jsonl", ("safe-",)),
+        *sampled(shared_cases("scripts.jsonl", ("rows-", "task-", "infer-", "diff-"))),
+    ],
+)
 def test_a_shared_script(case, shared, hub, tmp_path, monkeypatch, capsys):
     activate(case["env"], monkeypatch)
     run_case(case, tmp_path, monkeypatch, capsys)

@@ -151,9 +151,9 @@ def test_ollama_stopped_doubling_gemmas_start_token(name, starts):
 def test_a_real_template_gets_a_modelfile(shared, path):
     lane = lane_for(path)
     lane["overrides"]["add_bos_token"] = False
-    trained = served(ROW, HEADINGS, "builtin", **lane)[0]
+    trained = served(ROW, HEADINGS, **lane)[0]
     if trained["sequences"]:
-        fixed = served(ROW, faults(trained)["template-mismatch"]["fix"]["code"], "builtin", **lane)[1]
+        fixed = served(ROW, faults(trained)["template-mismatch"]["fix"]["code"], **lane)[1]
         assert trained["sequences"][0]["text"].startswith(fixed["sequences"][0]["text"])
         assert "Another?" in fixed["sequences"][0]["text"]
 

@@ -8,7 +8,6 @@ from tests.support import shared_cases
 CASES = [*shared_cases("basics.jsonl"), *shared_cases("rules.jsonl")]
 CASES += shared_cases("trainers.jsonl")
 WITHOUT_A_FIX = {
-    "chatglm3-before": "registering the markers as tokens brings a phantom space, so that fix is withheld",
     "eos-after-prompt": "add_eos_token=False would do, but no generic recipe proposes that override",
     "loader-drops-digit-rule": "the two loaders differ, and no setting of the lane makes them agree",
     "sentencepiece-leading-space": "the two loaders differ, and no setting of the lane makes them agree",
@@ -18,7 +17,9 @@ WITHOUT_A_FIX = {
 
 
 def first_lane(case):
-    lane = inspector.inspect(case["example"], *case["lanes"]).to_dict()["lanes"][0]
+    # The cases were measured with this release.
+    lanes = [{**it, "recipe": "unsloth@2026.10.9"} if it.get("recipe") == "unsloth" else it for it in case["lanes"]]
+    lane = inspector.inspect(case["example"], *lanes).to_dict()["lanes"][0]
     assert lane["error"] is None
     return lane
 

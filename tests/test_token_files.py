@@ -11,7 +11,9 @@ from inspector.cli import main
 from inspector.core.errors import InspectorError
 from inspector.dataset import token_files
 from inspector.rules import RULES
-from tests.support import GPT2, SMOL, real, saved_lines
+from inspector.rules.samples import chatml
+from tests.support import GPT2, SMOL, chat, real, saved_lines
+from tests.tokenizer_files import tiny_json, write_gguf
 
 END = 2
 RULE_TEXTS = [rule.explanation.why for rule in RULES.values()]
@@ -133,3 +135,14 @@ def test_rows_that_pile_up_at_one_length_were_cut_there_and_others_lack_their_en
 
     assert rules([14] * 8 + [5]) == {"truncated-answer", "missing-eos"}
     assert rules(range(6, 15)) == {"missing-eos"}
+
+
+@pytest.mark.parametrize("is_its_own", [True, False])
+def test_a_served_gguf_of_another_vocabulary_is_named_as_that_and_not_quoted(tmp_path, is_its_own):
+    (own := tmp_path / "tokenizer.json").write_text(tiny_json())
+    write_gguf(tmp_path / "model.gguf", tiny_json())
+    lane = {"tokenizer": own if is_its_own else "builtin", "template": chatml()}
+    found = inspector.inspect(chat("hello world", "hello"), lane, serving=tmp_path / "model.gguf").findings
+    rules = {finding.rule for finding in found}
+    assert ("wrong-tokenizer" in rules) != is_its_own
+    assert is_its_own or "template-mismatch" not in rules

@@ -61,7 +61,7 @@ def test_the_word_that_old_dpo_overwrites_is_a_merge_and_not_the_tokenizers_loss
 
 def test_unsloth_finds_the_replies_of_formatted_text(hub):
     markers = {"instruction_part": "### Q:\n", "response_part": "### A:\n"}
-    found = faults(shown({"text": "### Q:\nA drink?\n### A:\nTea."}, "unsloth", GPT2, **markers))
+    found = faults(shown({"text": "### Q:\nA drink?\n### A:\nTea."}, "unsloth@2026.10.9", GPT2, **markers))
     assert [*found] == ["missing-eos"]
     assert found["missing-eos"]["fix"]["case"]["example"]["text"].endswith("Tea.<|endoftext|>")
 

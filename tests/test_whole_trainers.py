@@ -129,8 +129,9 @@ def test_trl_gives_its_model_the_batch_that_the_recipe_builds(environment, recip
 def test_unsloth_gives_its_model_the_batch_that_the_recipe_builds(tmp_path):
     markers = {"instruction_part": "<|im_start|>user\n", "response_part": "<|im_start|>assistant\n"}
     talk = chat("Name a knot.", "Bowline.", "Another?", "A reef knot.")
-    text = {"text": "<|im_start|>user\nTea?<|im_end|>\n<|im_start|>assistant\nYes.<|im_end|>\n"}
-    cases = [(markers, text, 64), ({}, text, 64), (markers, text, 13), (markers, talk, 128)]
+    text = {"text": "<|im_start|>user\nTea?<|im_end|>\n<|im_start|>assistant\nYes.<|im_end|>"}
+    unended = {"text": text["text"].removesuffix("<|im_end|>")}
+    cases = [(markers, text, 64), ({}, text, 64), (markers, unended, 64), (markers, text, 13), (markers, talk, 128)]
     jobs = [({"model_name_or_path": SMOL, "max_length": limit, **own}, row) for own, row, limit in cases]
     quiet = {"UNSLOTH_ALLOW_CPU": "1", "UNSLOTH_DISABLE_STATISTICS": "1"}
     results = real_results("unsloth", "unsloth", jobs, tmp_path, **quiet)

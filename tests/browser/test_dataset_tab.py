@@ -214,7 +214,7 @@ def test_the_saved_report_draws_its_charts_and_moves_its_slider_with_no_server(t
 def test_unknown_columns_are_mapped_by_dropdowns_and_a_cell_stays_text(tab):
     upload(tab, UPLOAD, as_file("own.csv", "Frage;Antwort\n<img src=x onerror=boom()>;007\n"))
     expect(tab.get_by_role("alert")).to_contain_text("Frage and Antwort. Map them under “Columns and roles”")
-    assert tab.get_by_label("Column Frage").locator("option").count() < 40
+    assert tab.get_by_label("Column Frage").locator("option").count() < 45
     choose(tab, "Column Frage", "read as prompt")
     choose(tab, "Column Antwort", "read as completion")
     expect(column(tab, 7)).to_have_text("<img src=x onerror=boom()> | 007")

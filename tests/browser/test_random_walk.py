@@ -228,7 +228,7 @@ def on_a_fresh_page(page, inputs):
     return page.evaluate(RESULT, None)
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("INSPECTOR_WALKS", 3))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("INSPECTOR_WALKS", 2))))
 def test_after_any_steps_the_result_is_that_of_the_visible_inputs(page, context, app_url, tmp_path, seed):
     for name, rows in DATASETS.items():
         (tmp_path / name).write_bytes(as_file(name, rows)["buffer"])

@@ -164,7 +164,12 @@ def test_the_tokenizer_that_ids_ask_for_leads_back_to_their_verdict(page, models
 
 
 @pytest.mark.parametrize(
-    "config", ["trl sft --max_length 256", "stage: dpo\ntemplate: qwen\ncutoff_len: 256", "trl dpo --max_length 256"]
+    "config",
+    [
+        "trl sft --max_length 256",
+        "stage: dpo\ntemplate: qwen\ndefault_system: You are a helpful assistant.",
+        "trl dpo --max_length 256",
+    ],
 )
 def test_a_healthy_config_is_judged_on_a_row_that_fits_it(page, models, config):
     enter(setup(page), "Tokenizer", models["qwen2"])
@@ -261,7 +266,7 @@ def test_a_token_file_is_audited_on_the_page_with_the_type_that_is_chosen(own, m
     drop(own, as_file("train.bin", ids.tobytes()))
     own.get_by_text("Encoding, stage and sampling").evaluate("(title) => (title.parentNode.open = true)")
     choose(own, "Type of the ids", "uint16")
-    expect(own.locator("#ti-audit")).to_contain_text("The bowline makes")
+    expect(own.locator("#ti-audit")).to_contain_text("The·bowline·makes")
 
 
 def test_the_first_screen_has_one_bar_and_few_controls(page):

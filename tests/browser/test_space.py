@@ -15,7 +15,7 @@ from playwright.sync_api import expect
 
 from inspector.rules.samples import CHAT, SPACE_AT_SEAM
 from inspector.sharing.link import fragment
-from tests.browser.harness import ROOT, as_file, drop, finding, opened, setup, toast
+from tests.browser.harness import ROOT, as_file, drop, finding, opened, press, setup, toast
 from tests.browser.test_runs import FILE, shows_the_run
 from tests.tokenizer_files import tiny_json
 from tests.visitors import Visitor, public_server
@@ -53,7 +53,8 @@ def space(tmp_path_factory):
     uv("venv", "--python", sys.executable, python.parents[1])
     uv("pip", "install", "--python", python, "-r", ROOT / "requirements.txt", *BY_THE_BUILDER)
     # ZeroGPU's package, which lets only an app start that has marked a function.
-    (home / "spaces.py").write_text("import pathlib\ndef GPU(function):\n    pathlib.Path('marked').touch()\n")
+    marking = "def GPU(function):\n    open('marked', 'w').close()\n"
+    (home / "spaces.py").write_text(f"{marking}def gradio_auto_wrap(function):\n    return function\n")
     command = [python, FRONT_MATTER["app_file"]]
     variables = {**SPACE, "SPACES_ZERO_GPU": "true", "PYTHONPATH": "", "HF_HUB_OFFLINE": "1", "GRADIO_SSR_MODE": "true"}
     with public_server(home, command, **variables) as running:
@@ -64,7 +65,7 @@ def space(tmp_path_factory):
 def test_the_space_serves_the_page_and_links_to_its_own_address(space, context):
     with opened(context, space.url) as page:
         finding(page, "boundary-merge").first.wait_for()
-        page.get_by_role("button", name="Copy link").click()
+        press(page, "Copy link")
         page.get_by_text("Link copied").wait_for()
         assert page.evaluate("navigator.clipboard.readText()").startswith("https://acme-inspector.hf.space/#case=")
         expect(toast(page)).not_to_contain_text("only here")

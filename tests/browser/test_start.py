@@ -88,13 +88,13 @@ def test_a_dropped_folder_is_a_tokenizer_of_that_name(page, tmp_path):
     for step in ("dragEnter", "dragOver", "drop"):
         data = {"items": [], "files": [str(folder)], "dragOperationsMask": 1}
         browser.send("Input.dispatchDragEvent", {"type": step, "x": 600, "y": 400, "data": data})
-    expect(setup(page).get_by_label("Name of the uploaded tokenizer")).to_have_value("checkpoint-9")
+    expect(page.get_by_label("Name of the uploaded tokenizer")).to_have_value("checkpoint-9")
     expect(setup(page).locator(".ti-tags span")).to_have_text(["config.json", "tokenizer.json"])
 
 
 def test_what_is_pasted_anywhere_or_into_the_wrong_box_goes_to_its_place_too(page):
     paste(page, "trl sft --max_length 33")
-    expect(setup(page).get_by_label("Length limit")).to_have_value("33")
+    expect(page.get_by_label("Length limit")).to_have_value("33")
     case = {"example": {"input_ids": [1, 1, 78]}, "lanes": [{}]}
     paste(page, f"https://example.test/{fragment(json.dumps(case))}")
     expect(finding(page, "double-bos")).to_be_visible()

@@ -224,18 +224,6 @@ unnamed("unnamed_mask_unused", lambda logits, ids, mask: shifted(logits, ids), {
 
 
 @scenario
-def new_token_in_a_replica(measure):
-    held, model = transformers.AutoTokenizer.from_pretrained(SOURCE), load()
-    held.add_special_tokens({"eos_token": "<|end|>"})
-    held.chat_template, model.generation_config.eos_token_id = tiny.TEMPLATE.replace("im_end", "end"), len(held) - 1
-    with measure(tokenizer=held):
-        model.resize_token_embeddings(len(held))
-        batch = tiny.batch(held)
-        through_a_replica(model, batch, batch.pop("labels")).backward()
-    return {}
-
-
-@scenario
 def in_chunks(measure):
     model, (batch, labels) = load(), inputs()
     with measure():
@@ -449,7 +437,7 @@ def tagger(measure):
     labels = torch.where(batch["attention_mask"] == 1, 1, -100)
     with measure():
         bert(transformers.BertForTokenClassification)(**batch, labels=labels).loss.backward()
-    return {"trained": []}
+    return {"trained": labels[labels != -100].tolist()}
 
 
 @scenario
@@ -592,6 +580,18 @@ def updating_by_hand(measure):
         model.save_pretrained(FOLDER / "by-hand")
     is_same = all(torch.equal(before[name], weight) for name, weight in model.state_dict().items())
     return {"same": [is_same], "written": [path.name for path in FOLDER.glob("by-hand")]}
+
+
+@scenario
+def new_token_in_a_replica(measure):
+    held, model = transformers.AutoTokenizer.from_pretrained(SOURCE), load()
+    held.add_special_tokens({"eos_token": "<|end|>"})
+    held.chat_template, model.generation_config.eos_token_id = tiny.TEMPLATE.replace("im_end", "end"), len(held) - 1
+    with measure(tokenizer=held):
+        model.resize_token_embeddings(len(held))
+        batch = tiny.batch(held)
+        through_a_replica(model, batch, batch.pop("labels")).backward()
+    return {}
 
 
 def asked(way, measure):

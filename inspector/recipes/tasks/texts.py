@@ -85,7 +85,8 @@ def of_ids(label: object, names: Sequence[str]) -> Target:
 def _own_limit(engine: Engine) -> Limit:
     if engine.text_limit:
         return Limit(engine.text_limit, "the model's max_seq_length", "model.max_seq_length = {}")
-    return Limit(engine.max_positions, "max_length", TRUNCATION_LINE)
+    # Only the script would cut a classifier's text, so a longer one is too long for the model.
+    return Limit(None, "max_length", TRUNCATION_LINE)
 
 
 TASK = RowTask(

@@ -32,7 +32,7 @@ _LIMIT_LINE = "FastLanguageModel.from_pretrained(model, max_seq_length={0})\nSFT
 
 
 def _build(is_newest: bool, example: Example, tokenizer: LaneTokenizer, options: UnslothOptions) -> list[Draft]:
-    sequence = encoded(example, tokenizer, options)
+    sequence = encoded(example, tokenizer, options, ends_texts=is_newest)
     instruction, response, in_context = _markers(tokenizer, options, is_newest)
     if not sequence.layout.replies and sequence.chat is None:
         sequence.layout = replace(

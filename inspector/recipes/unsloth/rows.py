@@ -12,7 +12,7 @@ from inspector.recipes.unsloth.options import TRAINER, UnslothOptions
 from inspector.templates.lane_tokenizer import LaneTokenizer
 
 
-def encoded(example: Example, tokenizer: LaneTokenizer, options: UnslothOptions) -> Draft:
+def encoded(example: Example, tokenizer: LaneTokenizer, options: UnslothOptions, *, ends_texts: bool) -> Draft:
     row, column = row_of(example), options.dataset_text_field
     variant = example.variants[0] if len(example.variants) == 1 else None
     if "prompt" in row and "completion" in row and variant:
@@ -21,7 +21,10 @@ def encoded(example: Example, tokenizer: LaneTokenizer, options: UnslothOptions)
         ):
             variant = replace(variant, pieces=(*variant.pieces, Piece(eos, "template")))
     elif column in row:
-        variant = Pieces("main", (text_at(TRAINER, row[column], (column,), "text"),))
+        text, engine = text_at(TRAINER, row[column], (column,), "text"), tokenizer.engine
+        is_ended = text.text.rstrip().endswith(tuple(map(engine.text, engine.special_ids)))
+        lacks_end = ends_texts and not is_ended and engine.eos_id not in (None, *engine.wrapping.suffix)
+        variant = Pieces("main", (text, Piece(engine.special["eos_token"], "template")) if lacks_end else (text,))
     elif example.shape == "preference":
         message = "train_on_responses_only is for single answers."
         raise RowDropped("a preference pair", message, advice="Unsloth trains pairs with TRL: use the recipe trl.")

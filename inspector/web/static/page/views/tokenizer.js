@@ -55,7 +55,7 @@ export function tokenizerTab() {
   const others = choices.filter(([other]) => !same(tokenizerOf(other), tokenizerOf(slot)));
   const other = (others.find(([{ id }]) => id === chosen.other) ?? others.find(([each]) => state.setup.includes(each)))?.[0];
   const { lane } = slot;
-  const { since, error } = loadOf({ ...lane, drawn: undefined }, about(slot).trusts_code);
+  const { since, awaited, error } = loadOf({ ...lane, drawn: undefined }, about(slot).trusts_code);
   const request = since || error ? null : { lane, ...about(slot) };
   const charted = state.setup.includes(slot) || !guest ? state.setup : guest.slots;
 
@@ -78,7 +78,7 @@ export function tokenizerTab() {
   /** @param {Child} choice @param {string} name @param {string} handler @param {object | null} asked */
   const controls = (choice, name, handler, asked) => el("div.ti-view", {}, choice, asked && shareSheet(name, () => call(handler, { ...asked, shares: true })));
   const cards = [
-    card("Check", {}, controls(picker, "tokenizer-check", "check_lane", toCheck), problem(error) || part("check", toCheck, weightsOffer(lane))),
+    card("Check", {}, controls(picker, "tokenizer-check", "check_lane", toCheck), problem(error ?? awaited) || part("check", toCheck, weightsOffer(lane))),
     card("Diff", {}, controls(otherPicker, "tokenizer-diff", "compare_lanes", toCompare), other ? part("diff", toCompare) : noDiff),
     card("Summary", { "data-half": true }, null, part("summary", request)),
     card("Vocabulary", { onclick, "data-half": true }, null, search, part("vocabulary", request && { ...request, query: text, mode, page })),
