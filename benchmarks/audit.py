@@ -80,9 +80,9 @@ def _at_ten_times(path: Path, chats: list[Chat], tokenizer: Path) -> Iterator[Li
         _save(path, chats, passes * len(chats))
         return _cost(_AUDIT, path, tokenizer)
 
-    fixed, before, large, after = map(cost, (1, 3, 21, 3))
+    fixed, before, large, after = map(cost, (1, 9, 81, 9))
     small = (before.processor_seconds + after.processor_seconds) / 2 - fixed.processor_seconds
-    work = f"`audit` of {20 * len(chats):,} further chats, in processor time"
+    work = f"`audit` of {80 * len(chats):,} further chats, in processor time"
     yield Line(work, "a tenth of them", large.processor_seconds - fixed.processor_seconds, small, 11)
     yield Line(
         "Its peak memory, with its workers", "the same", large.peak_bytes / 1e6, after.peak_bytes / 1e6, 1.3, "MB"

@@ -32,8 +32,8 @@ class ForwardPass:
         """Where gradient arrived at the last hidden state."""
         self.is_finite = True
         self.called_head = self.head_was_reached = False
-        self._heads: list[list[Call]] = []
-        """For each output layer that was called, the calls under way."""
+        self._heads: list[tuple[object, set[int]]] = []
+        """For each output layer's call: a mark, and the modules around it. A held call would leak its tensors."""
         self.pulls: Pulls | None = None
         self.sums: Any = None
         """Of each row's hidden gradient."""
@@ -51,8 +51,8 @@ class ForwardPass:
         """
         self.called_head = True
         is_aligned = logits.shape[:-1] == self._shape
-        head = [*calls]
-        self._heads = [*(other for other in self._heads if calls[-1] not in other), head]
+        head = object(), {id(call.module) for call in calls[:-1]}
+        self._heads = [*(other for other in self._heads if id(calls[-1].module) not in other[1]), head]
 
         def arrived(gradient: Any) -> None:
             self.head_was_reached = True
