@@ -20,7 +20,7 @@ from inspector.engines.sources import UPLOAD_PREFIX
 from inspector.inputs.pasted import read_pasted
 from inspector.pipeline.lanes import admit, for_each_lane, run_lane
 from inspector.pipeline.results import LaneResult
-from inspector.recipes import read_row
+from inspector.recipes import of_task, read_row
 from inspector.runs.saved import is_saved_run
 from inspector.serving.connection import ServerLoading
 from inspector.views import wording
@@ -87,7 +87,7 @@ def show(data: Mapping[str, Any], access: Access) -> dict[str, Any]:
     return {
         "html": report_html(lanes, View(is_live=True, lanes_apart=page.lanes_apart, pages=page.pages)),
         "verdict": wording.verdict(lanes).sentence,
-        "shape": example.shape,
+        "shape": "task" if of_task(example) else example.shape,
         "lanes": [_summary(lane) for lane in lanes],
         "hint": _WHOSE_IDS if example.given and page.is_setup and judging == {BUILTIN} else None,
         "held": _held_in_a_text(example, access),

@@ -84,7 +84,7 @@ export function inspectTab() {
   const hasReport = Boolean(request) && painted.subject === subject;
   // No trainer builds ids that are already built.
   const hasRow = Boolean(request) && !(hasReport && painted.answer.shape === "ids");
-  const note = answer.hint ? el("p.ti-remark", {}, answer.hint) : standInNote("inspect", { needsTrainer: !["ids", "text", "tokens"].includes(painted.answer.shape) });
+  const note = answer.hint ? el("p.ti-remark", {}, answer.hint) : standInNote("inspect", { needsTrainer: !["ids", "text", "tokens", "task"].includes(painted.answer.shape) });
   report.element.classList.toggle("ti-ids", session.view.ids);
   report.element.classList.toggle("ti-stale", Boolean(error));
   const result = el(
