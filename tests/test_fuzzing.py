@@ -16,7 +16,7 @@ from inspector.api.report import run
 from inspector.cli import main
 from inspector.core.case import parse_case
 from inspector.inputs.pasted import read_pasted
-from inspector.recipes import RECIPES
+from inspector.recipes import every
 from inspector.rules.samples import CHAT
 from inspector.views.terminal import print_report
 from tests.support import AWKWARD_TEXTS
@@ -115,7 +115,7 @@ def test_any_paste(text):
         show(read_pasted(text))
 
 
-@pytest.mark.parametrize("recipe", [recipe.pinned for recipe in RECIPES])
+@pytest.mark.parametrize("recipe", [recipe.pinned for recipe in every()])
 @settings(fuzzed, max_examples=40)
 @given(ROWS, st.none() | st.integers(1, 12))
 def test_any_row_under_any_recipe(recipe, row, limit):

@@ -124,7 +124,7 @@ def test_the_rule_the_recipe_and_the_engine_of_the_guide_work(monkeypatch):
     names = run_python(ROOT / "docs" / "architecture.md")
     rule = names["blank_answer"]
     monkeypatch.setitem(RULES, rule.name, rule)
-    monkeypatch.setattr(recipes, "RECIPES", [*recipes.RECIPES, names["EVERYTHING"]])
+    monkeypatch.setattr(recipes, "_OWN", [*recipes._OWN, names["EVERYTHING"]])
     (lane,) = inspector.inspect(rule.explanation.example, {"recipe": "everything"}).to_dict()["lanes"]
     assert rule.name in [finding["rule"] for finding in lane["findings"]]
     assert lane["sequences"][0]["labels"] == lane["sequences"][0]["input_ids"]

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import inspector
 from inspector import InspectorError
-from inspector.recipes import RECIPES
+from inspector.recipes import every
 from inspector.views.report_html import View, report_html
 from tests.support import GPT2, SMOL, chat, real
 
@@ -154,7 +154,7 @@ ROWS = st.one_of(
     st.fixed_dictionaries({"input_ids": IDS | JUNK}, optional={"labels": IDS, "attention_mask": IDS}),
 )
 LANES = st.fixed_dictionaries(
-    {"recipe": st.sampled_from([recipe.pinned for recipe in RECIPES])},
+    {"recipe": st.sampled_from([recipe.pinned for recipe in every()])},
     optional={
         "max_length": st.integers(1, 12),
         "overrides": st.fixed_dictionaries({"add_eos_token": st.booleans(), "add_bos_token": st.booleans()}),

@@ -164,7 +164,7 @@ def test_advice_names_no_setting_of_another_trainer():
         "axolotl": "sequence_len",
         "unsloth": "response_part",
     }
-    for recipe in recipes.RECIPES:
+    for recipe in recipes.every():
         words = set(re.findall(r"\w+", " ".join(recipe.advice.values())))
         assert words & {*own.values()} == {own[recipe.name]} if recipe.name in own else not words & {*own.values()}
 

@@ -210,7 +210,7 @@ def test_the_comparison_gives_plain_text_to_the_stage_that_takes_it_and_says_wha
     assert any("without packing" in note for note in notes)
 
 
-@pytest.mark.parametrize("recipe", [recipe.pinned for recipe in recipes.RECIPES if recipe.trainer])
+@pytest.mark.parametrize("recipe", [recipe.pinned for recipe in recipes.every() if recipe.trainer])
 def test_a_row_with_any_value_in_any_place_is_a_finding_and_never_a_crash(recipe):
     call = {"role": "assistant", "content": "", "tool_calls": [{"function": {"name": "f", "arguments": "{}"}}]}
     messages = chat("Hi", "Yo")["messages"]

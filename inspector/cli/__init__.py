@@ -8,16 +8,16 @@ import io
 import os
 import sys
 from contextlib import suppress
+from functools import cache
+from importlib import import_module
+from types import ModuleType
 
-from inspector.cli import audit, check, diff, explain, probe, project, run, serve, show
 from inspector.cli.output import INTERRUPTED, UNUSABLE, print_json
-from inspector.core.case import SCHEMA
 from inspector.core.errors import InspectorError
 from inspector.core.printable import harmless
 from inspector.core.writing import sparing_inputs
-from inspector.pipeline.report_json import versions
 
-_COMMANDS = [serve, run, show, check, diff, audit, explain, probe]
+_COMMANDS = ("serve", "run", "show", "check", "diff", "audit", "explain", "probe")
 _PIPE_CLOSED = 141
 _NOT_WRITABLE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO, errno.EBADF)
 
@@ -49,6 +49,13 @@ def main(arguments: list[str] | None = None) -> int:
 
 @sparing_inputs()
 def _run(arguments: list[str]) -> int:
+    if not arguments or (arguments[0].startswith("-") and arguments[0] not in ("-h", "--help", "--version")):
+        arguments = ["serve", *arguments]
+    modules = [*map(_command, arguments[:1] if arguments[0] in _COMMANDS else _COMMANDS)]
+    from inspector.cli import project
+    from inspector.core.case import SCHEMA
+    from inspector.pipeline.report_json import versions
+
     parser = argparse.ArgumentParser(
         prog="inspector",
         description="Shows exactly what a language model will read and be trained on. With no command, opens the page.",
@@ -56,11 +63,9 @@ def _run(arguments: list[str]) -> int:
     )
     parser.add_argument("--version", action="version", version=versions(()).get("tokenization-inspector", "unknown"))
     commands = parser.add_subparsers(title="commands", required=True, metavar="COMMAND")
-    for command in _COMMANDS:
-        command.add_parser(commands)
+    for module in modules:
+        module.add_parser(commands)
     project.add_flag(commands.choices.values())
-    if not arguments or (arguments[0].startswith("-") and arguments[0] not in ("-h", "--help", "--version")):
-        arguments = ["serve", *arguments]
     flags = parser.parse_args(arguments)
     try:
         project.fill_in(flags, commands.choices[arguments[0]], arguments)
@@ -71,6 +76,17 @@ def _run(arguments: list[str]) -> int:
             print_json({"schema": SCHEMA, "error": str(error)})
         return UNUSABLE
     return status
+
+
+@cache
+def _command(name: str) -> ModuleType:
+    """What is imported stays, so the collector is kept from walking it, which took a twentieth of a short run."""
+    gc.disable()
+    try:
+        return import_module(f"inspector.cli.{name}")
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _discard_output() -> None:

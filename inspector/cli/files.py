@@ -58,10 +58,12 @@ def write_report(report: Report, path: Path, access: Access, run_verdict: str = 
 def write_run(report: RunReport, path: Path, access: Access) -> None:
     from inspector.views.audit_html import file_with_charts
 
-    whole = replace(report, lanes=portable(report, access).lanes)
+    def whole() -> RunReport:
+        return replace(report, lanes=portable(report, access).lanes)
+
     if path.suffix.lower() == ".md":
-        write_sheet(whole, path)
-    elif is_html(path) and (body := whole._html("file")):
+        write_sheet(whole(), path)
+    elif is_html(path) and (body := whole()._html("file")):
         write_text(path, file_with_charts(body, "A training run"))
     else:
         write_report(report.gravest(access), path, access, report._verdict().sentence)

@@ -73,7 +73,7 @@ def _candidates(plan: Plan, planned: PlannedLane, example: Example) -> Iterator[
             if isinstance(candidate, Fix) and candidate.lane and not candidate.fields
         )
     own = recipes.find(planned.lane.recipe or "")
-    for recipe in recipes.RECIPES:
+    for recipe in recipes.every():
         if recipe.name == own.name and recipe is not own:
             yield Fix(f"use {recipe.pinned}", f"# Install {recipe.name} {recipe.version}", {"recipe": recipe.pinned})
     for stage in ("dpo", "reward") if example.shape == "preference" else ("sft",):

@@ -17,7 +17,7 @@ from inspector.core.example import Example
 from inspector.core.finding import SEVERITIES
 from inspector.core.rendering import RenderError
 from inspector.engines.sources import ABSENT_PREFIX, last_part
-from inspector.pipeline.carried import check_tokenizer, drawn_result, with_misread
+from inspector.pipeline.carried import check_tokenizer, with_misread
 from inspector.pipeline.costs import within_budget
 from inspector.pipeline.figures import figures_of
 from inspector.pipeline.fixes import advice_for, checked_fix
@@ -60,9 +60,11 @@ def run_lane(example: Example, lane: Lane, access: Access, ignored: Collection[s
     recipes.choose(lane, example)
     if example.shape == "ids" and not lane.names_tokenizer:
         return LaneResult(lane, lane.name or lane.tokenizer, error=NEEDS_TOKENIZER)
-    is_absent = lane.drawn and lane.tokenizer.startswith(ABSENT_PREFIX)
-    if is_absent and (drawn := drawn_result(example, lane, lane.name or last_part(lane.tokenizer), access)):
-        return drawn
+    if lane.drawn and lane.tokenizer.startswith(ABSENT_PREFIX):
+        from inspector.pipeline.drawn import drawn_result
+
+        if drawn := drawn_result(example, lane, lane.name or last_part(lane.tokenizer), access):
+            return drawn
     try:
         tokenizer = LaneTokenizer(lane, access)
         check_tokenizer(lane, access)

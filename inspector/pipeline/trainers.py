@@ -39,7 +39,7 @@ def compare_trainers(example: Example, lane: Lane, access: Access) -> list[Conse
     if example.problem and recipes.of_task(example):
         raise InspectorError("These trainers train next tokens, and this row is for another task.")
     groups: dict[object, Consensus] = {}
-    for recipe in recipes.RECIPES:
+    for recipe in recipes.every():
         if not (recipe.trainer and recipe.is_whole):
             continue
         found = _under(example, *_lane_for(lane, recipe, access), access)

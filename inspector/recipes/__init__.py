@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from inspector.core.access import Limits
 from inspector.core.case import Lane, Settings, validate
@@ -10,32 +10,40 @@ from inspector.core.engine import Engine
 from inspector.core.errors import InspectorError, unknown_name
 from inspector.core.example import Example
 from inspector.inputs.rows import UnknownShape, read_example
-from inspector.recipes import alpaca, axolotl, collie, generic, llama_factory, tasks, trl, unmodelled, unsloth
+from inspector.recipes import generic, tasks
 from inspector.recipes.recipe import Recipe, RowDropped
 
-__all__ = ["RECIPES", "TOKENIZER_OPTIONS", "Recipe", "RowDropped"]
+if TYPE_CHECKING:
+    from inspector.recipes.unmodelled import Trainer
 
-# Of a trainer's versions, the newest comes first.
-RECIPES = [
-    *generic.RECIPES,
-    *tasks.RECIPES,
-    *trl.RECIPES,
-    *llama_factory.RECIPES,
-    *axolotl.RECIPES,
-    *unsloth.RECIPES,
-    *alpaca.RECIPES,
-    *collie.RECIPES,
-]
-UNMODELLED = [*unmodelled.TRAINERS, unsloth.COMMAND_LINE]
+__all__ = ["TOKENIZER_OPTIONS", "Recipe", "RowDropped"]
+
+_OWN = [*generic.RECIPES, *tasks.RECIPES]
+_NULLS = {"enable_thinking": "auto"}
+"""How a lane spells a null that, to LLaMA-Factory, is not the same as leaving the option out."""
+
+
+def every() -> list[Recipe]:
+    """Of a trainer's versions, the newest comes first. A lane that names no trainer does not wait for their import."""
+    from inspector.recipes import alpaca, axolotl, collie, llama_factory, trl, unsloth
+
+    trainers = (trl, llama_factory, axolotl, unsloth, alpaca, collie)
+    return [*_OWN, *(recipe for trainer in trainers for recipe in trainer.RECIPES)]
+
+
+def not_modelled() -> list["Trainer"]:
+    from inspector.recipes import unmodelled, unsloth
+
+    return [*unmodelled.TRAINERS, unsloth.COMMAND_LINE]
 
 
 def newest() -> list[Recipe]:
     """Each trainer once."""
-    return [recipe for recipe in RECIPES if recipe.trainer and recipe is find(recipe.name)]
+    return [recipe for recipe in every() if recipe.trainer and recipe is find(recipe.name)]
 
 
 def reader_of_dataset_info() -> Recipe:
-    return next(recipe for recipe in RECIPES if recipe.dataset_info)
+    return next(recipe for recipe in every() if recipe.dataset_info)
 
 
 def read_row(row: Mapping[str, Any], limits: Limits, *, any_keys: bool = False, what: str = "The example") -> Example:
@@ -92,15 +100,15 @@ def without_data_options(lane: Lane) -> Lane:
 
 def with_nulls_spelt(options: Mapping[str, Any]) -> dict[str, Any]:
     """A null unsets an option, except where a trainer gives it a meaning of its own."""
-    return {key: llama_factory.NULLS.get(key) if value is None else value for key, value in options.items()}
+    return {key: _NULLS.get(key) if value is None else value for key, value in options.items()}
 
 
 @lru_cache(maxsize=64)
 def find(typed: str) -> Recipe:
     name, _, version = typed.strip().lower().replace("_", "-").partition("@")
-    versions = [recipe for recipe in RECIPES if recipe.name == name]
+    versions = [it for it in _OWN if it.name == name] or [it for it in every() if it.name == name]
     if not versions:
-        raise InspectorError(unknown_name("recipe", name, dict.fromkeys(recipe.name for recipe in RECIPES)))
+        raise InspectorError(unknown_name("recipe", name, dict.fromkeys(recipe.name for recipe in every())))
     for recipe in versions:
         if version.removeprefix("v") in ("", recipe.version):
             return recipe

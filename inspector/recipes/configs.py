@@ -59,7 +59,7 @@ class TrainerConfig:
 
 
 def is_command(text: str) -> bool:
-    return command.is_command(text, _PROGRAMS, lambda word: unmodelled.started_by([word], recipes.UNMODELLED))
+    return command.is_command(text, _PROGRAMS, lambda word: unmodelled.started_by([word], recipes.not_modelled()))
 
 
 def read_config(
@@ -109,7 +109,7 @@ def _tidied(text: str) -> str:
 def _read_values(text: str, started: command.CommandLine | None, reading: ConfigReading) -> str:
     """Returns the trainer's name."""
     if started and not started.trainer:
-        _refuse(unmodelled.started_by(started.programs, recipes.UNMODELLED))
+        _refuse(unmodelled.started_by(started.programs, recipes.not_modelled()))
     values = reading.values = _with_file(started, reading) if started else read_document(text)
     if started and started.trainer:
         return started.trainer
@@ -117,7 +117,7 @@ def _read_values(text: str, started: command.CommandLine | None, reading: Config
     name = next((n for n in ranked if _READERS[n].claims(values) or _READERS[n].telling_keys & values.keys()), None)
     if name and _READERS[name].model_key in values and _READERS[name].own_keys & values.keys():
         return name
-    _refuse(unmodelled.with_keys(values, recipes.UNMODELLED))
+    _refuse(unmodelled.with_keys(values, recipes.not_modelled()))
     if name and _fits(_READERS[name], values, is_command=bool(started)):
         return name
     known = listing([f"{recipes.find(name).trainer} ({reader.hint})" for name, reader in _READERS.items()])

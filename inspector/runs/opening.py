@@ -66,7 +66,7 @@ def _recipe(run: SavedRun) -> str | None:
         return [*map(int, re.findall(r"\d{1,9}", version or "")[:3])]
 
     for library, version in run.libraries.items():
-        releases = [recipe for recipe in recipes.RECIPES if recipe.trainer and recipe.name.replace("-", "") == library]
+        releases = [recipe for recipe in recipes.every() if recipe.trainer and recipe.name.replace("-", "") == library]
         if releases:
             return next((it for it in releases if numbers(it.version) <= numbers(version)), releases[-1]).pinned
     return None

@@ -17,7 +17,7 @@ from inspector.core.errors import InspectorError
 from inspector.core.finding import Finding
 from inspector.core.printable import count, listing
 from inspector.engines.sources import ABSENT_PREFIX, LPE_PREFIX, Greedy, last_part, portable_source, resolve
-from inspector.pipeline.carried import drawn, tokenizer_checksum
+from inspector.pipeline.carried import tokenizer_checksum
 from inspector.pipeline.lanes import NEEDS_TOKENIZER
 from inspector.pipeline.results import CheckedFix, LaneResult
 from inspector.serving.modelfile import is_modelfile
@@ -36,6 +36,7 @@ def shareable(report: Report, access: Access) -> Report:
 
 def travelling(report: Report, access: Access) -> Report:
     """Portable, with what a receiver needs in place of the files that stay behind."""
+    from inspector.pipeline.drawn import drawn
 
     def carrying(own: LaneResult, far: LaneResult) -> LaneResult:
         if own.batch is None or far.lane.tokenizer == own.lane.tokenizer or not absent_name(far.lane):

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
+from inspector import recipes
 from inspector.core.access import MB, Access, Limits
 from inspector.core.case import BUILTIN, ModelFacts, Overrides
-from inspector.recipes import RECIPES, TOKENIZER_OPTIONS
 from inspector.rules import samples
 from inspector.web import (
     dataset_tab,
@@ -47,7 +47,7 @@ def build(hosting: Hosting) -> None:
 
 
 def start(data: Mapping[str, Any], access: Access) -> dict[str, Any]:
-    newest = {recipe.name: recipe for recipe in reversed(RECIPES)}
+    newest = {recipe.name: recipe for recipe in reversed(recipes.every())}
     return {
         "opening": _sample(gallery.OPENING),
         "samples": {group: [*map(_sample, entries)] for group, entries in gallery.groups().items()},
@@ -63,9 +63,9 @@ def start(data: Mapping[str, Any], access: Access) -> dict[str, Any]:
                 "limit": recipe.default_max_length,
                 "options": fields_of(recipe.options),
             }
-            for recipe in RECIPES
+            for recipe in recipes.every()
         ],
-        "tokenizer_options": TOKENIZER_OPTIONS,
+        "tokenizer_options": recipes.TOKENIZER_OPTIONS,
         "overrides": fields_of(Overrides),
         "model": fields_of(ModelFacts),
         "suggestions": _SUGGESTIONS,

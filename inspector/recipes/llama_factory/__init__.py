@@ -33,8 +33,6 @@ from inspector.recipes.recipe import DatasetInfo, FileLoader, Prepared, Recipe, 
 from inspector.recipes.trainer_rows import crash, row_of
 from inspector.templates.lane_tokenizer import LaneTokenizer
 
-NULLS = {"enable_thinking": "auto"}
-"""How a lane spells a null that is not the same as leaving the option out."""
 _NEWEST = "0.9.5"
 
 
