@@ -18,13 +18,14 @@ from unittest.mock import patch
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 import inspector
-from benchmarks.audit import _SMOL, _chats, _instructions, _save
+from benchmarks.audit import _SMOL, _chats, _save, instructions
 from benchmarks.timing import data_folder
 from inspector.core.case import Lane
 from inspector.dataset.judging import chunks, judge_chunk
 from inspector.dataset.request import Request
 from inspector.dataset.run import DataAudit
 from inspector.dataset.transfer import done_alone, packed, unpacked
+from inspector.engines.known_words import KnownWords
 from inspector.engines.spelling import SpanTable, spans_from_lengths
 from inspector.engines.tokenizers_backend import TokenizersCodec
 from inspector.templates import lane_tokenizer, sandbox, skeleton
@@ -42,11 +43,15 @@ def _spans_by_bytes(table, text, ids):
     return spans_from_lengths(text, ids, map(len, pieces)) if b"".join(pieces) == text.encode() else None
 
 
+def _ids_of_whole_texts(words, texts):
+    return [found.ids for found in words._backend.encode_batch_fast(texts, add_special_tokens=False)]
+
+
 PLAIN_WAYS = {
     "`agreement`": (lane_tokenizer, "ids_under", lambda other, known, text, own: other.codec.encode(text).ids),
     "`_spelt_out`": (TokenizersCodec, "_spelt_out", lambda codec, texts: [None] * len(texts)),
     "`SpanTable`": (SpanTable, "spans", _spans_by_bytes),
-    "`_shared_opening`": (TokenizersCodec, "_shared_opening", lambda codec, texts: ([], 0)),
+    "`KnownWords`": (KnownWords, "ids", _ids_of_whole_texts),
     "`skeleton`": (skeleton, "_gaps", lambda renderer, roles: ()),
     "`_Sandbox.getattr`": (sandbox._Sandbox, "getattr", ImmutableSandboxedEnvironment.getattr),
 }
@@ -78,7 +83,7 @@ def _surcharges(data: Path, tokenizer: str) -> list[str]:
 
 def main() -> None:
     data = data_folder()
-    workloads = {_SMOL: _instructions, str(data / "tokenizers" / "qwen2"): _chats}
+    workloads = {_SMOL: instructions, str(data / "tokenizers" / "qwen2"): _chats}
     if sys.argv[1:]:
         columns = [_surcharges(Path(sys.argv[1], f"{at}.jsonl"), tokenizer) for at, tokenizer in enumerate(workloads)]
         for row in zip(PLAIN_WAYS, *columns, strict=True):

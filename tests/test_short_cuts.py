@@ -5,11 +5,14 @@ import random
 
 import pytest
 import tokenizers
+from tokenizers.normalizers import NFC, Replace
+from tokenizers.pre_tokenizers import ByteLevel, Digits, Split
 
 from inspector.core.access import LOCAL, Limits
 from inspector.core.case import parse_lane
 from inspector.core.rendering import RenderError, whole
-from inspector.engines import load
+from inspector.engines import load, split_rules
+from inspector.engines.known_words import KnownWords, encodes_words_apart
 from inspector.engines.pipeline_json import compacted, parsed, written
 from inspector.engines.spelling import spans_from_lengths
 from inspector.inputs.rows import read_example
@@ -35,10 +38,12 @@ def random_text(chance, most=8):
         {"added_tokens": [{"content": "<x>", "normalized": False}, {"content": "a<x>a", "normalized": False}]},
         {"added_tokens": [{"content": "<x>", "normalized": False, "single_word": True}]},
         {"added_tokens": [{"content": "<x>", "normalized": False, "lstrip": True, "rstrip": True}]},
+        {"added_tokens": [{"content": "<x>", "normalized": False, "lstrip": True}, {"content": "  "}]},
+        {"added_tokens": [{"content": "a a"}]},
         {"added_tokens": [{"content": "<x>", "normalized": True}, {"content": ">a", "normalized": False}]},
     ],
 )
-def test_texts_that_open_alike_get_the_ids_that_the_library_gives_each(hub, source, overrides):
+def test_texts_that_share_words_get_the_ids_that_the_library_gives_each(hub, source, overrides):
     codec = load(parse_lane({"tokenizer": source, "overrides": overrides}), LOCAL)[0].codec
     library, chance = tokenizers.Tokenizer.from_str(codec.to_data()[0]), random.Random(0)
     library.encode_special_tokens = "split_special_tokens" in overrides
@@ -51,6 +56,35 @@ def test_texts_that_open_alike_get_the_ids_that_the_library_gives_each(hub, sour
             pieces = [*map(codec.token_bytes, encoded.ids)]
             if b"".join(pieces) == text.encode():
                 assert encoded == spans_from_lengths(text, encoded.ids, map(len, pieces))
+
+
+def _split(rule):
+    return [Split(tokenizers.Regex(rule), "isolated"), ByteLevel(add_prefix_space=False, use_regex=False)]
+
+
+@pytest.mark.parametrize(
+    ("splits", "normalizer", "is_apart"),
+    [
+        *((_split(rule), NFC(), True) for rule in (split_rules.GPT4O, split_rules.LLAMA3, split_rules.QWEN2)),
+        ([Digits(individual_digits=True), ByteLevel(add_prefix_space=False)], None, True),
+        ([ByteLevel(add_prefix_space=False, use_regex=False)], None, False),
+        (_split(r"\S+ ?"), None, False),
+        (_split(split_rules.QWEN2)[::-1], None, False),
+        (_split(split_rules.QWEN2), Replace("a a", "aa"), False),
+    ],
+)
+def test_words_are_encoded_apart_only_where_the_library_would_cut_there(splits, normalizer, is_apart):
+    """The vocabulary is learnt from uncut text, so it has a merge for each wrong cut to break."""
+    chance = random.Random(0)
+    texts = ["".join(chance.choices([*WORDS, *[" ", "a"] * 9, "'s", "\r", "\u0301"], k=30)) for _ in range(400)]
+    library = tokenizers.Tokenizer(tokenizers.models.BPE())
+    library.pre_tokenizer = ByteLevel(add_prefix_space=False, use_regex=False)
+    trainer = tokenizers.trainers.BpeTrainer(vocab_size=900, initial_alphabet=ByteLevel.alphabet(), show_progress=False)
+    library.train_from_iterator(texts, trainer)
+    library.pre_tokenizer, library.normalizer = tokenizers.pre_tokenizers.Sequence(splits), normalizer
+    words, expected = KnownWords(library), [encoding.ids for encoding in library.encode_batch(texts)]
+    assert encodes_words_apart(library) == is_apart
+    assert (words.ids(texts[:200]) + words.ids(texts[200:]) == expected) == is_apart
 
 
 def located(tokenizer, row):

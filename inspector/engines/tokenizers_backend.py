@@ -13,8 +13,8 @@ from inspector.core.case import AddedToken, Overrides
 from inspector.core.engine import MOST_IDS, Encoded, Engine, Wrapping, digest
 from inspector.core.errors import LoadError
 from inspector.core.files import read_text
-from inspector.core.overlap import shared_prefix
 from inspector.engines.declared import Declared, added_token
+from inspector.engines.known_words import KnownWords, encodes_words_apart
 from inspector.engines.pipeline_json import parsed, written
 from inspector.engines.spelling import BYTE_OF_LETTER, WORD_START, SpanTable, byte_level_bytes, sentencepiece_bytes
 
@@ -117,24 +117,15 @@ class TokenizersCodec:
         """Where the tokens' bytes are the text's, their lengths give the spans sooner than the library does."""
         if self._spans is None:
             return [None] * len(texts)
-        opening, length = self._shared_opening(texts) if len(texts) > 1 else ([], 0)
-        rests = self._backend.encode_batch_fast([text[length:] for text in texts], add_special_tokens=False)
-        return [self._spans.spans(text, opening + rest.ids) for text, rest in zip(texts, rests, strict=True)]
+        if len(texts) > 1 and self._words:
+            ids = self._words.ids(texts)
+        else:
+            ids = [found.ids for found in self._backend.encode_batch_fast([*texts], add_special_tokens=False)]
+        return [*map(self._spans.spans, texts, ids)]
 
-    def _shared_opening(self, texts: Sequence[str]) -> tuple[list[int], int]:
-        """The ids and the length of what stands before the same added token in all, such as a default system turn."""
-        shared = texts[0][: shared_prefix(min(texts), max(texts))]
-        ids, starts, _ = self._spelt_out([shared])[0] or Encoded([], [], [])
-        at = next((at for at in reversed(range(len(ids))) if self._always_parts(ids[at])), None)
-        return ([], 0) if at is None else (ids[:at], starts[at])
-
-    def _always_parts(self, token: int) -> bool:
-        """The library cuts a text at this token before all else, whatever stands beside it."""
-        flags = self._added.get(token)
-        if flags is None or flags.normalized or flags.single_word or flags.lstrip or flags.content[0].isspace():
-            return False
-        is_unique = sum(flags.content in other.content for other in self._added.values()) == 1
-        return is_unique and not self._backend.encode_special_tokens
+    @cached_property
+    def _words(self) -> KnownWords | None:
+        return KnownWords(self._backend) if encodes_words_apart(self._backend) else None
 
     @cached_property
     def _added(self) -> Mapping[int, tokenizers.AddedToken]:
