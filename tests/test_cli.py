@@ -105,6 +105,7 @@ def test_explain_prints_a_rule_with_an_example_that_shows_it(as_json, capsys, tm
 def test_the_api_and_show_import_no_heavy_library():
     code = (
         "import sys, inspector.cli; inspector.cli.main(['show', '--text', 'hi']);"
-        "sys.exit(' '.join({'gradio', 'transformers', 'torch', 'pandas', 'huggingface_hub'} & set(sys.modules)) or 0)"
+        "sys.exit(' '.join({'gradio', 'transformers', 'torch', 'pandas', 'huggingface_hub', 'inspector.recipes.trl'}"
+        " & set(sys.modules)) or 0)"
     )
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr == ""

@@ -2,7 +2,6 @@
 
 import ast
 import re
-from dataclasses import FrozenInstanceError
 from graphlib import TopologicalSorter
 from importlib.util import resolve_name
 from pathlib import Path
@@ -84,7 +83,7 @@ def test_a_batch_cannot_be_changed():
     batch = inspector.inspect(samples.CLEAN_SEAM).lanes[0].batch
     (sequence,) = batch.sequences
     for owner, name in ((batch, "facts"), (batch.facts, "limit"), (sequence, "ids"), (sequence.masking, "trains_all")):
-        with pytest.raises(FrozenInstanceError):
+        with pytest.raises(AttributeError):
             setattr(owner, name, None)
     for array in (sequence.ids, sequence.labels, sequence.starts, sequence.inserted):
         with pytest.raises(TypeError):

@@ -11,7 +11,7 @@ from inspector.core.access import own_access
 from inspector.core.case import parse_lane
 from inspector.core.writing import sparing_inputs
 from inspector.rules import rule_names
-from inspector.serving.sources import served_with
+from inspector.serving import served_with
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -10,12 +10,11 @@ from inspector.core.access import LOCAL, Access, own_access
 from inspector.core.case import SCHEMA, Case, parse_lane
 from inspector.core.example import Example
 from inspector.core.finding import SEVERITIES
-from inspector.inputs.pasted import as_row
 from inspector.pipeline.lanes import admit, for_each_lane, run_lane
 from inspector.pipeline.report_json import lane_json, made_with
 from inspector.pipeline.results import LaneResult
 from inspector.pipeline.served_lanes import with_served
-from inspector.serving.sources import served_with
+from inspector.serving import served_with
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -98,5 +97,7 @@ def inspect(
     dict of lane fields, a tokenizer's source, or a live `transformers` tokenizer, which is never changed. `serving` is
     a Jinja file, a Modelfile, a GGUF or a server's URL, whose prompt is compared with the trained one.
     """
+    from inspector.inputs.pasted import as_row
+
     access = own_access(trust_remote_code=trust_remote_code)
     return run(Case(as_row(example), served_with([*map(parse_lane, lanes)], serving, serving_model, access)), access)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from inspector.api.results import Finding, Judged
 from inspector.core.access import own_access
 from inspector.core.case import parse_lane
-from inspector.serving.sources import served_with
+from inspector.serving import served_with
 
 if TYPE_CHECKING:
     from rich.console import Console

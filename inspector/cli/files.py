@@ -3,16 +3,19 @@
 from argparse import ArgumentParser
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from inspector.api.report import Report
 from inspector.api.results import Result
-from inspector.api.running import RunReport
 from inspector.cli.output import write_file
 from inspector.core.access import Access
 from inspector.core.errors import InspectorError
 from inspector.core.writing import check_targets
 from inspector.sharing import png
 from inspector.sharing.portable import case_text, portable, shareable
+
+if TYPE_CHECKING:
+    from inspector.api.running import RunReport
 
 
 def add_output_flag(parser: ArgumentParser) -> None:
@@ -55,10 +58,10 @@ def write_report(report: Report, path: Path, access: Access, run_verdict: str = 
     return write_file(path, png.with_case(picture, case_text(shared)))
 
 
-def write_run(report: RunReport, path: Path, access: Access) -> None:
+def write_run(report: "RunReport", path: Path, access: Access) -> None:
     from inspector.views.audit_html import file_with_charts
 
-    def whole() -> RunReport:
+    def whole() -> "RunReport":
         return replace(report, lanes=portable(report, access).lanes)
 
     if path.suffix.lower() == ".md":

@@ -18,7 +18,7 @@ from inspector.core.files import parse_json, read_text
 from inspector.core.printable import harmless
 from inspector.recipes import find, with_nulls_spelt
 from inspector.rules import rule_names
-from inspector.serving.sources import served_with
+from inspector.serving import served_with
 
 if TYPE_CHECKING:
     from inspector.recipes.configs import TrainerConfig

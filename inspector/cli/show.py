@@ -2,14 +2,12 @@
 
 import sys
 from argparse import Namespace
-from dataclasses import replace
 from functools import partial
 from os.path import lexists
 from pathlib import Path
 from typing import Any
 
 from inspector.api.report import Report, run
-from inspector.api.running import reported
 from inspector.cli.files import add_output_flag, check_output, write_report, write_run
 from inspector.cli.flags import access_of, add_shared_flags, add_tokenizer_flag, ignored_rules, lanes_of
 from inspector.cli.output import UNUSABLE, exit_status, print_json, terminal
@@ -22,7 +20,6 @@ from inspector.core.files import decode_text, read_bytes
 from inspector.core.printable import harmless
 from inspector.core.writing import spare
 from inspector.engines.formats import holds_saved_run
-from inspector.inputs.pasted import read_pasted
 from inspector.runs import OWN_TOKENIZER
 from inspector.sharing import link, png
 from inspector.sharing.portable import with_supplied
@@ -68,6 +65,7 @@ def show(flags: Namespace) -> int:
 
 
 def _show_run(path: Path, flags: Namespace, access: Access) -> int:
+    from inspector.api.running import reported
     from inspector.runs.measuring import Wanted, opened_run
 
     lanes, ignored = lanes_of(flags, flags.tokenizer, [Lane(tokenizer=OWN_TOKENIZER)]), ignored_rules(flags)
@@ -117,19 +115,25 @@ def _case(flags: Namespace, access: Access) -> Case:
         return _linked(flags.case, access)
     path = Path(flags.case)
     case = _parsed(read_bytes(path, limit), path.name, access)
-    return replace(case, lanes=tuple(_beside(path.parent, lane) for lane in case.lanes))
+    return case._replace(lanes=tuple(_beside(path.parent, lane) for lane in case.lanes))
 
 
 def _parsed(data: bytes, what: str, access: Access) -> Case:
     text = png.text_in(data, what)
-    return _linked(text, access) if link.is_link(text) else parse_case(read_pasted(text))
+    return _linked(text, access) if link.is_link(text) else _pasted(text)
 
 
 def _linked(address: str, access: Access) -> Case:
     if access.trust_remote_code:
         raise InspectorError("A link never runs a repo's code. Save its case with --json, read it, and open that.")
     packed = link.case_in_link(address, access.limits.case_bytes)
-    return parse_case(read_pasted(decode_text(packed, "The case in this link")))
+    return _pasted(decode_text(packed, "The case in this link"))
+
+
+def _pasted(text: str) -> Case:
+    from inspector.inputs.pasted import read_pasted
+
+    return parse_case(read_pasted(text))
 
 
 def _beside(folder: Path, lane: Lane) -> Lane:

@@ -1,5 +1,6 @@
 """All that a rule sees, whether a recipe modelled the row, its ids were given, or a run was measured."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, Protocol
 
@@ -37,6 +38,9 @@ class Tokenizer(Protocol):
     def encode(self, text: str) -> Encoded:
         """Without automatic tokens."""
 
+    def has_spelt(self, text: str, ids: Sequence[int]) -> bool:
+        """Whether `encode` gave just these ids, and found that they spell the text. False where it is not known."""
+
     def template(self, chat: Chat | None = None) -> str | None: ...
 
     def shipped_template(self, chat: Chat | None = None) -> str | None: ...
@@ -65,8 +69,7 @@ class Link(NamedTuple):
     second: str
 
 
-@dataclass(frozen=True)
-class Facts:
+class Facts(NamedTuple):
     """What is known beyond the ids. None means unknown."""
 
     limit: int | None = None
@@ -135,8 +138,7 @@ Remark = str | Unread | Misread | IgnoredSetting
 """A plain text says what is approximated."""
 
 
-@dataclass(frozen=True)
-class Dropped:
+class Dropped(NamedTuple):
     drop: Drop
     message: str
     fixes: tuple[Fix, ...] = ()

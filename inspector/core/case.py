@@ -3,9 +3,8 @@
 import json
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from os import PathLike, fspath
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Annotated, Any, Literal, NamedTuple, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, PrivateAttr, ValidationError, field_validator
 from pydantic.json_schema import SkipJsonSchema
@@ -100,6 +99,11 @@ class ModelFacts(Settings):
     embedding_rows: Annotated[int, Field(gt=0)] | None = None
     train_embeddings: bool | None = None
 
+    @property
+    def is_served(self) -> bool:
+        """By something other than the tokenizer's own template."""
+        return self.server is not None or self.serving_template not in (None, SHIPPED)
+
 
 class FileMisread(Settings):
     """What an audit found that the trainer's file loader does to a row. The row alone cannot show it."""
@@ -123,7 +127,7 @@ class Lane(Settings):
     max_length: Annotated[int, Field(gt=0)] | None = None
     options: dict[str, JsonValue] = {}
     model: ModelFacts = Field(default_factory=ModelFacts)
-    # The inspector writes these three, in pipeline/carried.py.
+    # The inspector writes these three, in pipeline/carried.py and pipeline/drawn.py.
     checksum: str | None = None
     """Of a tokenizer whose files could not travel, so that no other is taken for it."""
     drawn: str | None = None
@@ -165,8 +169,7 @@ class Lane(Settings):
         return lane
 
 
-@dataclass(frozen=True)
-class Case:
+class Case(NamedTuple):
     example: Mapping[str, Any]
     lanes: tuple[Lane, ...]
     is_written: bool = False

@@ -29,6 +29,12 @@ class Encoded(NamedTuple):
     ends: list[int]
 
 
+class Spelt(Encoded):
+    """The codec found that these tokens' bytes are the text's."""
+
+    __slots__ = ()
+
+
 class Codec(Protocol):
     """One library's algorithm and vocabulary. It matches added tokens, but adds no automatic ones."""
 
@@ -59,8 +65,7 @@ class Codec(Protocol):
         """A codec that matches these added tokens and gives them these ids. This one does not change."""
 
 
-@dataclass(frozen=True)
-class Wrapping:
+class Wrapping(NamedTuple):
     """The automatic tokens: those that `add_special_tokens=True` adds."""
 
     prefix: tuple[int, ...] = ()

@@ -1,7 +1,6 @@
 """What a run measured of a batch, beyond its ids and labels."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from inspector.core.provenance import StaleColumn
@@ -42,8 +41,7 @@ class TrainableRows(NamedTuple):
     frozen_outputs: frozenset[int] = frozenset()
 
 
-@dataclass(frozen=True)
-class Evidence:
+class Evidence(NamedTuple):
     """None stands for what was not measured."""
 
     gradient: Gradient | None = None

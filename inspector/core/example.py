@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from inspector.core.fields import FieldPath
 from inspector.core.measurement import Measurement
@@ -28,8 +28,7 @@ class Unencodable(MalformedRow):
     """No tokenizer takes the row's text, whatever a trainer makes of its shape."""
 
 
-@dataclass(frozen=True)
-class Piece:
+class Piece(NamedTuple):
     text: str
     role: str
     """`text`, `pair`, `prompt` or `answer`; `template` for glue that no field holds."""
@@ -37,8 +36,7 @@ class Piece:
     offset: int = 0
 
 
-@dataclass(frozen=True)
-class Pieces:
+class Pieces(NamedTuple):
     """Text that needs no template."""
 
     name: str
@@ -48,8 +46,7 @@ class Pieces:
         return "".join(piece.text for piece in self.pieces if piece.role in roles)
 
 
-@dataclass(frozen=True)
-class Message:
+class Message(NamedTuple):
     fields: Mapping[str, Any]
     """As the template gets them."""
     origin: FieldPath | None = None
@@ -79,14 +76,12 @@ class Chat:
     """transformers 4 hands a template each null, which it then prints as `None`."""
 
 
-@dataclass(frozen=True)
-class TokenList:
+class TokenList(NamedTuple):
     tokens: tuple[str, ...]
     pair: tuple[str, ...] | None = None
 
 
-@dataclass(frozen=True)
-class GivenRow:
+class GivenRow(NamedTuple):
     name: str
     ids: tuple[int, ...]
     labels: tuple[int, ...] | None = None
@@ -99,8 +94,7 @@ class GivenRow:
     target: GivenTarget | None = None
 
 
-@dataclass(frozen=True)
-class GivenIds:
+class GivenIds(NamedTuple):
     """What a trainer has already built: one row, a pair, a set of choices or a collated batch."""
 
     rows: tuple[GivenRow, ...]
@@ -113,7 +107,7 @@ class GivenIds:
     mask_may_be_shifted: bool = False
     """The labels come from a mask that some trainers lay over the predicting positions, one before the targets."""
     has_media: bool = False
-    editable: Mapping[str, str] = field(default_factory=dict)
+    editable: Mapping[str, str] = {}
     """The row's own spelling of `input_ids`, `labels` and `attention_mask`, if its labels alone decide the mask."""
     measured: Measurement | None = None
     is_of_dataset: bool = False
@@ -122,8 +116,7 @@ class GivenIds:
 Variant = Pieces | Chat | TokenList | GivenIds
 
 
-@dataclass(frozen=True)
-class Example:
+class Example(NamedTuple):
     row: Mapping[str, Any]
     shape: Shape
     variants: tuple[Variant, ...] = ()

@@ -2,7 +2,6 @@
 
 from bisect import bisect_right
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -38,8 +37,7 @@ class Reply(NamedTuple):
     """It is known to have no closer, although a marker may follow: the next turn's header."""
 
 
-@dataclass(frozen=True)
-class Layout:
+class Layout(NamedTuple):
     text: str
     segments: tuple[Segment, ...] = ()
     """In order, and none overlaps another."""
@@ -52,7 +50,7 @@ class Layout:
 
     def with_targets(self, turns: Iterable[int | None]) -> "Layout":
         wanted = set(turns)
-        return replace(self, replies=tuple(reply._replace(is_target=reply.turn in wanted) for reply in self.replies))
+        return self._replace(replies=tuple(reply._replace(is_target=reply.turn in wanted) for reply in self.replies))
 
     def sliced(self, start: int, end: int) -> "Layout":
         """Of text[start:end], with the segments and replies that lie wholly inside."""

@@ -26,8 +26,7 @@ _CLOSING_TAGS = 12
 T = TypeVar("T")
 
 
-@dataclass(frozen=True)
-class Masking:
+class Masking(NamedTuple):
     """What was meant to be trained and how, so that rules can tell a fault from a choice."""
 
     method: Literal["offsets", "lengths", "parts", "marker", "generation-tags", "spans", "given", "none"]
@@ -48,8 +47,7 @@ class Masking:
     """False for given labels that are no next-token targets: a masked model's, or tags."""
 
 
-@dataclass(frozen=True)
-class Recovery:
+class Recovery(NamedTuple):
     """What reading the turns off a document's ids showed."""
 
     why_no_roles: str | None = None
@@ -119,7 +117,7 @@ class Tokens:
     def trained_count(self) -> int:
         if self.target:
             return sum(at not in self.cut for at in self.target.trained or ())
-        labels = self.kept(self.labels or ())
+        labels = self.kept(self.labels or ()) if self.cut else self.labels or ()
         return len(labels) - labels.count(IGNORED)
 
     @property

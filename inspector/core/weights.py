@@ -1,16 +1,14 @@
 """What a model's weights say about its tokens."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 Role = Literal["input", "output"]
 Cause = Literal["zero", "mean", "alike", "broken", "unsaved"]
 """Why a row counts as untrained: it is near zero, at the table's mean, like other rows, not finite, or absent."""
 
 
-@dataclass(frozen=True)
-class Table:
+class Table(NamedTuple):
     """One row for each token: the embedding that the model reads, or the one that it scores its output with."""
 
     name: str
@@ -22,10 +20,9 @@ class Table:
     untrained: Mapping[int, Cause]
 
 
-@dataclass(frozen=True)
-class Weights:
+class Weights(NamedTuple):
     tables: tuple[Table, ...] = ()
-    unsaved: Mapping[Role, frozenset[int]] = field(default_factory=dict)
+    unsaved: Mapping[Role, frozenset[int]] = {}
     """The tokens that an adapter added, and saved no row for."""
     is_adapter: bool = False
     unread: str | None = None

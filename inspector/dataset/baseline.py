@@ -9,14 +9,16 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pydantic import TypeAdapter, ValidationError
 
 from inspector.core.errors import InspectorError
 from inspector.core.files import decode_text, parse_json, read_bytes
 from inspector.dataset.records import Record
-from inspector.dataset.sources import Data
+
+if TYPE_CHECKING:
+    from inspector.dataset.sources import Data
 
 VERSION = 2
 _NO_FILE = "(no file)"
@@ -69,12 +71,12 @@ class Baseline:
     def accepts(self, fault: RowFault) -> bool:
         return not self._all.isdisjoint(fault.entries)
 
-    def unused(self, faults: Collection[RowFault], data: Data) -> int:
+    def unused(self, faults: Collection[RowFault], data: "Data") -> int:
         """How many entries an update would remove."""
         own = {entry for file in self._files(data).values() for entry in self.by_file.get(file, ())}
         return len(own.difference(*(fault.entries for fault in faults)))
 
-    def updated_text(self, faults: Collection[RowFault], data: Data) -> str:
+    def updated_text(self, faults: Collection[RowFault], data: "Data") -> str:
         """One line for each entry, in a fixed order."""
         files = self._files(data)
         kept = {file: {*entries} for file, entries in self.by_file.items() if file not in files.values()}
@@ -90,7 +92,7 @@ class Baseline:
     def _all(self) -> Entries:
         return frozenset().union(*self.by_file.values())
 
-    def _files(self, data: Data) -> dict[str | None, str]:
+    def _files(self, data: "Data") -> dict[str | None, str]:
         return {shard.name: Path(os.path.relpath(shard.path, self.folder)).as_posix() for shard in data.shards}
 
 

@@ -91,4 +91,4 @@ class Plan:
         except InspectorError as error:
             cause = "it has no known column" if isinstance(error, UnknownShape) else TOO_LARGE
             raise Unreadable(cause, str(error)) from None
-        return replace(example, variants=(replace(example.given, is_of_dataset=True),)) if example.given else example
+        return example._replace(variants=(example.given._replace(is_of_dataset=True),)) if example.given else example

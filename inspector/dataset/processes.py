@@ -19,7 +19,10 @@ from inspector.dataset.plan import Plan
 from inspector.dataset.transfer import Chunk, ChunkTask, done_alone, packed, unpacked
 
 T = TypeVar("T")
-_START = "import sys; sys.path[:] = sys.argv[1:]; from inspector.dataset.processes import serve; serve()"
+# The collector would find nothing in the imports. Each chunk turns it on again.
+_START = (
+    "import gc, sys; gc.disable(); sys.path[:] = sys.argv[1:]; from inspector.dataset.processes import serve; serve()"
+)
 
 
 def usable_cores() -> int:

@@ -42,19 +42,20 @@ def done_here(plan: Plan, task: ChunkTask[Sequence[Record], T], records: Sequenc
 def mapped(
     plan: Plan, task: ChunkTask[Sequence[Record], T], records: Iterator[Record], jobs: int | None, ray: str | None
 ) -> Generator[T | None, None, None]:
-    """With None in between while nothing is ready. The first rows are done here, while the workers start."""
-    own = done_here(plan, task, first_rows(records))
-    following = [*islice(records, 1)]
-    if ray and following:
+    """With None in between while nothing is ready. A few rows are done here, while the workers start."""
+    head, following = first_rows(records), [*islice(records, 1)]
+    if not following:
+        yield from done_here(plan, task, head)
+        return
+    own, rest = done_here(plan, task, head[:_OWN_CHUNK_ROWS]), chunks(chain(head[_OWN_CHUNK_ROWS:], following, records))
+    if ray:
         from inspector.dataset.cluster import Cluster
 
         with closing(Cluster(plan, ray, jobs)) as cluster:
-            yield from in_order(cluster, task, own, chunks(chain(following, records)))
-    elif following:
-        with closing(Processes(plan, jobs or usable_cores())) as processes:
-            yield from in_order(processes, task, own, chunks(chain(following, records)))
+            yield from in_order(cluster, task, own, rest)
     else:
-        yield from own
+        with closing(Processes(plan, jobs or usable_cores())) as processes:
+            yield from in_order(processes, task, own, rest)
 
 
 def in_order(

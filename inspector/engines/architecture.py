@@ -1,8 +1,8 @@
 """What kind of model a tokenizer serves, and how long a row that model takes."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
-from typing import Any, Literal
+from dataclasses import replace
+from typing import Any, Literal, NamedTuple
 
 from inspector.core.engine import Engine
 
@@ -30,8 +30,7 @@ _TYPE_OF_CLASS = {
 }
 
 
-@dataclass(frozen=True)
-class Architecture:
+class Architecture(NamedTuple):
     max_positions: int | None = None
     has_absolute_positions: bool = False
     is_encoder: bool = False
@@ -42,7 +41,7 @@ class Architecture:
     model_type: str = ""
 
     def laid_over(self, engine: Engine) -> Engine:
-        return replace(engine, **vars(self))
+        return replace(engine, **self._asdict())
 
 
 def from_configs(
@@ -98,7 +97,7 @@ def from_gguf(metadata: Mapping[str, Any]) -> Architecture:
     }
     model = {"model_type": kind, "max_position_embeddings": own.get("context_length"), "rope_scaling": scaling}
     found = from_configs(model, None, None, {})
-    return replace(found, is_encoder=found.is_encoder or own.get("attention.causal") is False)
+    return found._replace(is_encoder=found.is_encoder or own.get("attention.causal") is False)
 
 
 def _length(value: object) -> int | None:

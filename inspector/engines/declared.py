@@ -2,9 +2,8 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from inspector.core.case import AddedToken, validate
 from inspector.core.engine import MOST_IDS
@@ -17,21 +16,20 @@ from inspector.engines.gguf_header import chat_templates, read_metadata
 _NUMBERED = ("bos_token", "eos_token", "pad_token")
 
 
-@dataclass(frozen=True)
-class Declared:
-    config: Mapping[str, Any] = field(default_factory=dict)
+class Declared(NamedTuple):
+    config: Mapping[str, Any] = {}
     """`tokenizer_config.json` as written."""
-    added: Mapping[int, AddedToken] = field(default_factory=dict)
-    special: Mapping[str, AddedToken] = field(default_factory=dict)
+    added: Mapping[int, AddedToken] = {}
+    special: Mapping[str, AddedToken] = {}
     other_special: tuple[AddedToken, ...] = ()
-    templates: Mapping[str, str] = field(default_factory=dict)
-    template_copies: Mapping[str, str] = field(default_factory=dict)
+    templates: Mapping[str, str] = {}
+    template_copies: Mapping[str, str] = {}
     """The default template as each file has it, by file name."""
     model_type: str | None = None
     tokenizer_class: str | None = None
     stop_ids: tuple[int, ...] | None = None
     embedding_rows: int | None = None
-    model_token_ids: Mapping[str, int] = field(default_factory=dict)
+    model_token_ids: Mapping[str, int] = {}
     """`bos_token` and its kin, as the model's config numbers them."""
     architecture: Architecture | None = None
 

@@ -6,7 +6,6 @@ from importlib import import_module
 from inspector.core.case import Overrides
 from inspector.core.engine import Engine
 from inspector.core.errors import LoadError
-from inspector.engines import saved_run
 from inspector.engines.configure import with_declared, with_facts
 from inspector.engines.declared import Declared, read_declared
 from inspector.engines.formats import GGUF, SAVED_RUN, find_vocabulary
@@ -16,6 +15,8 @@ from inspector.engines.sources import Files
 def load_files(source: Files, overrides: Overrides) -> Engine:
     path, file_format = find_vocabulary(source.path, source.name)
     if file_format is SAVED_RUN:
+        from inspector.engines import saved_run
+
         return saved_run.read(path, lambda unpacked: load_files(unpacked, overrides))
     # A GGUF holds its own configuration, and what runs it reads no other.
     declared = Declared() if file_format is GGUF else read_declared(source.folder)

@@ -4,10 +4,9 @@ import json
 import os
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
 from fnmatch import fnmatch
 from pathlib import Path, PurePath
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from inspector.core.errors import LoadError
 from inspector.core.measurement import RUN_FORMAT
@@ -19,8 +18,7 @@ class NoVocabulary(LoadError):
     pass
 
 
-@dataclass(frozen=True)
-class FileFormat:
+class FileFormat(NamedTuple):
     module: str
     """Has `read(path, declared, overrides) -> Engine`. Imported on use, so that start-up pays for one library."""
     signature: bytes

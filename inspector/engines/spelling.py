@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from itertools import accumulate
 from operator import itemgetter, sub
 
-from inspector.core.engine import BYTE_PIECE, Encoded
+from inspector.core.engine import BYTE_PIECE, Encoded, Spelt
 
 WORD_START = "▁"
 _WINDOW_BYTES = 4096
@@ -58,7 +58,7 @@ class SpanTable:
         self._characters_begun = [0] * size
         self._starts_inside = bytearray(size)
 
-    def spans(self, text: str, ids: list[int]) -> Encoded | None:
+    def spans(self, text: str, ids: list[int]) -> Spelt | None:
         """None unless the tokens' bytes are the text's."""
         of_ids = itemgetter(*ids) if len(ids) > 1 else lambda table: [table[token] for token in ids]
         try:
@@ -70,7 +70,7 @@ class SpanTable:
             return None
         edges = [*accumulate(of_ids(self._characters_begun), initial=0)]
         starts = edges[:-1] if text.isascii() else [*map(sub, edges, of_ids(self._starts_inside))]
-        return Encoded(ids, starts, edges[1:])
+        return Spelt(ids, starts, edges[1:])
 
     def _learn(self, ids: list[int]) -> None:
         for token in ids:

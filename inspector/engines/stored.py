@@ -8,7 +8,7 @@ import hashlib
 import json
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import asdict, fields
+from dataclasses import fields
 from functools import cache
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
@@ -99,7 +99,7 @@ def _written(engine: Engine) -> bytes | None:
     with suppress(Exception):  # A stage written in Python has no JSON.
         pipeline, settings = engine.codec.to_data()
         added = {token: flags.model_dump() for token, flags in engine.added.items()}
-        plain = {"codec": settings, "added": added, "wrapping": asdict(engine.wrapping), "new_ids": [*engine.new_ids]}
+        plain = {"codec": settings, "added": added, "wrapping": engine.wrapping._asdict(), "new_ids": [*engine.new_ids]}
         content = f"{json.dumps(_fields(engine) | plain)}\n{compacted(pipeline)}".encode()
         again = _restored(content)
         if isinstance(again.codec, TokenizersCodec) and again.codec.to_data() == (pipeline, settings):

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import replace
 from typing import Any
 
 from inspector.core.example import GivenRow, MalformedRow
@@ -63,7 +62,7 @@ def named_by_group(rows: Iterable[GivenRow]) -> list[GivenRow]:
     for row in rows:
         if row.target and row.target.is_right is not None:
             group = row.target.group or ""
-            row = replace(row, name=f"{group}/choice-{seen[group]}".removeprefix("/"))
+            row = row._replace(name=f"{group}/choice-{seen[group]}".removeprefix("/"))
             seen[group] += 1
         named.append(row)
     return named

@@ -1,7 +1,6 @@
 """Ids that a trainer has already built, under the names that trainers give them."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 from inspector.core.example import GivenIds, GivenRow, MalformedRow
@@ -52,7 +51,7 @@ def read_token_ids(columns: Columns) -> list[GivenIds]:
     first, rows = sides[0], [row for side in sides for row in side.rows]
     pairs = zip(first.rows, sides[1].rows, strict=False) if len(sides) > 1 else _halves(first)
     if len(sides) == 1 and (targets := targets or per_row(tables, rows, first.class_name)):
-        rows = named_by_group([replace(row, target=target) for row, target in zip(rows, targets, strict=True)])
+        rows = named_by_group([row._replace(target=target) for row, target in zip(rows, targets, strict=True)])
     is_plain = len(sides) == 1 and first.labels_name and not first.mask_names and first.ids_name in columns
     editable = {"input_ids": first.ids_name, "labels": first.labels_name or "", "attention_mask": "attention_mask"}
     return [
@@ -128,7 +127,7 @@ def _side(tables: IdTables, side: str, stem: str) -> _Side:
     values: list[list[Any]] = [[table[at] if table else None for table in extras] for at in range(len(ids))]
     rows = [GivenRow(f"{stem}-{at}", row, *values[at]) for at, row in enumerate(ids)]
     if len(rows) == 1:
-        rows = [replace(rows[0], name=stem if stem in SIDES else "main")]
+        rows = [rows[0]._replace(name=stem if stem in SIDES else "main")]
     return _Side(rows, ids_name or "prompt_ids", labels_name, [*masks], class_name)
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import replace
 from typing import cast
 
 from inspector.core.batch import Batch
@@ -68,12 +67,12 @@ def _checked(fix: CheckedFix, before: LaneResult, finding: Finding, rerun: Rerun
             if not {(fault.rule, fault.kind, it) for it in (fault.severity, "error")} & known
         ]
         if not new:
-            return None if does_harm(before, after) else replace(fix, pinned_lane=after.lane)
+            return None if does_harm(before, after) else fix._replace(pinned_lane=after.lane)
         steps = (step for fault in new if RULES[fault.rule].is_follow_up for step in fault.fixes())
         if (step := next((step for step in steps if isinstance(step, Fix)), None)) is None:
             return None
         summary, code = f"{fix.summary}, then {step.summary}", f"{fix.code}\n{step.code}"
-        fix = replace(fix, summary=summary, code=code, case=_applied(fix.case, step).case)
+        fix = fix._replace(summary=summary, code=code, case=_applied(fix.case, step).case)
     return None
 
 

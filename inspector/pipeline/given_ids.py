@@ -43,22 +43,21 @@ def given_batch(recipe: Recipe, options: Settings, example: Example, tokenizer: 
 
 def _batch(recipe: Recipe, options: Settings, example: Example, tokenizer: LaneTokenizer) -> Batch:
     given, engine = example.given, tokenizer.engine
-    facts = replace(lane_facts(recipe, Prepared(tokenizer)), limit=tokenizer.lane.max_length, is_collated=True)
+    facts = lane_facts(recipe, Prepared(tokenizer))._replace(limit=tokenizer.lane.max_length, is_collated=True)
     batch = Batch("given", example, tokenizer, facts=facts)
     if given is None:
         cause = example.problem.cause if example.problem else "no ids"
         return replace(batch, failure=Dropped(Drop(cause), str(example.problem)))
     told: bool | None = options.model_dump(exclude_unset=True).get("loss_shifts_labels")
-    facts = replace(
-        facts,
+    facts = facts._replace(
         loss_shifts=given.loss_shifts if told is None else told,
         reencodes=getattr(options, "reencode", False),
         marks_documents=any(row.document_starts is not None for row in given.rows),
     )
     if measured := given.measured:
-        facts = replace(facts, limit=facts.limit or measured.limit, splits_documents=measured.splits_documents)
+        facts = facts._replace(limit=facts.limit or measured.limit, splits_documents=measured.splits_documents)
     if not given.measured:
-        given = replace(given, rows=tuple(tasks.with_labels_as_tags(given.rows, engine, recipe)))
+        given = given._replace(rows=tuple(tasks.with_labels_as_tags(given.rows, engine, recipe)))
     links = (*(Link("pair", *names) for names in given.pairs), *_of_one_row(given.rows))
     batch = replace(batch, links=links, facts=facts, remarks=tuple(_remarks(given, recipe, facts)))
     if (engine.is_encoder_decoder and not given.rows[0].target) or any(row.decoder_ids for row in given.rows):
@@ -75,7 +74,7 @@ def _batch(recipe: Recipe, options: Settings, example: Example, tokenizer: LaneT
     if given.mask_may_be_shifted and not told:
         shifted = [*_sequences(engine, given, [*map(_mask_moved_to_targets, given.rows)])]
         if told is False:
-            sequences, facts = shifted, replace(facts, loss_shifts=True)
+            sequences, facts = shifted, facts._replace(loss_shifts=True)
         elif recoverer.trains_whole_replies(shifted) and not recoverer.trains_whole_replies(sequences):
             sequences, batch = shifted, replace(batch, remarks=(*batch.remarks, _MASK_READ_AS_SHIFTED))
     sourced = [with_sources(it, sources, tokenizer) for it, sources in zip(sequences, _sources(given), strict=True)]
@@ -89,7 +88,7 @@ def _batch(recipe: Recipe, options: Settings, example: Example, tokenizer: LaneT
         replace(it, target=tasks.target_of(it, row.target, places, tokenizer, options)) if row.target else it
         for it, row, (_, places) in zip(recovered, given.rows, sourced, strict=True)
     )
-    facts = replace(facts, splits_documents=splits or facts.splits_documents)
+    facts = facts._replace(splits_documents=splits or facts.splits_documents)
     batch = replace(batch, sequences=recovered, facts=facts, task=_task(engine, given, recovered))
     may_be_asked = batch.task == "unknown" and not (measured or given.pairs)
     if may_be_asked and are_prompts(engine, recovered, needs_turns=given.is_of_dataset):
@@ -124,8 +123,8 @@ def _task(engine: Engine, given: GivenIds, sequences: Sequence[TokenSequence]) -
 
 def _mask_moved_to_targets(row: GivenRow) -> GivenRow:
     flags = (IGNORED, *(row.labels or ()))
-    return replace(
-        row, labels=tuple(IGNORED if flag == IGNORED else token for token, flag in zip(row.ids, flags, strict=False))
+    return row._replace(
+        labels=tuple(IGNORED if flag == IGNORED else token for token, flag in zip(row.ids, flags, strict=False))
     )
 
 
@@ -146,7 +145,7 @@ def _remarks(given: GivenIds, recipe: Recipe, facts: Facts) -> Iterator[Remark]:
 def _with_decoder(batch: Batch, given: GivenIds, tokenizer: LaneTokenizer) -> Batch:
     engine, sequences, links = batch.engine, [], [*batch.links]
     for row, sources in zip(given.rows, _sources(given), strict=True):
-        source = _sequence(engine, replace(row, labels=None), engine.pad_id, None, given.has_media)
+        source = _sequence(engine, row._replace(labels=None), engine.pad_id, None, given.has_media)
         source = with_sources(source, sources, tokenizer)[0]
         source = replace(source, layout=Layout(source.text, (Segment(0, len(source.text), "text"),)))
         sequences.append(with_seams(source, (), tokenizer))
@@ -219,7 +218,7 @@ def _sequence(engine: Engine, row: GivenRow, pad_id: int | None, shift: int | No
     padding: dict[int, Insertion] = dict.fromkeys(sorted(_padding(engine, sequence, row)), "padding")
     pads = [at for at, token in enumerate(ids) if token == pad_id and at not in padding]
     if masking and masking.is_causal and not any(map(sequence.is_trained, pads)):
-        masking = replace(masking, masked_as_padding=frozenset(pads))
+        masking = masking._replace(masked_as_padding=frozenset(pads))
     return replace(sequence, inserted=MappingProxyType(padding), masking=masking)
 
 

@@ -1,7 +1,6 @@
 """The one way from a case to its results: load a lane, build its batch, and judge it."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 from dataclasses import replace
 from functools import cache, partial
@@ -21,13 +20,10 @@ from inspector.pipeline.carried import check_tokenizer, with_misread
 from inspector.pipeline.costs import within_budget
 from inspector.pipeline.figures import figures_of
 from inspector.pipeline.fixes import advice_for, checked_fix
-from inspector.pipeline.given_ids import given_batch
 from inspector.pipeline.results import LaneResult
-from inspector.pipeline.serving import with_serving
 from inspector.pipeline.tally import Tally
 from inspector.recipes.building import modelled_batch
 from inspector.rules import Judgement, judge, judge_totals
-from inspector.serving.prompter import is_served
 from inspector.templates.lane_tokenizer import LaneTokenizer
 
 T = TypeVar("T")
@@ -47,8 +43,10 @@ def admit(case: Case, access: Access) -> tuple[Example, tuple[Lane, ...]]:
 
 
 def for_each_lane(work: Callable[[T], LaneResult], lanes: Sequence[T], access: Access) -> list[LaneResult]:
-    if not access.policy.runs_lanes_together:
+    if not access.policy.runs_lanes_together or len(lanes) == 1:
         return [*map(work, lanes)]
+    from concurrent.futures import ThreadPoolExecutor
+
     with ThreadPoolExecutor(access.limits.lanes) as threads:
         # The context holds the budget that they share.
         return [done.result() for done in [threads.submit(copy_context().run, work, lane) for lane in lanes]]
@@ -80,7 +78,7 @@ def run_on(tokenizer: LaneTokenizer, example: Example, ignored: Collection[str] 
     lane, access = tokenizer.lane, tokenizer.access
     (result,) = judged(tokenizer, [with_misread(built(tokenizer, example), lane.misread)], ignored)
     result = _as_whole_stream(result, ignored)
-    recipe = recipes.choose(lane, example, tokenizer.engine)[0]
+    recipe = recipes.recipe_for(lane, example, tokenizer.engine)
 
     def rerun(case: Case) -> LaneResult:
         with new_budget(access.limits, is_further_pass=True):
@@ -148,16 +146,21 @@ def _renderings(work: Sequence[tuple[LaneTokenizer, Example]]) -> list[str]:
 
 
 def built(tokenizer: LaneTokenizer, example: Example) -> Batch:
-    build = given_batch if example.shape == "ids" else modelled_batch
-    chosen = recipes.choose(tokenizer.lane, example, tokenizer.engine)
-    return within_budget(tokenizer, example, lambda: build(*chosen, example, tokenizer))
+    build = modelled_batch
+    if example.shape == "ids":
+        from inspector.pipeline.given_ids import given_batch as build
+    recipe = recipes.recipe_for(tokenizer.lane, example, tokenizer.engine)
+    options = tokenizer.once(recipe.options, lambda: recipes.options_of(recipe, tokenizer.lane))
+    return within_budget(tokenizer, example, lambda: build(recipe, options, example, tokenizer))
 
 
 def judged(tokenizer: LaneTokenizer, batches: Sequence[Batch], ignored: Collection[str] = ()) -> list[LaneResult]:
     """Results that offer no fixes, for batches of one lane."""
     lane = tokenizer.lane
     lanes: Sequence[Lane] = [lane] * len(batches)
-    if is_served(lane) and batches:
+    if lane.model.is_served and batches:
+        from inspector.pipeline.serving import with_serving
+
         batches, lanes = zip(*(with_serving(batch, built) for batch in batches), strict=True)
     return [*map(partial(_result, lane_name(tokenizer)), lanes, batches, judge(batches, ignored))]
 

@@ -51,23 +51,23 @@ def measured_batch(example: Example, given: GivenIds, measured: Measurement, as_
     copies = _copies_its_input(given)
     rows = tuple(map(_at_predicting_positions, given.rows)) if copies else given.rows
     if measured.only_asks:
-        rows = tuple(replace(row, document_starts=()) for row in rows)
+        rows = tuple(row._replace(document_starts=()) for row in rows)
 
     def read(rows: tuple[GivenRow, ...]) -> Batch:
-        return as_given(replace(example, variants=(replace(given, rows=rows, loss_shifts=not copies),)))
+        return as_given(example._replace(variants=(given._replace(rows=rows, loss_shifts=not copies),)))
 
     batch = read(rows)
     ends = [row.generated_from for row in measured.rows]
     if any(ends) and len(batch.sequences) == len(rows):
         prompts = read(tuple(_prompt(row, end) for row, end in zip(rows, ends, strict=True))).sequences
-        unread = read(tuple(replace(row, document_starts=()) for row in rows)).sequences
+        unread = read(tuple(row._replace(document_starts=()) for row in rows)).sequences
         batch = replace(batch, sequences=tuple(map(_rollout, unread, prompts, ends)))
-        batch = replace(batch, facts=replace(batch.facts, splits_documents=False))
+        batch = replace(batch, facts=batch.facts._replace(splits_documents=False))
     chosen = {name for name, _ in given.pairs}
     batch = replace(batch, sequences=tuple(_with_extent(it, it.name in chosen) for it in batch.sequences))
-    facts = replace(batch.facts, has_saved_tokenizer=False, trains_embeddings=measured.trains_all_rows)
-    facts = replace(facts, step_line=measured.where, limit=facts.limit or _cutting_length(batch))
-    facts = facts if measured.knows_stops else replace(facts, stop_ids=None)
+    facts = batch.facts._replace(has_saved_tokenizer=False, trains_embeddings=measured.trains_all_rows)
+    facts = facts._replace(step_line=measured.where, limit=facts.limit or _cutting_length(batch))
+    facts = facts if measured.knows_stops else facts._replace(stop_ids=None)
     batch = replace(batch, origin="measured", example=example, facts=facts, evidence=_evidence(batch, measured))
     if not given.rows[0].target and (batch.task != "sequence-to-sequence" or measured.outcome == "scores"):
         batch = replace(batch, task=_TASKS.get(measured.outcome, batch.task))
@@ -119,7 +119,7 @@ def _copies_its_input(given: GivenIds) -> bool:
 
 
 def _at_predicting_positions(row: GivenRow) -> GivenRow:
-    return replace(row, labels=row.labels and (*row.labels[1:], IGNORED))
+    return row._replace(labels=row.labels and (*row.labels[1:], IGNORED))
 
 
 def _with_extent(sequence: TokenSequence, is_chosen: bool) -> TokenSequence:
@@ -131,7 +131,7 @@ def _with_extent(sequence: TokenSequence, is_chosen: bool) -> TokenSequence:
     if masking is None or not (is_chosen or masking.label_shift):
         return sequence
     if all(map(sequence.is_trained, sequence.text_positions[1 + masking.label_shift :])):
-        masking = replace(masking, trains_all=True)
+        masking = masking._replace(trains_all=True)
     packed = tuple((start, _with_extent(part, is_chosen)) for start, part in sequence.packed)
     return replace(sequence, masking=masking, packed=packed)
 
@@ -150,7 +150,7 @@ def _rollout(whole: TokenSequence, prompt: TokenSequence, end: int | None) -> To
     segments = [
         segment._replace(role="prompt") if prompt.chat is None else segment for segment in prompt.layout.segments
     ]
-    layout = replace(whole.layout, segments=(*segments, written), replies=())
+    layout = whole.layout._replace(segments=(*segments, written), replies=())
     masking = whole.masking and Masking("given", label_shift=whole.masking.label_shift)
     whole = replace(whole, layout=layout, masking=masking, generated_from=end)
     return replace(whole, chat=prompt.chat, renderings=(), recovery=prompt.recovery)

@@ -13,8 +13,7 @@ from inspector.engines import Engine
 Fate = Literal["kept", "truncated", "dropped"]
 
 
-@dataclass(frozen=True)
-class CheckedFix:
+class CheckedFix(NamedTuple):
     summary: str
     code: str
     case: Case

@@ -141,8 +141,8 @@ class _RowWriter:
             ends=tuple(self._ends),
             labels=spelt.labels and tuple(self._labels),
             masking=spelt.masking
-            and replace(
-                spelt.masking, masked_as_padding=frozenset(places[at] for at in spelt.masking.masked_as_padding)
+            and spelt.masking._replace(
+                masked_as_padding=frozenset(places[at] for at in spelt.masking.masked_as_padding)
             ),
             inserted=MappingProxyType(self._inserted),
             cut=frozenset(self._cut),
@@ -183,7 +183,7 @@ def _document(document: TokenSequence, frame: Sequence[str], tokenizer: LaneToke
     if recovery:
         # A chat's text says where it ends. After another text, the code may have put an end token, which is cut too.
         is_cut = not document.chat and (recovery.is_cut or document.documents[0][-1] in document.cut)
-        recovery = replace(recovery, is_cut=is_cut)
+        recovery = recovery._replace(is_cut=is_cut)
     document = replace(document, source="text", joins=tuple(sorted(edges)), recovery=recovery)
     if document.chat:
         return _with_cut_labels(document, tokenizer)
@@ -193,7 +193,7 @@ def _document(document: TokenSequence, frame: Sequence[str], tokenizer: LaneToke
         segments = Segment(start, seam, "prompt"), Segment(seam, end, "answer")
         layout = Layout(document.text, segments, (Reply(seam, end, seam=seam),)) if seam < end else layout
     if recovery and layout.replies and all(reply.seam for reply in layout.replies):
-        recovery = replace(recovery, why_no_roles=None)
+        recovery = recovery._replace(why_no_roles=None)
     return replace(document, layout=_without_frame(layout, frame), recovery=recovery)
 
 
@@ -230,4 +230,4 @@ def _without_frame(layout: Layout, frame: Sequence[str]) -> Layout:
         markers = pattern.finditer(layout.text, segment.start, segment.end)
         edges = [segment.start, *(edge for marker in markers for edge in marker.span()), segment.end]
         segments += [segment._replace(start=a, end=b) for a, b in zip(edges[::2], edges[1::2], strict=True) if a < b]
-    return replace(layout, segments=tuple(segments))
+    return layout._replace(segments=tuple(segments))

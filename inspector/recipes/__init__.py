@@ -71,11 +71,19 @@ def usual(*, trains: bool, engine: Engine | None = None) -> str:
 
 def choose(lane: Lane, example: Example, engine: Engine | None = None) -> tuple[Recipe, Settings]:
     """The lane's recipe and its validated options. All generic recipes have the same options."""
+    recipe = recipe_for(lane, example, engine)
+    return recipe, options_of(recipe, lane)
+
+
+def options_of(recipe: Recipe, lane: Lane) -> Settings:
+    return validate(recipe.options, lane.options, f"{recipe.name} option")
+
+
+def recipe_for(lane: Lane, example: Example, engine: Engine | None = None) -> Recipe:
     trains, is_built = example.shape not in ("text", "tokens"), example.shape != "ids"
-    recipe = (not lane.recipe and of_task(example, engine)) or find(
+    return (not lane.recipe and of_task(example, engine)) or find(
         lane.recipe or usual(trains=trains, engine=engine if is_built else None)
     )
-    return recipe, validate(recipe.options, lane.options, f"{recipe.name} option")
 
 
 def names_columns(options: Iterable[str]) -> bool:

@@ -1,6 +1,6 @@
 """A sequence while a recipe builds it. Nothing outside the recipe sees one."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from types import MappingProxyType
 from typing import Any
 
@@ -38,7 +38,7 @@ class Draft(Tokens):
     remarks: list[Remark] = field(default_factory=list)
 
     def amend_masking(self, **changes: Any) -> None:
-        self.masking = self.masking and replace(self.masking, **changes)
+        self.masking = self.masking and self.masking._replace(**changes)
 
     def finished(self) -> TokenSequence:
         return TokenSequence(

@@ -1,7 +1,6 @@
 """What a recipe is, and how it turns a row down."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from inspector.core.access import Access
@@ -93,8 +92,7 @@ class FileLoader(NamedTuple):
     """Columns that the trainer can do without, but only if no row has them."""
 
 
-@dataclass(frozen=True)
-class Recipe:
+class Recipe(NamedTuple):
     name: str
     summary: str
     options: type[Settings]
@@ -110,7 +108,7 @@ class Recipe:
     prepare: Callable[[Example, LaneTokenizer, Any], Prepared] = lambda example, tokenizer, options: Prepared(tokenizer)
     fixes: Callable[[Goal, LaneTokenizer, TokenSequence | None], Iterable[Fix]] = lambda *_: ()
     """Changes of this recipe's own settings that might reach a goal."""
-    advice: Mapping[Goal, str] = field(default_factory=dict)
+    advice: Mapping[Goal, str] = {}
     """The way to a goal in the trainer's own setting names, for where no fix can be checked."""
     decided_by: Callable[[Row, Options], Options] = lambda *_: {}
     """Takes a dataset's first row and the lane's options, and gives the options that then hold for every row."""

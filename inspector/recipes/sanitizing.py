@@ -79,7 +79,7 @@ def _relaid(tokenizer: LaneTokenizer, chat: Chat, text: str) -> Layout:
     """The layout of the marked chat, without its marks."""
     layout = tokenizer.locate(_marked(tokenizer, chat)).layout
     marks = [mark.start() for mark in re.finditer(f"[{_OPEN}{_CLOSE}]", layout.text)]
-    return replace(layout, text=text).moved(lambda at: min(at - bisect_left(marks, at), len(text)))
+    return layout._replace(text=text).moved(lambda at: min(at - bisect_left(marks, at), len(text)))
 
 
 def _control_tokens(tokenizer: LaneTokenizer, chat: Chat) -> re.Pattern[str]:

@@ -106,7 +106,7 @@ def _printed_null(document: Document, chat: Chat) -> Finding | None:
     sequence = document.sequence
     if sequence.own_format or not any(word in sequence.text for word in _NULL_WORDS):
         return None
-    messages = tuple(replace(message, fields=_without_nulls(dict(message.fields), chat)) for message in chat.messages)
+    messages = tuple(message._replace(fields=_without_nulls(dict(message.fields), chat)) for message in chat.messages)
     cleaned = replace(chat, messages=messages, tools=_schema_without_nulls(chat.tools))
     if (cleaned.messages, cleaned.tools) == (chat.messages, chat.tools):
         return None

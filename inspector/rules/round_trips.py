@@ -85,7 +85,8 @@ def _losses(document: Document) -> Iterator[_Loss]:
     """Compares each group of tokens with the text since the group before it."""
     sequence, engine, text = document.sequence, document.engine, document.sequence.text
     positions = sequence.text_positions
-    if engine.spelling([sequence.ids[at] for at in positions] if sequence.inserted else sequence.ids) == text:
+    ids = [sequence.ids[at] for at in positions] if sequence.inserted else sequence.ids
+    if document.tokenizer.has_spelt(text, ids) or engine.spelling(ids) == text:
         return
     done, group, drops_spaces = 0, "", "WordPiece" in engine.algorithm
     for at, following in zip(positions, [*positions[1:], None], strict=False):

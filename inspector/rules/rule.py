@@ -1,8 +1,8 @@
 """What a rule is: a check, what it needs, and the one text that explains it everywhere."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any, Generic, Literal, TypeVar
+from dataclasses import dataclass
+from typing import Any, Generic, Literal, NamedTuple, TypeVar
 
 from inspector.core.batch import Batch
 from inspector.core.finding import Finding
@@ -20,14 +20,13 @@ class NotChecked(Exception):
     """The check found, on its way, that it lacks an input. The text says which."""
 
 
-@dataclass(frozen=True)
-class Explanation:
+class Explanation(NamedTuple):
     what: str
     why: str
     fine: str
     fix: str
     example: Mapping[str, Any]
-    lane: Mapping[str, Any] = field(default_factory=dict)
+    lane: Mapping[str, Any] = {}
     """With `example`, a case in which the rule fires. Its tokenizer is `builtin` unless it names another."""
     needs_dataset: bool = False
     """The rule fires only in an audit, of a dataset whose rows are like `example`."""

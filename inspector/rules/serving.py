@@ -41,7 +41,7 @@ _GREETING = whole(Chat("probe", (Message({"role": "user", "content": "Hi"}),)), 
 def template_mismatch(document: Document) -> Finding | None:
     tokenizer, chat = document.tokenizer, document.sequence.chat
     given = tokenizer.lane.model.serving_template
-    if given not in (None, SHIPPED) or tokenizer.lane.model.server:
+    if tokenizer.lane.model.is_served:
         return _untranslated_roles(document) or _against_serving(document)
     serving = tokenizer.shipped_template(chat)
     if given is None and not document.has_own_turns:

@@ -1,7 +1,7 @@
 """Finds, for a window over a passage, the answers that the dataset's row has."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import lru_cache
 
 from inspector.core.engine import Engine
@@ -45,7 +45,7 @@ class AnswerIndex:
                 for own in found:
                     own.is_held.append(row.target.span[1] > 0)
                 answers = [*dict.fromkeys(answer for own in found for answer in own.answers)]
-                return replace(row, target=row.target.model_copy(update={"answers": answers}))
+                return row._replace(target=row.target.model_copy(update={"answers": answers}))
         return row
 
     def never_held(self) -> list[str]:

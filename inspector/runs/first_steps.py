@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import replace
 from itertools import compress, groupby
 from typing import Any, NamedTuple
 
@@ -94,7 +93,7 @@ def _with_targets(rows: list[GivenRow], lines: list[_Line], answers: list[list[s
         stem = f"step-{seen.step}/" * has_steps
         for at, target in enumerate(row_targets(len(seen.input_ids), seen.per_row, seen.tags, stem)):
             known = answers[len(targeted)] if len(answers) == len(rows) else None
-            row = replace(rows[len(targeted)], target=target.model_copy(update={"answers": known}))
+            row = rows[len(targeted)]._replace(target=target.model_copy(update={"answers": known}))
             targeted.append(of_column(row, f"{stem}row-{at}", seen.column) if seen.column and has_columns else row)
     named = named_by_group(targeted)
     return named if len({row.name for row in named}) == len(named) else rows
@@ -109,7 +108,7 @@ def _with_encoder_input(line: _Line, decoder: GivenRow) -> GivenRow:
 
     ids, attention = read("input_ids") or decoder.ids[:1], read("attention_mask")
     attention = attention if attention and len(attention) == len(ids) else None
-    return replace(decoder, ids=ids, attention_mask=attention, position_ids=None, decoder_ids=decoder.ids)
+    return decoder._replace(ids=ids, attention_mask=attention, position_ids=None, decoder_ids=decoder.ids)
 
 
 def _names(lines: list[_Line]) -> tuple[list[str], list[list[str]]]:

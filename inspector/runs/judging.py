@@ -77,7 +77,7 @@ class _Chunk(NamedTuple):
 
 def _kept(plan: Plan, chunk: _Chunk) -> RowKeeper:
     tokenizer, keeper = plan.planned_lanes[0].tokenizer(plan.access), RowKeeper(chunk.bound)
-    advice = partial(advice_for, recipes.choose(tokenizer.lane, Example({}, "ids"))[0])
+    advice = partial(advice_for, recipes.recipe_for(tokenizer.lane, Example({}, "ids")))
     with new_budget(plan.access.limits):
         batches = [*row_batches(chunk.given, tokenizer)]
         judgements = judge(batches)

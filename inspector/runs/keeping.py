@@ -3,7 +3,6 @@
 import json
 from base64 import b64encode
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import cache, partial
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -186,4 +185,4 @@ def _alone(batch: Batch, documents: Sequence[TokenSequence]) -> GivenIds:
         if start <= source.start < inside.stop
     ]
     measured = given.measured.model_copy(update={"rows": [type(own)(name=own.name, sources=sources)]})
-    return replace(given, rows=(replace(row, position_ids=None, document_starts=None, **tables),), measured=measured)
+    return given._replace(rows=(row._replace(position_ids=None, document_starts=None, **tables),), measured=measured)

@@ -1,7 +1,6 @@
 """The loader's other batches never reach the model. The measured step shows which of their fields is the mask."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from functools import partial
 from itertools import product
 
@@ -60,7 +59,7 @@ class LoaderRows:
                     _check(row, starts)
                     counts_places = target and (target.tags or target.span)
                     row = row if is_marked or counts_places else _with_little_padding(row)
-                yield replace(row.given("", starts if is_marked else None), target=target)
+                yield row.given("", starts if is_marked else None)._replace(target=target)
         except (LookupError, ValueError) as error:
             raise InspectorError(
                 "A batch of your DataLoader has other fields or shapes than the measured one."

@@ -157,13 +157,13 @@ def as_given(rows: Sequence[LoadedRow], like: Measurement) -> GivenIds:
 def _named(sides: tuple[GivenRow, ...], number: int) -> list[GivenRow]:
     group = f"row-{number}"
     if len(sides) == 1:
-        return [replace(sides[0], name=group)]
+        return [sides[0]._replace(name=group)]
     return [
-        replace(
-            side, name=f"{group}/{side.name.rpartition('/')[2]}", target=side.target.model_copy(update={"group": group})
+        side._replace(
+            name=f"{group}/{side.name.rpartition('/')[2]}", target=side.target.model_copy(update={"group": group})
         )
         if side.target
-        else replace(side, name=f"{('chosen', 'rejected')[at]}-{number}")
+        else side._replace(name=f"{('chosen', 'rejected')[at]}-{number}")
         for at, side in enumerate(sides)
     ]
 
@@ -174,7 +174,7 @@ def row_batches(given: GivenIds, tokenizer: LaneTokenizer) -> Iterator[Batch]:
     sources = (source for row in given.measured.rows for source in row.sources if not source.is_words)
     tokenizer.encode_ahead({source.texts[0]: None for source in sources})
     whole = built(tokenizer, Example({}, "ids", (given,)))
-    facts, leaders = replace(whole.facts, is_collated=False), whole.leaders
+    facts, leaders = whole.facts._replace(is_collated=False), whole.leaders
     rows = {row.name: (row, own) for row, own in zip(given.rows, given.measured.rows, strict=True)}
     sequences, units = {sequence.name: sequence for sequence in whole.sequences}, dict[str, list[str]]()
     for name in rows:

@@ -1,7 +1,6 @@
 """What each row of a run's batch is trained towards, where the loss trains no token."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 
 from inspector.core.example import GivenRow
 from inspector.core.targets import GivenTarget
@@ -27,4 +26,4 @@ def row_targets(
 def of_column(row: GivenRow, group: str, field: str) -> GivenRow:
     """For one of several texts of a dataset's row, such as an anchor and its positive."""
     name = field.replace("input_ids", "").strip("_.") or field
-    return replace(row, name=f"{group}/{name}", target=row.target and row.target.model_copy(update={"group": group}))
+    return row._replace(name=f"{group}/{name}", target=row.target and row.target.model_copy(update={"group": group}))

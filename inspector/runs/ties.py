@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from itertools import islice, pairwise
 from typing import NamedTuple
 
@@ -41,8 +40,8 @@ class RowTier:
         assert measured
         is_scored = measured.outcome == "choices"
         if is_scored:
-            given = replace(given, rows=tuple(map(self._with_last_id, given.rows)))
-        given = replace(given, rows=tuple(map(self.answers.answered, given.rows)))
+            given = given._replace(rows=tuple(map(self._with_last_id, given.rows)))
+        given = given._replace(rows=tuple(map(self.answers.answered, given.rows)))
         ties = [self._of_row(row) for row in given.rows]
         # A text that packing carries over has its rest at the start of another row. One that a limit cuts has not.
         splits = 2 * self._headless >= self._partial > 0
@@ -56,7 +55,7 @@ class RowTier:
         ]
         frame = [marker for marker, count in self._markers.items() if count >= max(2, _NEARLY_EVERY * self._tied)]
         learnt = {"rows": rows, "frame": frame, "limit": piled_length(self._lengths), "splits_documents": splits}
-        return replace(given, measured=measured.model_copy(update=learnt))
+        return given._replace(measured=measured.model_copy(update=learnt))
 
     def _with_last_id(self, row: GivenRow) -> GivenRow:
         """A choice's last token is only scored, so careful code does not give it to the model."""

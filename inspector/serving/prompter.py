@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from inspector.core.batch import Remark, Unread
-from inspector.core.case import SHIPPED, Lane, ServerAnswer
+from inspector.core.case import SHIPPED, ServerAnswer
 from inspector.core.errors import InspectorError
 from inspector.core.printable import quote, shorten
 from inspector.core.rendering import RenderError
@@ -40,10 +40,6 @@ class OtherVocabulary(Exception):
 
 class OutsideSample(Exception):
     """An audit did not ask the server about this row."""
-
-
-def is_served(lane: Lane) -> bool:
-    return lane.model.server is not None or lane.model.serving_template not in (None, SHIPPED)
 
 
 class Prompter:

@@ -4,8 +4,7 @@ import json
 import os
 import re
 import shlex
-import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -14,7 +13,7 @@ from inspector.core.access import Access
 from inspector.core.case import SHIPPED, Lane, ServerRecord
 from inspector.core.errors import InspectorError
 from inspector.core.files import decode_text, read_bytes
-from inspector.core.printable import harmless, listing
+from inspector.core.printable import listing
 from inspector.engines.sources import UPLOAD_PREFIX, Files, resolve
 from inspector.serving.folder import ModelFolder
 from inspector.serving.gguf import Gguf, is_gguf
@@ -129,13 +128,3 @@ def _jinja(text: str, name: str) -> str:
                 raise InspectorError(f"{name} holds no single `chat_template`. Give the template's own file.")
             return str(config["chat_template"])
     return re.sub(r"\r\n?", "\n", text)
-
-
-def served_with(
-    lanes: Sequence[Lane], typed: str | os.PathLike[str] | None, model: str | None, access: Access
-) -> tuple[Lane, ...]:
-    """For a command or a script, which waits for a server that is loading."""
-    if typed is None and not model:
-        return tuple(lanes)
-    source = open_serving(typed or "", model, access, lambda notice: print(harmless(notice), file=sys.stderr))
-    return tuple(map(source.applied_to, lanes or [Lane()]))

@@ -128,7 +128,7 @@ def _without_folders(text: str) -> str:
 
 def _fix_without_folders(fix_for: Callable[[Finding], CheckedFix | None], finding: Finding) -> CheckedFix | None:
     fix = fix_for(finding)
-    return fix and replace(fix, code=_without_folders(fix.code))
+    return fix and fix._replace(code=_without_folders(fix.code))
 
 
 def _with_entry(lane: Lane, row: Mapping[str, Any], access: Access) -> Lane:

@@ -65,7 +65,7 @@ class _TrialRow:
 
     def same_with(self, row: Mapping[str, Any]) -> "_TrialRow | None":
         try:
-            other = _TrialRow(replace(self.case, example=row), self._access)
+            other = _TrialRow(self.case._replace(example=row), self._access)
         except InspectorError:
             return None
         is_same = other._read == self._read and other._shown == self._shown and other._fixes == self._fixes

@@ -1,16 +1,20 @@
 """A lane's engine and templates while one example goes through it. It remembers answers, and never changes."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import Any, TypeVar
 
 from inspector.core.access import Access
 from inspector.core.budget import budget_under, weight
 from inspector.core.case import Lane, Overrides
+from inspector.core.engine import Spelt
 from inspector.core.example import Chat
 from inspector.core.rendering import RenderError, RenderJob
 from inspector.engines import Encoded, Engine, Source, derive, load, other_reading
 from inspector.engines.agreement import Agreement, ids_under
 from inspector.templates import RenderedChat, Renderer, locate
+
+T = TypeVar("T")
 
 
 class LaneTokenizer:
@@ -30,6 +34,7 @@ class LaneTokenizer:
         self._agreement = agreement
         self._clock = time.time()
         self._encoded: dict[str, Encoded] = {}
+        self._shared: dict[Hashable, Any] = {}
         self._renderers: dict[str, Renderer] = {}
         self._located: dict[tuple[Chat, str], RenderedChat] = {}
 
@@ -41,7 +46,15 @@ class LaneTokenizer:
         """The two share their encodings, since each row has some of the same template text. Renderings stay apart."""
         other = LaneTokenizer(self.lane, self.access, (self.engine, self.source), self._changes, self._other)
         other._agreement, other._encoded, other._clock = self._agreement, self._encoded, self._clock
+        other._shared = self._shared
         return other
+
+    def once(self, key: Hashable, work: Callable[[], T]) -> T:
+        """For what depends on the lane and the key alone, and so is the same for every row."""
+        if key not in self._shared:
+            self._shared[key] = work()
+        found: T = self._shared[key]
+        return found
 
     def changed(self, overrides: Overrides) -> "LaneTokenizer":
         """As a trainer has it that edits the tokenizer before it starts."""
@@ -79,6 +92,9 @@ class LaneTokenizer:
         if remembers:
             self._encoded[text] = encoded
         return encoded
+
+    def has_spelt(self, text: str, ids: Sequence[int]) -> bool:
+        return isinstance(known := self._encoded.get(text), Spelt) and known.ids == [*ids]
 
     def encode_ahead(self, texts: Iterable[str]) -> None:
         """Only fills the memory, so no result depends on it."""

@@ -2,8 +2,9 @@
 
 import re
 from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
+from typing import NamedTuple
 
 from inspector.core.example import Chat, Message
 from inspector.core.layout import Layout, Reply, Segment
@@ -20,8 +21,7 @@ EXAMINED_REPLIES = 12
 _PROBE_MARK = mark(9_999_999, closes=False)
 
 
-@dataclass(frozen=True)
-class RenderedChat:
+class RenderedChat(NamedTuple):
     chat: Chat
     layout: Layout
     renderings: tuple[ReplyRendering, ...]

@@ -49,7 +49,7 @@ def by_turns(document: TokenSequence, turns: list[Turn], engine: Engine, chat_fo
         chat=Chat(document.name, tuple(messages)),
         renderings=tuple(_last_rendering(text, turns, layout.replies, chat_format)),
         # The rest of a turn that began in another sequence may be anybody's.
-        masking=document.masking and replace(document.masking, other_roles=frozenset({"text"})),
+        masking=document.masking and document.masking._replace(other_roles=frozenset({"text"})),
         recovery=recovery,
     )
 

@@ -25,7 +25,6 @@ from inspector.rules.lengths import row_dropped
 from inspector.rules.loaders import added_token_renumbered, renumbered, tokenizer_mismatch
 from inspector.rules.rendering import content_dropped, template_error
 from inspector.rules.serving import template_mismatch
-from inspector.serving.prompter import is_served
 from inspector.templates.lane_tokenizer import LaneTokenizer
 from inspector.tokenizer import probes
 from inspector.tokenizer.embedding_rows import insist_on_weights, table_findings, weights_json
@@ -134,7 +133,7 @@ class _Run:
                 # With no template, nothing says in which format the model was trained.
                 unserved = self.lane.edited({"model": {"serving_template": None, "server": None}})
                 self._record("prompt and answer", self._trial(probes.PROMPT_AND_ANSWER, unserved))
-            if is_served(self.lane):
+            if self.lane.model.is_served:
                 self.not_checked.append(
                     Unchecked(template_mismatch.name, "give the template of training with --template")
                 )

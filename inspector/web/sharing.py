@@ -93,7 +93,7 @@ def open_case(data: Mapping[str, Any], access: Access) -> dict[str, Any]:
 
 def opened_case(whole: Case, access: Access, view: object = None) -> dict[str, Any]:
     """As the page holds it."""
-    case = replace(whole, lanes=whole.lanes[: access.limits.lanes])
+    case = whole._replace(lanes=whole.lanes[: access.limits.lanes])
     example, _ = admit(case, access)
     known = {key: view[key] for key in SharedView.model_fields if key in view} if isinstance(view, dict) else {}
     return {

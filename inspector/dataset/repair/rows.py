@@ -155,7 +155,7 @@ class _RowRepair:
     def _attempts(self, version: _Version, finding: Finding, *, certain: bool) -> Iterator[_Version]:
         if (batch := version.uncut.batch) is None or finding.rule in self._scope.untried:
             return
-        recipe = recipes.choose(self._planned.lane, batch.example, batch.engine)[0]
+        recipe = recipes.recipe_for(self._planned.lane, batch.example, batch.engine)
         for fix in candidates(batch, recipe, finding):
             if fix.repairs == certain and not fix.lane and (fixed := self._applied(version, finding.rule, fix)):
                 yield fixed

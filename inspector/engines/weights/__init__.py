@@ -97,7 +97,7 @@ def _of_adapter(engine: Engine, place: ModelFolder, access: Access, load: Load) 
         tables, unread = (), _reason(error)
     taught = frozenset[int]().union(*(table.rows for table in saved.values()))
     tables = tuple(
-        replace(table, untrained={token: cause for token, cause in table.untrained.items() if token not in taught})
+        table._replace(untrained={token: cause for token, cause in table.untrained.items() if token not in taught})
         for table in tables
     )
     return replace(engine, weights=Weights(tables, unsaved, is_adapter=True, unread=unread))

@@ -4,10 +4,9 @@ import re
 import struct
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryFile
-from typing import IO, TYPE_CHECKING, Any
+from typing import IO, TYPE_CHECKING, Any, NamedTuple
 
 from inspector.core.access import MB
 from inspector.core.errors import InspectorError
@@ -28,8 +27,7 @@ class UnreadWeights(InspectorError):
     """Its message is a clause: the reason."""
 
 
-@dataclass(frozen=True)
-class ModelFolder:
+class ModelFolder(NamedTuple):
     """A model's folder. For a repo, that is its folder in the Hub's cache, which need not hold the weights."""
 
     name: str
@@ -62,8 +60,7 @@ class ModelFolder:
         return parse_json(self.read(name, 0, _MOST_HEADER_BYTES), name)
 
 
-@dataclass(frozen=True)
-class Tensor:
+class Tensor(NamedTuple):
     place: ModelFolder
     file: str
     name: str

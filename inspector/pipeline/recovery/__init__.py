@@ -87,6 +87,6 @@ def _with_one_intent(rows: Rows) -> Rows:
 
     def for_replies(document: TokenSequence) -> TokenSequence:
         masking = document.masking
-        return replace(document, masking=replace(masking, trains_all=False)) if masking and document.chat else document
+        return replace(document, masking=masking._replace(trains_all=False)) if masking and document.chat else document
 
     return [[*map(for_replies, row)] for row in rows]

@@ -90,4 +90,4 @@ def _recovery(document: TokenSequence) -> Recovery:
 
 
 def _amended(document: TokenSequence, **changes: Any) -> TokenSequence:
-    return replace(document, recovery=replace(_recovery(document), **changes))
+    return replace(document, recovery=_recovery(document)._replace(**changes))

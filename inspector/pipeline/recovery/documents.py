@@ -17,7 +17,7 @@ def with_extent(sequence: TokenSequence) -> TokenSequence:
     excused = {*(at for run in sequence.media for at in run), *masking.masked_as_padding}
     real = [at for at in sequence.text_positions[1:] or sequence.text_positions if at not in excused]
     trains_all = bool(real and (labels := sequence.aligned_labels)) and IGNORED not in map(labels.__getitem__, real)
-    return replace(sequence, masking=replace(masking, trains_all=trains_all))
+    return replace(sequence, masking=masking._replace(trains_all=trains_all))
 
 
 def split(sequence: TokenSequence, starts: Sequence[int]) -> dict[int, TokenSequence]:
@@ -33,8 +33,7 @@ def _part(sequence: TokenSequence, start: int, stop: int) -> TokenSequence:
     first = sequence.starts[start]
     last = sequence.starts[stop] if stop < len(sequence) else len(sequence.text)
     inside = range(start, stop)
-    masking = sequence.masking and replace(
-        sequence.masking,
+    masking = sequence.masking and sequence.masking._replace(
         masked_as_padding=frozenset(at - start for at in inside if at in sequence.masking.masked_as_padding),
     )
     part = TokenSequence(

@@ -1,6 +1,5 @@
 """Preference pairs. Axolotl renders them to text, and the TRL release that it pins encodes that text."""
 
-from dataclasses import replace
 from typing import Any
 
 from inspector.core.example import Chat, Example, Message, Piece
@@ -110,7 +109,7 @@ def _dpo_messages(example: Example, options: AxolotlOptions) -> tuple[list[Messa
         if item["role"] not in ("user", "assistant", "system", "tool"):
             evidence = f"The role {item['role']!r:.40} is none of system, user, assistant and tool."
             raise crash(TRAINER, "an unmapped role", evidence, as_exchange(example), _RENAME)
-        return replace(found, fields={key: found.fields.get(key) for key in ("role", "content")})
+        return found._replace(fields={key: found.fields.get(key) for key in ("role", "content")})
 
     if isinstance(row.get(column), str):
         prompt = [message(row[column], "user", column)]

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Set
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from inspector.core.access import Access
 from inspector.core.errors import InspectorError
@@ -39,8 +39,7 @@ class NotModelled(InspectorError):
         self.launch = launch
 
 
-@dataclass(frozen=True)
-class ConfigReader:
+class ConfigReader(NamedTuple):
     """How one trainer's config is told from the others', and read."""
 
     programs: tuple[str, ...]

@@ -97,7 +97,7 @@ def _message_by_message(tokenizer: LaneTokenizer, chat: Chat) -> tuple[Draft, li
         is_target = message.role == "assistant" and turn >= chat.first_target
         segments = [s if s.turn is None else s._replace(turn=turn) for s in alone.layout.segments]
         replies = [reply._replace(turn=turn, is_target=is_target) for reply in alone.layout.replies]
-        layouts.append(replace(alone.layout, segments=tuple(segments), replies=tuple(replies)))
+        layouts.append(alone.layout._replace(segments=tuple(segments), replies=tuple(replies)))
         dropped += [chunk if chunk.turn is None else chunk._replace(turn=turn) for chunk in alone.dropped]
         stretches.append((start, start := start + len(alone.layout.text), is_target))
     return Draft(chat.name, concatenated(layouts), chat=chat, dropped=tuple(dropped)), stretches

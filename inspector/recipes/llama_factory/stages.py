@@ -1,6 +1,6 @@
 """What each training stage labels, and how it shares the length budget between prompts and replies."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import count
 from typing import cast
 
@@ -102,7 +102,7 @@ class Stages:
         adds_bos = engine.switches.get("add_bos_token", engine.bos_id in engine.wrapping.prefix)
         start = engine.special.get("bos_token", "") if adds_bos else ""
         end = "<|end_of_text|>" if self.format.name == "llama3" else engine.special["eos_token"]
-        text = [piece if piece.role == "template" else replace(piece, role="text") for piece in pieces]
+        text = [piece if piece.role == "template" else piece._replace(role="text") for piece in pieces]
         variant = Pieces("main", (Piece(start, "template"), *text, Piece(end, "template")))
         sequence = parts.encode_whole(self.tokenizer, parts.start(self.tokenizer, variant), automatic=False)
         parts.train(sequence, [range(len(sequence))])
@@ -137,7 +137,7 @@ class Stages:
             done = start + len(block)
         text = "".join([*kept, piece.text[done:]]).lstrip("\n")
         is_tail = piece.text.endswith(text)
-        rest = replace(piece, text=text, offset=len(piece.text) - len(text)) if is_tail else Piece(text, piece.role)
+        rest = piece._replace(text=text, offset=len(piece.text) - len(text)) if is_tail else Piece(text, piece.role)
         return Converted(answer.kind, (rest,))
 
 

@@ -1,7 +1,6 @@
 """Tasks other than predicting tokens. Each module gives its rows' shape, its recipe and what is drawn of it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -71,7 +70,7 @@ def recipe_for(row: Mapping[str, Any], engine: Engine | None = None) -> Recipe |
 def with_labels_as_tags(rows: Sequence[GivenRow], engine: Engine, recipe: Recipe) -> Sequence[GivenRow]:
     if any(row.target for row in rows) or not (recipe.task == "tags" or tags.are_tags(engine, rows)):
         return rows
-    return [replace(row, labels=None, target=GivenTarget(tags=[*(row.labels or ())])) for row in rows]
+    return [row._replace(labels=None, target=GivenTarget(tags=[*(row.labels or ())])) for row in rows]
 
 
 def task_of(given: GivenTarget) -> Task:

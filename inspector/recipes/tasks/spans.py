@@ -61,7 +61,7 @@ def _build(columns: Columns, tokenizer: LaneTokenizer, options: GenericOptions, 
         columns.piece("question", "question"),
         columns.piece(columns.first(*_PASSAGES) or "context", "passage"),
     )
-    question = replace(asked, text=asked.text.lstrip(), offset=len(asked.text) - len(asked.text.lstrip()))
+    question = asked._replace(text=asked.text.lstrip(), offset=len(asked.text) - len(asked.text.lstrip()))
     answer, whole = _answer(columns), tokenizer.encode(passage.text)
     if not whole.ids:
         raise MalformedRow("the passage is empty", "The passage has no token, so no answer can lie in it.")
@@ -104,7 +104,7 @@ def _window(tokenizer: LaneTokenizer, question: Piece, passage: Piece, tokens: r
     ids, starts, ends = tokenizer.encode(passage.text)
     first = starts[tokens.start] if tokens.start else 0
     last = ends[tokens[-1]] if tokens.stop < len(ids) else len(passage.text)
-    sequence = Draft("", layout_of([question, replace(passage, text=passage.text[first:last], offset=first)]))
+    sequence = Draft("", layout_of([question, passage._replace(text=passage.text[first:last], offset=first)]))
     seam = len(question.text)
 
     def encode_side(side: int) -> None:

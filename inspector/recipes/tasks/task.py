@@ -1,8 +1,7 @@
 """What a task's module gives, and the steps that several share."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from inspector.core.batch import Task
 from inspector.core.case import Settings
@@ -20,8 +19,7 @@ from inspector.templates.lane_tokenizer import LaneTokenizer
 TRUNCATION_LINE = "tokenizer(..., truncation=True, max_length={})"
 
 
-@dataclass(frozen=True)
-class RowTask:
+class RowTask(NamedTuple):
     task: Task
     recipe: str
     summary: str

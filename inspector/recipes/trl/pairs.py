@@ -77,7 +77,7 @@ def reward(run: TrlRun) -> list[Draft]:
 
 def put_prompt_first(tokenizer: LaneTokenizer, sequence: Draft, text: str, *, automatic: bool) -> None:
     """Writes the ids of the prompt alone over as many of the row's. After a merge, some text then has no token."""
-    prompt = Draft(sequence.name, replace(sequence.layout, text=text))
+    prompt = Draft(sequence.name, sequence.layout._replace(text=text))
     size = len(parts.encode_whole(tokenizer, prompt, automatic=automatic))
     if sequence.ids[:size] == prompt.ids:
         return

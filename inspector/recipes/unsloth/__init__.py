@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 
 from inspector.core.batch import Unread
@@ -35,12 +34,12 @@ def _build(is_newest: bool, example: Example, tokenizer: LaneTokenizer, options:
     sequence = encoded(example, tokenizer, options, ends_texts=is_newest)
     instruction, response, in_context = _markers(tokenizer, options, is_newest)
     if not sequence.layout.replies and sequence.chat is None:
-        sequence.layout = replace(
-            sequence.layout, replies=tuple(_replies_in(tokenizer, sequence, instruction, response))
+        sequence.layout = sequence.layout._replace(
+            replies=tuple(_replies_in(tokenizer, sequence, instruction, response))
         )
     if options.last_response_only:
         earlier = [reply._replace(is_target=False) for reply in sequence.layout.replies[:-1]]
-        sequence.layout = replace(sequence.layout, replies=(*earlier, *sequence.layout.replies[-1:]))
+        sequence.layout = sequence.layout._replace(replies=(*earlier, *sequence.layout.replies[-1:]))
     limit = tokenizer.lane.max_length or DEFAULT_MAX_LENGTH
     found = matcher(tokenizer.engine, instruction, response, is_newest, in_context)
     sequence.remarks += _special_cases(tokenizer, sequence) if is_newest else []

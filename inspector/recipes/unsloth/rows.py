@@ -19,7 +19,7 @@ def encoded(example: Example, tokenizer: LaneTokenizer, options: UnslothOptions,
         if isinstance(variant, Pieces) and not variant.pieces[-1].text.endswith(
             eos := tokenizer.engine.special.get("eos_token", "")
         ):
-            variant = replace(variant, pieces=(*variant.pieces, Piece(eos, "template")))
+            variant = variant._replace(pieces=(*variant.pieces, Piece(eos, "template")))
     elif column in row:
         text, engine = text_at(TRAINER, row[column], (column,), "text"), tokenizer.engine
         is_ended = text.text.rstrip().endswith(tuple(map(engine.text, engine.special_ids)))
