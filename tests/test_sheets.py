@@ -16,11 +16,9 @@ from inspector.sharing.portable import case_text, shareable
 from inspector.tokenizer.vocabulary import search
 from inspector.views.alignment import align
 from inspector.views.picture import picture_html
-from inspector.views.report_html import View, prose, report_html
-from inspector.web.own_words import CONTROLS, in_own_words
+from inspector.views.report_html import View, report_html
 from tests.recorded_runs import joined_script
 from tests.support import saved_lines
-from tests.test_layout import MODULES, texts
 from tests.test_runs import GOLDEN
 from tests.tokenizer_files import tiny_json
 
@@ -127,10 +125,3 @@ def test_a_number_finds_its_id_first_and_then_the_tokens_that_spell_it():
     assert search(engine, "4365").ids == [4365]
     first, *others = search(engine, "7").ids
     assert (first, "7" in map(engine.text, others)) == (7, True)
-
-
-@pytest.mark.parametrize("flags", CONTROLS)
-def test_each_phrase_that_the_page_rewords_is_one_that_a_message_has(flags):
-    written = (text for path, tree in MODULES.items() if path.name != "own_words.py" for text in texts(tree))
-    assert any(flags in text for text in written)
-    assert CONTROLS[flags] in in_own_words(prose(flags))

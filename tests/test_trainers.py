@@ -66,6 +66,19 @@ def test_unsloth_finds_the_replies_of_formatted_text(hub):
     assert found["missing-eos"]["fix"]["case"]["example"]["text"].endswith("Tea.<|endoftext|>")
 
 
+@pytest.mark.parametrize(
+    ("recipe", "instruction"),
+    [("unsloth@2026.10.9", "<|im_end|>\n<|im_start|>user\n"), ("unsloth@2026.12.13", "<|im_start|>user\n")],
+)
+def test_unsloths_fix_names_the_markers_that_its_own_release_would_find(recipe, instruction):
+    template = "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}"
+    row = {"messages": [{"role": role, "content": "Hi"} for role in ("user", "assistant")]}
+    wrong = {"recipe": recipe, "template": template, "options": {"instruction_part": "Q:", "response_part": "A:"}}
+    (result,) = inspector.inspect(row, wrong).lanes
+    first, *_ = result.batch.failure.fixes
+    assert first.lane["options"]["instruction_part"] == instruction
+
+
 def test_a_format_that_differs_from_the_shipped_template_is_cured_by_the_models_own(hub):
     fix = faults(shown(SHAREGPT, "llama-factory", SMOL, template="qwen"))["template-mismatch"]["fix"]
     # LLaMA-Factory's own smollm2 ends this sentence with a full stop, and the model's template does not.

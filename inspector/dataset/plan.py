@@ -1,12 +1,13 @@
 """What is decided once for a whole dataset: the mapping, each lane with its engine, and what is kept of a row."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from inspector import recipes
 from inspector.core.access import Access
 from inspector.core.case import Lane
+from inspector.core.controls import is_on_page
 from inspector.core.errors import InspectorError
 from inspector.core.example import Example
 from inspector.dataset.baseline import Baseline
@@ -74,6 +75,8 @@ class Plan:
     accepts_all: bool = False
     notes: tuple[str, ...] = ()
     """On what was decided for the user."""
+    is_for_page: bool = field(default_factory=is_on_page)
+    """For the workers, which word their messages as this process does."""
 
     @classmethod
     def of_one_lane(cls, tokenizer: LaneTokenizer) -> "Plan":

@@ -10,6 +10,7 @@ from typing import Any
 from inspector import recipes
 from inspector.core.access import Access
 from inspector.core.case import Lane
+from inspector.core.controls import UNDER_MAPPING, worded
 from inspector.core.errors import InspectorError
 from inspector.core.example import Example
 from inspector.core.printable import listing, quote
@@ -170,7 +171,8 @@ def _with_dataset_info(lanes: Sequence[Lane], info: Any, data_name: str | None, 
             lane = entries.for_data(lane, given, data_name, access)
         settled.append(lane)
     if info is not None and not any("dataset_info" in lane.options for lane in settled):
-        raise InspectorError(f"Only {reader.trainer} reads dataset_info.json. Add that recipe, or map with --column.")
+        way = worded(command="with --column", page=f"the columns {UNDER_MAPPING}")
+        raise InspectorError(f"Only {reader.trainer} reads dataset_info.json. Add that recipe, or map {way}.")
     return settled
 
 
@@ -213,11 +215,11 @@ def _first_example(head: Sequence[Record], plan: Plan) -> Example:
     columns = dict.fromkeys(name for row in readable_rows(head, plan.renaming) for name in row)
     if columns and not columns.keys() & (KNOWN_COLUMNS - {"label", "target", "system", "tools", "labels", "history"}):
         own = [name if name.isidentifier() else "NAME" for name in (*columns, "NAME")]
+        way = worded(command=f", as in --column prompt={own[0]} --column completion={own[1]}", page=f" {UNDER_MAPPING}")
         raise InspectorError(
             f"The data has no column that the inspector knows. Its columns are {listing([*map(quote, columns)], 30)}. "
-            f"Map them, as in --column prompt={own[0]} --column completion={own[1]}. Other names to map to: text, "
-            "messages, conversations, instruction, input, output, system, chosen, rejected, input_ids, "
-            "tokens and ner_tags, question, context and answers."
+            f"Map them{way}. Other names to map to: text, messages, conversations, instruction, input, output, "
+            "system, chosen, rejected, input_ids, tokens and ner_tags, question, context and answers."
         )
     try:
         return plan.example(head[0])

@@ -65,21 +65,20 @@ class DataAudit:
         conclusions = Conclusions(self.plan, summary, coverage, head, partial(self._trial, on_progress))
         return conclusions.outcome(self.data)
 
-    def row(self, number: int) -> dict[str, Any] | None:
-        """Reads one row again, as the lanes saw it. Raises `Unreadable`."""
-        record = self._record(number)
-        return None if record is None else self.plan.renaming.row(record)
+    def row(self, number: int) -> tuple[dict[str, Any], list[Misread | None]] | None:
+        """Reads a row again as the lanes saw it, with what each one's file loader does to it. Raises `Unreadable`."""
+        if (record := self._record(number)) is None:
+            return None
 
-    def misreads(self, number: int) -> Iterator[Misread | None]:
-        """For each lane, what its trainer's file loader does to that row."""
-        record = self._record(number)
-        for lane in self.plan.planned_lanes:
-            found = None
+        def misread(lane: PlannedLane) -> Misread | None:
             with suppress(Unreadable):
-                found = record and misreading(
+                if found := misreading(
                     self.plan, lane, record, run_row(self.plan, lane, self.plan.example(record)).batch
-                )
-            yield found[1] if found else None
+                ):
+                    return found[1]
+            return None
+
+        return self.plan.renaming.row(record), [*map(misread, self.plan.planned_lanes)]
 
     def _record(self, number: int) -> Record | None:
         if (tokens := self.data.token_rows) and number < len(tokens):

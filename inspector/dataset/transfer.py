@@ -9,6 +9,7 @@ from functools import lru_cache
 from typing import TypeVar
 
 from inspector.core.case import parse_lane
+from inspector.core.controls import on_page
 from inspector.dataset.plan import Plan, PlannedLane
 from inspector.engines import Engine, load
 from inspector.engines.agreement import Agreement, agreement
@@ -60,7 +61,7 @@ def done_alone(plan: Plan, task: ChunkTask[Chunk, T], chunk: Chunk, *, is_carefu
     # All of a chunk is in use until its end, so collecting any earlier would find nothing.
     gc.disable()
     try:
-        with nullcontext() if is_careful else rendering_in_process(plan.access.limits):
+        with on_page(plan.is_for_page), nullcontext() if is_careful else rendering_in_process(plan.access.limits):
             return task(plan, chunk)
     finally:
         gc.enable()

@@ -11,6 +11,7 @@ from pydantic import ConfigDict, Field
 
 from inspector.core.access import MB
 from inspector.core.case import Settings, validate
+from inspector.core.controls import with_tokenizer
 from inspector.core.engine import Engine
 from inspector.core.errors import LoadError
 from inspector.core.files import parse_json, read_bytes
@@ -43,7 +44,9 @@ def read(path: Path, load: Callable[[Files], Engine]) -> Engine:
     check_run_version(document)
     run = validate(_Contents, document, "saved run's field")
     if run.tokenizer is None:
-        raise LoadError(f"{path.name} holds no tokenizer, because the probe found none. Give the run's own with -t.")
+        raise LoadError(
+            f"{path.name} holds no tokenizer, because the probe found none. Give the run's own {with_tokenizer()}."
+        )
     with TemporaryDirectory(prefix="inspector-tokenizer-") as name:
         folder = Path(name)
         _unpack(run.model.files | run.tokenizer.files, folder, path.name)
@@ -54,7 +57,7 @@ def read(path: Path, load: Callable[[Files], Engine]) -> Engine:
         if not token.isdecimal() or engine.piece(int(token[:10])) != piece:
             raise LoadError(
                 f"The run's tokenizer is a Python class that numbers {quote(piece)} otherwise than its files do. Give "
-                "that tokenizer with -t."
+                f"that tokenizer {with_tokenizer()}."
             )
     if run.tokenizer.pieces:
         return engine.noting("The run's tokenizer is a Python class. Its files are read here, without its code.")

@@ -10,6 +10,7 @@ from urllib.parse import unquote
 
 from inspector.core.access import Access
 from inspector.core.case import BUILTIN
+from inspector.core.controls import worded
 from inspector.core.errors import InspectorError, LoadError
 from inspector.core.writing import spare
 from inspector.engines.archives import is_zip, unpacked
@@ -135,7 +136,7 @@ def _resolved(typed: str, access: Access) -> Source:
     if text.startswith(ABSENT_PREFIX):
         raise LoadError(
             f"This case was made with {last_part(text)}, whose files cannot travel with it. Give the lane that "
-            "tokenizer: upload it on the page, or name it with -t."
+            f"tokenizer: {worded(command='name it with -t', page='drop its files here, or name it under Tokenizer')}."
         )
     if access.policy.reads_paths and os.path.exists(path := os.path.expanduser(text)):  # noqa: PTH110, PTH111 (these never raise)
         found = Path(path).absolute()

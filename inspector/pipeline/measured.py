@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from inspector.core.batch import Batch, Remark, Task, Unread
+from inspector.core.controls import with_tokenizer
 from inspector.core.evidence import Attention, Disagreement, Evidence, Gradient, TrainableRows
 from inspector.core.example import Example, GivenIds, GivenRow
 from inspector.core.layout import Segment
@@ -43,7 +44,6 @@ _CAVEATS: dict[Caveat, tuple[str, str]] = {
     ),
     "steps-passed-over": ("step", "The measurement passed over {} whose gradient was all zero or not finite."),
     "steps-missing": ("step", "The run ended, or began to save a checkpoint, {} short of those asked for."),
-    "tokenizer-not-held": ("", "The code holds no tokenizer, so the model's own is used. If that is wrong, give -t."),
 }
 
 
@@ -170,6 +170,8 @@ def _remarks(batch: Batch, measured: Measurement) -> Iterator[Remark]:
         is_covered = caveat == "targets-inferred" and "targets-assumed" in measured.caveats
         if (number := measured.caveats.get(caveat)) and not is_covered:
             yield sentence.format(count(number, noun))
+    if measured.caveats.get("tokenizer-not-held"):
+        yield f"The code holds no tokenizer, so the model's own is used. If that is wrong, give one {with_tokenizer()}."
     if measured.outcome == "not-finite":
         yield Unread(
             "the gradient is not finite",

@@ -9,30 +9,10 @@ CLEAN_SEAM = {"prompt": "The sentiment of this comment is:", "completion": " neg
 # "Hi", then the answer " there" and the end token, in the built-in vocabulary's byte tokens and EOS.
 PROMPT_IDS, ANSWER_IDS = [1, 78, 111], [38, 122, 110, 107, 120, 107, 2]
 IDS, LABELS = [*PROMPT_IDS, *ANSWER_IDS], [-100] * len(PROMPT_IDS) + ANSWER_IDS
-OTHER_IDS = [51, 494, 257, 9563, 1370, 618, 345, 761, 257, 9052, 326, 481, 407, 13819, 11, 290, 2198, 340, 5403, 878]
-OTHER_IDS += [
-    345,
-    3774,
-    534,
-    3463,
-    284,
-    340,
-    13,
-    632,
-    318,
-    2562,
-    284,
-    1418,
-    494,
-    11,
-    772,
-    706,
-    340,
-    468,
-    5281,
-    257,
-    3440,
-    13,
+OTHER_IDS = [
+    *(51, 494, 257, 9563, 1370, 618, 345, 761, 257, 9052, 326, 481, 407, 13819, 11, 290, 2198, 340, 5403),
+    *(878, 345, 3774, 534, 3463, 284, 340, 13, 632, 318, 2562, 284, 1418, 494, 11, 772, 706, 340, 468),
+    *(5281, 257, 3440, 13),
 ]
 UNMARKED_PACKING = {"input_ids": IDS * 2, "labels": LABELS * 2}
 # Two chats of "Hi" and "Yo" in the built-in format, cut into blocks of 20 ids.

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from inspector.core.case import SHIPPED
+from inspector.core.controls import with_template
 from inspector.core.example import Chat, Message
 from inspector.core.finding import Finding
 from inspector.core.fix import Fix, Goal
@@ -31,7 +32,7 @@ _GREETING = whole(Chat("probe", (Message({"role": "user", "content": "Hi"}),)), 
         "differences.",
         fine="The Jinja source differs but the ids agree, or you will save your template with the checkpoint. A header "
         "with the date, or an empty reasoning block, is only a warning.",
-        fix="Train and serve with one template, and save it with the checkpoint. Check the server with `--serving`.",
+        fix="Train and serve with one template, and save it with the checkpoint. Then inspect the server too.",
         example=samples.CHAT,
         lane={"template": samples.chatml("{{ m.content }}\n"), "model": {"serving_template": SHIPPED}},
     ),
@@ -106,7 +107,7 @@ def _departure(document: Document) -> Finding | None:
     message += others(len(departures), "place")
     advice = (
         "Build the ids with `tokenizer.apply_chat_template`. If you train with a template of your own, save it with "
-        "the model, and give it to the inspector as the chat template (--template)."
+        f"the model, and give it to the inspector {with_template()}."
     )
     tokens = sequence.overlapping(start, start + len(found))
     return Finding(

@@ -29,7 +29,7 @@ _REASONED_REPLY = Chat(
         what="The server does not stop at the token that closes trained replies, or it stops inside a reply.",
         why="The model writes its closer, the server ignores it, and the text runs on into invented turns. A stop that "
         "a reply holds cuts that reply short.",
-        fine="The server has stop ids or strings of its own: name it with `--serving`. A past turn ends in a token "
+        fine="The server has stop ids or strings of its own, and was not inspected. A past turn ends in a token "
         "that also stands inside replies, as gpt-oss's `<|end|>` does.",
         fix="Add the closer to `eos_token_id` in the saved generation config and in every export.",
         example=samples.CHAT,

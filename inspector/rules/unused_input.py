@@ -18,7 +18,7 @@ from inspector.rules.rule import Explanation, batch_rule
         "something else.",
         fine="The recipe is a generic one, or the trainer never reads the column. Your own script passes the loader "
         "the file's separator, encoding or types.",
-        fix="Write a file that loads as you mean it, with `inspector audit --repair FILE.jsonl`.",
+        fix="Write a file that loads as you mean it. An audit's repair does, as JSON Lines.",
         example={"prompt": "The day after 4 March 2021:\n", "completion": "2021-03-05"},
         lane={"recipe": "trl"},
         needs_dataset=True,

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from inspector.core.access import Access
 from inspector.core.case import Lane
+from inspector.core.controls import worded
 from inspector.core.errors import InspectorError
 from inspector.core.example import Example
 from inspector.core.printable import count
@@ -27,8 +28,6 @@ from inspector.runs.opening import own_lane, read_run, steps_example, unpacked_r
 from inspector.runs.processes import temporary_folder
 from inspector.runs.saved import SavedAudit, SavedRun, parse_run
 from inspector.templates.lane_tokenizer import LaneTokenizer
-
-_ASK_FOR_TOKENIZER = "No tokenizer was found in the run. Add -t with your model's folder."
 
 
 class Wanted(NamedTuple):
@@ -129,7 +128,8 @@ def _judged(run: SavedRun, lanes: Sequence[Lane], loaded: LaneTokenizer | None, 
 
     def result(lane: Lane) -> LaneResult:
         if lane.tokenizer == NO_TOKENIZER:
-            return LaneResult(lane, lane.name or "", error=_ASK_FOR_TOKENIZER)
+            way = worded(command="Add -t with your model's folder", page="Give your model's folder under Tokenizer")
+            return LaneResult(lane, lane.name or "", error=f"No tokenizer was found in the run. {way}.")
         if lane is not lanes[0] or loaded is None:
             return run_lane(example, lane, access, wanted.ignored)
         source = loaded.source if lane.tokenizer == loaded.lane.tokenizer else None

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from inspector.core.batch import Remark, Unread
 from inspector.core.case import SHIPPED, ServerAnswer
+from inspector.core.controls import worded
 from inspector.core.errors import InspectorError
 from inspector.core.printable import quote, shorten
 from inspector.core.rendering import RenderError
@@ -145,7 +146,7 @@ class Prompter:
                 "the server was not asked about these messages",
                 f"Serving was not compared with training. This case holds what {self.name} answered about other "
                 "messages, and a case never calls a server.",
-                "Give the server's URL or the GGUF again, with --serving or in the page's Serving field.",
+                f"Give the server's URL or the GGUF again, {worded(command='with --serving', page='under Serving')}.",
                 kind="server-not-asked",
             )
         self.answers[checksum] = answer

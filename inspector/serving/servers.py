@@ -9,6 +9,7 @@ from urllib.parse import urlencode
 
 from inspector.core.access import Access
 from inspector.core.case import ServerAnswer, ServerKind, ServerRecord
+from inspector.core.controls import worded
 from inspector.core.errors import InspectorError, unknown_name
 from inspector.core.printable import listing
 from inspector.serving.connection import LOADING_SECONDS, Connection, HttpReply, ServerLoading, TooSlow
@@ -75,7 +76,8 @@ def _chosen(wanted: str | None, names: Sequence[str], connection: Connection) ->
     if not wanted:
         if len(names) == 1:
             return names[0]
-        raise InspectorError(f"{connection.url} has {listing([*names])}. Name one with --serving-model.")
+        place = worded(command="with --serving-model", page="under “Model on that server”")
+        raise InspectorError(f"{connection.url} has {listing([*names])}. Name one {place}.")
     matches = [name for name in names if name.lower() in (wanted.lower(), f"{wanted.lower()}:latest")]
     if not matches:
         raise InspectorError(unknown_name("served model", wanted, names))

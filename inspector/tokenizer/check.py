@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from inspector.core.access import LOCAL, Access
 from inspector.core.case import SCHEMA, Lane
+from inspector.core.controls import with_template, worded
 from inspector.core.example import Chat
 from inspector.core.finding import SEVERITIES, Finding, Severity
 from inspector.core.printable import CODE_SPAN, harmless, listing, quote, shorten
@@ -111,7 +112,8 @@ def check(
     observations.sort(key=lambda found: SEVERITIES.index(found.finding.severity))
     not_checked = [entry for entry in dict.fromkeys(run.not_checked) if entry.rule not in ignored]
     if isinstance(tokenizer.source, Files) and tokenizer.source.commit and access.policy.reads_weights and not weights:
-        hint = {untrained_token.name: "; `check --weights` fetches them"}
+        switch = worded(command="`check --weights`", page="“Check the weights too”")
+        hint = {untrained_token.name: f"; {switch} fetches them"}
         not_checked = [Unchecked(rule, reason + hint.get(rule, "")) for rule, reason in not_checked]
     return TokenizerCheck(summarize(tokenizer), observations, not_checked, run.probe_count, left_out)
 
@@ -135,7 +137,7 @@ class _Run:
                 self._record("prompt and answer", self._trial(probes.PROMPT_AND_ANSWER, unserved))
             if self.lane.model.is_served:
                 self.not_checked.append(
-                    Unchecked(template_mismatch.name, "give the template of training with --template")
+                    Unchecked(template_mismatch.name, f"give the template of training {with_template()}")
                 )
             return
         first = probes.CONVERSATIONS[0]

@@ -6,6 +6,7 @@ from statistics import median
 from typing import Any, NamedTuple
 
 from inspector.core.case import Lane
+from inspector.core.controls import worded
 from inspector.core.errors import InspectorError
 from inspector.core.finding import Finding
 from inspector.core.weights import Cause, Table
@@ -35,9 +36,8 @@ def insist_on_weights(lane: Lane, engine: Engine) -> None:
     found = engine.weights
     if found is None or not (found.tables or found.is_adapter):
         reason = found.unread if found else "it is not a folder or repo with a safetensors file"
-        raise InspectorError(
-            f"No weights of {lane.tokenizer} can be read: {reason}. Without --weights, the rest is checked."
-        )
+        rest = worded(command="Without --weights, the rest is checked", page="The rest can be checked without them")
+        raise InspectorError(f"No weights of {lane.tokenizer} can be read: {reason}. {rest}.")
 
 
 def table_findings(lane: Lane, engine: Engine) -> list[Finding]:

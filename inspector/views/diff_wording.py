@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
+from inspector.core.controls import with_tokenizer
 from inspector.core.printable import count, listing, visible
 from inspector.runs.diff import RowDifference, RunDiff
 from inspector.runs.diff.aligning import AlignedRow, AlignedToken
@@ -58,7 +59,10 @@ def sides(diff: RunDiff) -> Iterator[str]:
 def caveats(diff: RunDiff) -> Iterator[str]:
     yield from (f"{side.name}: {side.partial}" for side in diff.sides if side.partial)
     if not all(side.has_own_tokenizer for side in diff.sides):
-        yield "The ids are compared as numbers. Give their tokenizer with -t to see the text, and to pair more rows."
+        yield (
+            f"The ids are compared as numbers. Give their tokenizer {with_tokenizer()} to see the text, and to pair "
+            "more rows."
+        )
     if diff.rows is None:
         yield "The frames are read off the rows that the runs saved whole, 200 at most of each."
 

@@ -11,6 +11,7 @@ from gradio.events import api
 from inspector.api.report import run
 from inspector.core.access import Access
 from inspector.core.case import parse_case
+from inspector.core.controls import on_page
 from inspector.core.errors import InspectorError
 from inspector.core.files import parse_json
 from inspector.web.hosting import Hosting
@@ -23,7 +24,8 @@ _FILE_MARK = '"_type": "gradio.FileData"'
 
 def build(hosting: Hosting) -> None:
     def report(data: Mapping[str, Any], access: Access) -> Mapping[str, Any]:
-        made = _report(data, access)
+        with on_page(False):
+            made = _report(data, access)
         return hosting.reports.ticket_for(made) if access.policy.holds_back_reports else made
 
     async def inspect(case: dict[str, Any] | str, request: gr.Request) -> dict[str, Any]:

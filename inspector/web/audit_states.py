@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 from weakref import WeakSet
 
 from inspector.core.access import MB, Access
+from inspector.core.controls import on_page
 from inspector.core.errors import InspectorError
 from inspector.dataset.request import Progress
 from inspector.dataset.results import Outcome
@@ -57,6 +58,7 @@ class Work(Generic[T]):
         if time.monotonic() > self._deadline:
             self.stop.set()
 
+    @on_page()
     def _run(self, do: "Callable[[Work[T]], T]") -> None:
         try:
             self.finished.set_result(do(self))

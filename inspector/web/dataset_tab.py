@@ -115,13 +115,13 @@ def read_row(data: Mapping[str, Any], access: Access) -> dict[str, Any]:
     if type(number) is not int or number not in outcome.coverage.numbers:
         raise InspectorError("The audit has no such row.")
     try:
-        row = run.row(number)
+        found = run.row(number)
     except Unreadable as problem:
         raise InspectorError(f"Row {number + 1:,} cannot be opened. {problem}") from None
-    if row is None:
+    if found is None:
         raise InspectorError("The data no longer has that row. Audit it again.")
-    misreads = [it and as_carried(it, row).model_dump() for it in run.misreads(number)]
-    return {"example": example_text(row), "misreads": misreads}
+    row, misreads = found
+    return {"example": example_text(row), "misreads": [it and as_carried(it, row).model_dump() for it in misreads]}
 
 
 def export_audit(data: Mapping[str, Any], access: Access) -> dict[str, Any]:

@@ -25,14 +25,14 @@ from inspector.runs.saved import is_saved_run
 from inspector.serving.connection import ServerLoading
 from inspector.views import wording
 from inspector.views.report_html import View, fix_html, report_html
-from inspector.web.kinds import holds_case, kind_of_text
+from inspector.web.kinds import holds_case, kind_of_text, may_be_printed_ids
 from inspector.web.lane_changes import split_changes
 from inspector.web.own_ids import under_their_maker
 from inspector.web.serving import page_lane
 
 _UPLOAD = re.compile(rf"{UPLOAD_PREFIX}\w+/")
 _WHOSE_IDS = "Ids mean something only to the tokenizer that made them, and this is the built-in one. Give yours."
-_MAY_BE_PASTED = re.compile(r"\s*(\[?\s*\{|[\w(\[\s]{0,20}?(-?\d+[,\s]+){3}-?\d)|(?s:.{0,200})input_ids")
+_ROW_OPENING = re.compile(r"\s*(\[\s*)?\{")
 _MOST_TEXTS = 4
 # No string matches, since JSON escapes its line breaks.
 _LINES_OF_IDS = re.compile(r"\[\n([-\d,\s]+)\]")
@@ -144,7 +144,8 @@ def _held_in_a_text(example: Example, access: Access) -> dict[str, str] | None:
     """A whole row or printed ids, pasted where a prompt belongs."""
     for _, text in islice(strings(example.row), _MOST_TEXTS):
         with suppress(InspectorError):
-            if _MAY_BE_PASTED.match(text) and (held := read_row(read_pasted(text), access.limits)).variants:
+            may_be_pasted = _ROW_OPENING.match(text) or may_be_printed_ids(text)
+            if may_be_pasted and (held := read_row(read_pasted(text), access.limits)).variants:
                 return {"text": text, "shape": held.shape}
     return None
 

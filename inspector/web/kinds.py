@@ -35,7 +35,7 @@ _LIST_OF_OBJECTS = re.compile(r"\s*\[\s*\{")
 _LINES_OF_OBJECTS = re.compile(r'\s*\{\s*".*\}[ \t\r]*\n\s*\{')
 _MODEL_CONFIG = re.compile(r'"(model_type|architectures)"\s*:')
 _MODEL_FILE = re.compile("model|optimizer|scheduler|training_args|rng_state")
-_PRINTED_IDS, _OPENING = re.compile(r"input_ids|\A[\w(\[\s]{0,20}?(\d+[,\s]+){3}\d"), 2000
+_PRINTED_IDS, _OPENING = re.compile(r"input_ids|\A[\w(\[\s]{0,20}?(-?\d+[,\s]+){3}-?\d"), 2000
 _JINJA = re.compile(r"\s*\{[%{#]")
 
 
@@ -68,7 +68,7 @@ def kind_of_file(path: Path, access: Access, *, is_alone: bool) -> Kind | None:
     text = None
     with suppress(InspectorError):
         text = text_of(path, access)
-    may_be_printed = path.suffix.lower() in (".txt", ".log", ".out") and _PRINTED_IDS.search(start[:_OPENING])
+    may_be_printed = path.suffix.lower() in (".txt", ".log", ".out") and may_be_printed_ids(start)
     if (
         text is not None
         and (is_alone or name.endswith(".json") or may_be_printed)
@@ -124,6 +124,10 @@ def text_of(path: Path, access: Access) -> str:
     return png.text_in(read_bytes(path, access.limits.case_bytes), path.name)
 
 
+def may_be_printed_ids(text: str) -> bool:
+    return _PRINTED_IDS.search(text[:_OPENING]) is not None
+
+
 def _is_meant_as_example(text: str) -> bool:
     """A row with columns of its own, or ids that were printed in part. Inspect says what is wrong with it."""
-    return re.match(r"\s*(\{|\[|tensor\(|\d+[,\s]+\d)", text) is not None or "input_ids" in text
+    return re.match(r"\s*(\{|\[|tensor\(|\d+[,\s]+\d)", text) is not None or may_be_printed_ids(text)

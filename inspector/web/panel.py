@@ -11,17 +11,16 @@ from starlette.concurrency import run_in_threadpool
 
 from inspector.core.access import Access
 from inspector.core.budget import new_budget
+from inspector.core.controls import on_page
 from inspector.core.errors import InspectorError
 from inspector.core.files import check_depth
 from inspector.web.hosting import Hosting
-from inspector.web.own_words import in_own_words
 from inspector.web.visitors import FORWARDED, Busy, visitor_of
 
 STATIC = Path(__file__).with_name("static")
 STATIC_ROUTE = "inspector-static"
 # A request wraps an example or a lane in a few levels of its own.
 _WRAPPING_LEVELS = 4
-_PROSE = ("error", "html", "verdict")
 _ONLY_WAITING = ("load_lane", "follow_audit", "follow_repair")
 
 Handler = Callable[[Mapping[str, Any], Access], Mapping[str, Any]]
@@ -64,7 +63,7 @@ def answer_of(handler: Handler, data: Any, hosting: Hosting, visitor: str = "") 
         check_depth(data, hosting.limits.json_depth, "The request", wrapping=_WRAPPING_LEVELS)
         token, withholds_code = str(data.get("hub_token") or ""), data.get("trusts_code") is not True
         access = hosting.access(str(data.get("visit")), token, visitor=visitor, withholds_code=withholds_code)
-        with new_budget(access.limits):
+        with on_page(), new_budget(access.limits):
             answer = handler(data, access)
     except InspectorError as error:
         answer = {"error": str(error)}
@@ -84,15 +83,15 @@ def _served(handler: Handler, hosting: Hosting) -> Callable[..., Awaitable[Mappi
     return serve
 
 
-def _encodable(value: Any, key: object = None) -> Any:
+def _encodable(value: Any) -> Any:
     """Half a surrogate pair, or a number past 64 bits, would fail the whole response.
 
     Escaped, the former is still valid in JSON text.
     """
     if isinstance(value, str):
-        return (in_own_words(value) if key in _PROSE else value).encode(errors="backslashreplace").decode()
+        return value.encode(errors="backslashreplace").decode()
     if isinstance(value, int) and value.bit_length() > 63:
         return str(value)
     if isinstance(value, Mapping):
-        return {_encodable(key): _encodable(item, key) for key, item in value.items()}
+        return {_encodable(key): _encodable(item) for key, item in value.items()}
     return [*map(_encodable, value)] if isinstance(value, list | tuple) else value

@@ -13,12 +13,12 @@ import pytest
 
 import inspector
 from inspector.core.case import Overrides, parse_lane
+from inspector.core.controls import on_page
 from inspector.core.errors import InspectorError
 from inspector.dataset.sources import SAMPLES
 from inspector.inputs.pasted import read_pasted
 from inspector.views.audit_html import audit_html
 from inspector.views.report_html import View, report_html
-from inspector.web.own_words import in_own_words
 from tests.browser.harness import (
     as_file,
     choose,
@@ -179,6 +179,7 @@ def visible_example(page):
     return text
 
 
+@on_page()
 def expected_html(inputs, folder):
     try:
         if "example" in inputs:
@@ -244,7 +245,7 @@ def test_after_any_steps_the_result_is_that_of_the_visible_inputs(page, context,
         shown = page.evaluate(RESULT, None)
         if taken[-1] != "undo" and (inputs := visible_inputs(page)):
             html = expected_html(inputs, tmp_path)
-            assert shown == (html and page.evaluate(RESULT, in_own_words(html))), f"{taken} {inputs}"
+            assert shown == (html and page.evaluate(RESULT, html)), f"{taken} {inputs}"
             compared += shown is not None
             settled(page)
     assert compared

@@ -4,6 +4,7 @@ import json
 from enum import Enum
 from typing import NamedTuple
 
+from inspector.core.controls import worded
 from inspector.core.fields import field_name
 from inspector.core.printable import count, quote
 from inspector.dataset.loader.column_types import JSON_BYTES, TABLE_ROWS, Column, ColumnTypes, Kind, kind_in_json
@@ -23,8 +24,6 @@ class Words(NamedTuple):
     advice: str
 
 
-_REPAIR = "--repair writes the file so."
-_AS_LINES = "Save the data as JSON Lines, where text stays text: --repair FILE.jsonl writes it."
 _FLAWS = {
     Flaw.ENCODING: ("the file is not in UTF-8", "reads only UTF-8, so it stops", "Save it as UTF-8."),
     Flaw.INNER_MARK: ("a line opens with a byte order mark", "stops there", "Remove the marks of joined files."),
@@ -51,15 +50,18 @@ def of_flaw(flaw: Flaw, record: Record, trainer: str) -> Words:
         return Words(
             "the trainer's loader does not split the cells",
             f"{quote(separator)} stands between the cells. {trainer}'s loader finds one column, and {trainer} stops.",
-            f"Put commas between the cells. {_REPAIR} In your own script, pass sep={separator!r} to load_dataset.",
+            f"Put commas between the cells. {_repair()} In your own script, pass sep={separator!r} to load_dataset.",
         )
     if flaw is Flaw.REPEATED_HEADER:
         message = (
             f"The line repeats the header. {trainer}'s loader takes it for a row, so the column names are trained."
         )
-        return Words("the header is repeated as a row", message, "Remove the line, as --drop-unrepaired does.")
+        switch = worded(command="--drop-unrepaired", page="“Leave out rows that cannot be repaired”")
+        return Words("the header is repeated as a row", message, f"Remove the line, as {switch} does.")
     headline, effect, advice = _FLAWS[flaw]
-    return Words(headline, f"{headline[0].upper()}{headline[1:]}. {trainer}'s loader {effect}.", f"{advice} {_REPAIR}")
+    return Words(
+        headline, f"{headline[0].upper()}{headline[1:]}. {trainer}'s loader {effect}.", f"{advice} {_repair()}"
+    )
 
 
 def of_change(change: Change, effect: Effect, types: ColumnTypes, trainer: str) -> Words:
@@ -79,16 +81,16 @@ def _of_value(change: Change, types: ColumnTypes) -> Words:
     match why:
         case Why.MISSING_CELL:
             what = f"the cell {value}" if written else "the empty cell"
-            return Words("reads a cell as missing", f"The loader reads {what} in {name} as null.", _AS_LINES)
+            return Words("reads a cell as missing", f"The loader reads {what} in {name} as null.", _as_lines())
         case Why.TYPED_CELL:
             kind = "true or false" if isinstance(loaded, bool) else "a number"
             evidence = f"Every cell in {name} looks like {kind}, so the loader turns {value} into {quote(str(loaded))}."
-            return Words("turns text into numbers or truth values", evidence, _AS_LINES)
+            return Words("turns text into numbers or truth values", evidence, _as_lines())
         case Why.LIST_CELL:
-            return Words("leaves a list as text", f"The cell in {name} holds a list, and stays one text.", _AS_LINES)
+            return Words("leaves a list as text", f"The cell in {name} holds a list, and stays one text.", _as_lines())
         case Why.HEADER_SPELLING:
             evidence = f"The header has {value}, and the trainer looks for {name}."
-            return Words("minds the header's spelling", evidence, f"Rename the column. {_REPAIR}")
+            return Words("minds the header's spelling", evidence, f"Rename the column. {_repair()}")
         case Why.ABSENT_KEY:
             others = f"{count(column.kinds.total(), 'other')}" if column and column.kinds else "others"
             first = f" (first in line {column.first_line:,})" if column and column.first_line else ""
@@ -111,7 +113,7 @@ def _of_value(change: Change, types: ColumnTypes) -> Words:
         case Why.LATE_TYPE:
             usual_kind = column.kinds.most_common(1)[0][0].value if column and column.kinds else "empty"
             evidence = f"The loader takes its types from {start}, where {name} is {usual_kind}. Here it is {value}."
-            advice = _AS_LINES if is_table else "Move such a row to the start of the first file."
+            advice = _as_lines() if is_table else "Move such a row to the start of the first file."
             return Words("stops on a value of a new type", evidence, f"{advice} {typed}")
         case Why.LATE_KEY:
             evidence = f"The loader takes its columns from {start}, where there is no {name}."
@@ -122,3 +124,12 @@ def _column_at(column: Column | None, change: Change) -> Column | None:
     for key in change.path:
         column = column and (column.items if isinstance(key, int) else column.fields.get(key))
     return column
+
+
+def _repair() -> str:
+    return f"{worded(command='--repair', page='Repair, on the Dataset tab,')} writes the file so."
+
+
+def _as_lines() -> str:
+    way = worded(command="--repair FILE.jsonl", page="Repair, with “Write JSON Lines”,")
+    return f"Save the data as JSON Lines, where text stays text: {way} writes it."

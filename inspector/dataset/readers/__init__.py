@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any, cast
 
+from inspector.core.controls import UNDER_READING, worded
 from inspector.core.errors import InspectorError
 from inspector.dataset.readers.csv_rows import read_csv
 from inspector.dataset.readers.json_rows import read_json
@@ -77,9 +78,9 @@ def _encoding_of(data: io.BufferedReader, reading: Scan) -> str:
 
 
 def wrong_encoding(name: str, reading: Scan) -> InspectorError:
+    way = worded(command=", as in --encoding cp1252 or --encoding gb18030", page=f" {UNDER_READING}, such as cp1252")
     return InspectorError(
-        f"{name} is not {reading.encoding or 'UTF-8'} text. Name its encoding, as in --encoding cp1252 or "
-        "--encoding gb18030, or save it as UTF-8."
+        f"{name} is not {reading.encoding or 'UTF-8'} text. Name its encoding{way}, or save it as UTF-8."
     )
 
 

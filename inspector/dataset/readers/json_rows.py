@@ -7,6 +7,7 @@ from io import StringIO
 from itertools import chain
 from typing import TextIO
 
+from inspector.core.controls import UNDER_READING, worded
 from inspector.core.errors import InspectorError
 from inspector.dataset.records import LOADER_STOPS, NOT_DECODED, Flaw, Form, Record, Scan, not_json
 
@@ -24,7 +25,8 @@ def read_json(text: TextIO, name: str, reading: Scan) -> Iterator[Record]:
     for record in _Scanner(start, text, name, reading).records() if is_spread else _lines(start, text, reading):
         if not record.text.isascii() and (bad := _BAD_BYTE.search(record.text)):
             evidence = f"The byte {ord(bad[0]) - 0xDC00:02X} is not {reading.encoding or 'UTF-8'} text."
-            advice = "If the whole file is in another encoding, name it with --encoding."
+            place = worded(command="with --encoding", page=UNDER_READING)
+            advice = f"If the whole file is in another encoding, name it {place}."
             record = record._replace(text=f"{evidence} {LOADER_STOPS} {advice}", problem=NOT_DECODED)
         yield record
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from inspector.core.controls import UNDER_READING, worded
 from inspector.core.engine import MOST_IDS
 from inspector.core.errors import InspectorError
 
@@ -44,7 +45,8 @@ def open_array(path: Path, told: str | None) -> TokenArray:
     try:
         found = _self_described(path)
         if found and told and found.dtype.itemsize != np.dtype(told).itemsize:
-            raise InspectorError(f"{path.name} says that it holds {found.dtype.name}, not {told}. Leave out --dtype.")
+            way = worded(command="Leave out --dtype", page=f"Leave the type of the ids open, {UNDER_READING}")
+            raise InspectorError(f"{path.name} says that it holds {found.dtype.name}, not {told}. {way}.")
         found = found or _flat(path, np.dtype(told or _evident_type(path)), 0)
     except OSError as error:
         raise InspectorError(f"Cannot read {path.name}: {error.strerror}.") from error
@@ -70,9 +72,8 @@ def _self_described(path: Path) -> TokenArray | None:
 def _flat(path: Path, dtype: np.dtype[Any], offset: int) -> TokenArray:
     length, rest = divmod(max(path.stat().st_size - offset, 0), dtype.itemsize)
     if rest:
-        raise InspectorError(
-            f"{path.name} ends in the middle of a {dtype.name}. It is cut short, or of another --dtype."
-        )
+        other = worded(command="of another --dtype", page=f"of another type, which you choose {UNDER_READING}")
+        raise InspectorError(f"{path.name} ends in the middle of a {dtype.name}. It is cut short, or {other}.")
     return TokenArray(path, dtype, offset, length)
 
 
@@ -88,8 +89,9 @@ def _evident_type(path: Path) -> str:
         return "int64" if not size % 8 and np.isin(wide[1::2], (0, -1)).all() else "int32"
     if is_telling and (~is_id).sum() > np.count_nonzero(wide) / 4:
         return "uint16"
+    place = worded(command=": --dtype", page=f" {UNDER_READING}:")
     raise InspectorError(
-        f"{path.name} does not show how wide its ids are. Give the type that it was written with: --dtype uint16, "
+        f"{path.name} does not show how wide its ids are. Give the type that it was written with{place} uint16, "
         "uint32 or int32."
     )
 

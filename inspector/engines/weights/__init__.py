@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from inspector.core.access import Access
+from inspector.core.controls import worded
 from inspector.core.engine import Engine
 from inspector.core.errors import InspectorError, LoadError
 from inspector.core.printable import harmless, shorten
@@ -118,7 +119,8 @@ def _base(name: str, engine: Engine, access: Access, load: Load) -> _Base:
             lacking = {token for text, token in engine.added_ids.items() if original.token_id(text) is None}
         base = _sized(_Base(None, frozenset(lacking), config.get("tie_word_embeddings") is not False), rows, engine)
         if source.commit and access.weights != "any":
-            raise UnreadWeights("it is on the Hub, from which only `check --weights` reads weights")
+            check = worded(command="`check --weights`", page="the Tokenizer tab's check")
+            raise UnreadWeights(f"it is on the Hub, from which only {check} reads weights")
         found = model_tensors(place, engine.codec.size)
         base = base._replace(tensors=found, is_tied=found["input"] == found["output"])
         return _sized(base, found["input"].shape[0], engine)

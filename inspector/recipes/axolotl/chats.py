@@ -116,11 +116,10 @@ def _changed_text(tokenizer: LaneTokenizer, sequence: Draft, wanted: Sequence[in
         dummy = Message({"role": chat.messages[index].role, "content": placeholder})
         return replace(chat, messages=(*chat.messages[:index], dummy, *chat.messages[index + 1 :]))
 
-    jobs = [[whole(replaced(index, placeholder)) for placeholder in _PLACEHOLDERS] for index in wanted]
-    renderer = tokenizer.renderer(chat)
-    renderer.prepare(job for pair in jobs for job in pair)
-    for pair in jobs:
-        others = [*map(renderer.text, pair)]
+    jobs = [whole(replaced(index, placeholder)) for index in wanted for placeholder in _PLACEHOLDERS]
+    texts = tokenizer.renderer(chat).texts(jobs)
+    for _ in wanted:
+        others = [next(texts) for _ in _PLACEHOLDERS]
         starts = [shared_prefix(text, other) for other in others]
         tails = [shared_suffix(text[at:], other[at:]) for at, other in zip(starts, others, strict=True)]
         yield min(starts), len(text) - min(tails)

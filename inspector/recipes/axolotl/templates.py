@@ -7,6 +7,7 @@ from pathlib import Path
 
 from inspector.core.batch import Unread
 from inspector.core.case import Lane, Overrides
+from inspector.core.controls import with_template
 from inspector.core.errors import InspectorError, unknown_name
 from inspector.recipes.trl.swaps import digest
 from inspector.templates.lane_tokenizer import LaneTokenizer
@@ -104,7 +105,7 @@ def with_named_template(tokenizer: LaneTokenizer, name: str | None) -> tuple[Lan
     if name != "jinja" and name not in _digests():
         raise InspectorError(unknown_name("chat_template of Axolotl", name, _digests()))
     file = "your chat_template_jinja" if name == "jinja" else f"axolotl/utils/chat_templates/templates/{name}.jinja"
-    advice = f"Give {file} with --template, or measure the run with `inspector run`."
+    advice = f"Give {file} {with_template()}, or measure the run with `inspector run`."
     if shipped is None:
         raise InspectorError(f"Axolotl's template {name} is not modelled, and the tokenizer has none. {advice}")
     if digest(shipped.removesuffix("\n")) == _digests().get(name):

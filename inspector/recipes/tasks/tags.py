@@ -42,8 +42,9 @@ def _build(columns: Columns, tokenizer: LaneTokenizer, options: GenericOptions, 
     pieces = [text_piece(word, "text", (*columns.path(words_name), at)) for at, word in listed]
     sequence, words = _encoded(tokenizer, pieces, automatic=options.add_special_tokens is not False)
     cut_as_tokenizer(sequence, limit, options.truncation_side)
-    tags, names = _numbered(columns.structured(tags_name), tags_name, names_of(tokenizer.engine, options, "tags"))
-    if names and names != names_of(tokenizer.engine, options, "tags"):
+    known = names_of(tokenizer.engine, options, "tags")
+    tags, names = _numbered(columns.structured(tags_name), tags_name, known)
+    if names and names != known:
         sequence.remarks.append(_OWN_NUMBERS)
     numbers = [IGNORED] * len(sequence)
     for word, tag in zip(words, tags, strict=False):

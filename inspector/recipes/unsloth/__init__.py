@@ -27,6 +27,7 @@ from inspector.templates.lane_tokenizer import LaneTokenizer
 
 _OWN_WAYS = ("<|call|>", "<|tool_response>", "<start_function_response>", "<function_results>")
 # The model's limit caps the trainer's.
+_NEWEST = "2026.12.13"
 _LIMIT_LINE = "FastLanguageModel.from_pretrained(model, max_seq_length={0})\nSFTConfig(max_length={0})"
 
 
@@ -59,7 +60,7 @@ def _build(is_newest: bool, example: Example, tokenizer: LaneTokenizer, options:
         advice = ADVICE[Goal.HIGHER_LIMIT]
     else:
         cause, evidence = _why_no_label(sequence, found, response)
-        fixes = [*other_markers(tokenizer, response), *without_opening_blanks(*example.chats)]
+        fixes = [*other_markers(tokenizer, response, is_newest), *without_opening_blanks(*example.chats)]
         fixes += as_exchange(example) if sequence.chat is None else []
         advice = ADVICE[Goal.EXACT_MASK]
     message = f"{evidence} Unsloth removes a row with no label, and stops with an error if none is left."
@@ -154,13 +155,13 @@ RECIPES = [
         "unsloth",
         summary,
         UnslothOptions,
-        partial(_build, version == "2026.12.13"),
+        partial(_build, version == _NEWEST),
         version,
         TRAINER,
         DEFAULT_MAX_LENGTH,
         "max_seq_length",
-        partial(_prepare, version == "2026.12.13"),
-        fixes,
+        partial(_prepare, version == _NEWEST),
+        partial(fixes, version == _NEWEST),
         ADVICE,
         column_advice=column_advice,
         limit_line=_LIMIT_LINE,
@@ -169,7 +170,7 @@ RECIPES = [
         when_empty="Unsloth then stops with an error that all labels are masked.",
     )
     for version, summary in [
-        ("2026.12.13", "Unsloth: trains what follows the response marker's ids"),
+        (_NEWEST, "Unsloth: trains what follows the response marker's ids"),
         ("2026.10.9", "Unsloth 2026.10.9: also trains a tool's result that has no user marker"),
     ]
 ]

@@ -24,7 +24,7 @@ class Markers(NamedTuple):
     """Those whose ids recur only as they stand within a text."""
 
 
-def template_markers(tokenizer: LaneTokenizer, is_newest: bool = True) -> Markers | None:
+def template_markers(tokenizer: LaneTokenizer, is_newest: bool) -> Markers | None:
     template, access = tokenizer.template(), tokenizer.access.apart_from_visit
     return None if template is None else detected(tokenizer.engine, template, access, is_newest)
 

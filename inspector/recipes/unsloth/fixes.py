@@ -40,21 +40,21 @@ def column_advice(column: str, example: Example, tokenizer: LaneTokenizer) -> tu
     return f"{how} when you format the row.", in_standard_shape(example)
 
 
-def other_markers(tokenizer: LaneTokenizer, response: str | None) -> Iterator[Fix]:
+def other_markers(tokenizer: LaneTokenizer, response: str | None, is_newest: bool) -> Iterator[Fix]:
     def using(summary: str, instruction: object, response: str) -> Fix:
         code = f"train_on_responses_only(trainer, instruction_part={instruction!r}, response_part={response!r})"
         return option(summary, code, instruction_part=instruction, response_part=response)
 
-    if found := template_markers(tokenizer):
+    if found := template_markers(tokenizer, is_newest):
         yield using("use the template's own markers", found.instruction, found.response)
     instruction = tokenizer.lane.options.get("instruction_part")
     if instruction and response and response.strip() and response != response.rstrip():
         yield using("end the response marker before its whitespace", instruction, response.rstrip())
 
 
-def fixes(goal: Goal, tokenizer: LaneTokenizer, sequence: TokenSequence | None) -> Iterator[Fix]:
+def fixes(is_newest: bool, goal: Goal, tokenizer: LaneTokenizer, sequence: TokenSequence | None) -> Iterator[Fix]:
     if goal in (Goal.EXACT_MASK, Goal.TRAINED_END_TOKEN, Goal.CLEAN_SEAM):
-        yield from other_markers(tokenizer, str(tokenizer.lane.options.get("response_part") or ""))
+        yield from other_markers(tokenizer, str(tokenizer.lane.options.get("response_part") or ""), is_newest)
     if sequence and sequence.chat and goal in (Goal.EXACT_MASK, Goal.CLEAN_SEAM):
         yield from without_opening_blanks(sequence.chat)
     if sequence and goal is Goal.END_TOKEN:
