@@ -43,15 +43,11 @@ def _spans_by_bytes(table, text, ids):
     return spans_from_lengths(text, ids, map(len, pieces)) if b"".join(pieces) == text.encode() else None
 
 
-def _ids_of_whole_texts(words, texts):
-    return [found.ids for found in words._backend.encode_batch_fast(texts, add_special_tokens=False)]
-
-
 PLAIN_WAYS = {
     "`agreement`": (lane_tokenizer, "ids_under", lambda other, known, text, own: other.codec.encode(text).ids),
     "`_spelt_out`": (TokenizersCodec, "_spelt_out", lambda codec, texts: [None] * len(texts)),
     "`SpanTable`": (SpanTable, "spans", _spans_by_bytes),
-    "`KnownWords`": (KnownWords, "ids", _ids_of_whole_texts),
+    "`KnownWords`": (KnownWords, "ids", KnownWords._encoded),
     "`skeleton`": (skeleton, "_gaps", lambda renderer, roles: ()),
     "`_Sandbox.getattr`": (sandbox._Sandbox, "getattr", ImmutableSandboxedEnvironment.getattr),
 }

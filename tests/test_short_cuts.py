@@ -14,7 +14,7 @@ from inspector.core.rendering import RenderError, whole
 from inspector.engines import load, split_rules
 from inspector.engines.known_words import KnownWords, encodes_words_apart
 from inspector.engines.pipeline_json import compacted, parsed, written
-from inspector.engines.spelling import spans_from_lengths
+from inspector.engines.spelling import SpanTable, byte_level_bytes, spans_from_lengths
 from inspector.inputs.rows import read_example
 from inspector.templates import skeleton
 from inspector.templates.lane_tokenizer import LaneTokenizer
@@ -82,7 +82,8 @@ def test_words_are_encoded_apart_only_where_the_library_would_cut_there(splits, 
     trainer = tokenizers.trainers.BpeTrainer(vocab_size=900, initial_alphabet=ByteLevel.alphabet(), show_progress=False)
     library.train_from_iterator(texts, trainer)
     library.pre_tokenizer, library.normalizer = tokenizers.pre_tokenizers.Sequence(splits), normalizer
-    words, expected = KnownWords(library), [encoding.ids for encoding in library.encode_batch(texts)]
+    spans = SpanTable(900, lambda token: byte_level_bytes(library.id_to_token(token)))
+    words, expected = KnownWords(library, spans), [encoding.ids for encoding in library.encode_batch(texts)]
     assert encodes_words_apart(library) == is_apart
     assert (words.ids(texts[:200]) + words.ids(texts[200:]) == expected) == is_apart
 

@@ -2,44 +2,63 @@
 
 import json
 import re
-from collections.abc import Sequence
-from itertools import chain
+from bisect import bisect_left
+from collections.abc import Iterable, Sequence
+from functools import reduce
+from itertools import accumulate, chain, pairwise
+from operator import iconcat
 from typing import Any
 
 import tokenizers
 
+from inspector.engines.spelling import SpanTable
 from inspector.engines.split_rules import GPT2, GPT4O, LLAMA3, QWEN2
 
 # Under these rules no piece goes on over a space that follows a visible character, and none looks across it.
 _RULES = (GPT2, GPT4O, LLAMA3, QWEN2)
 _WORD_END = re.compile(" (?<=[!-~] )")
-_MOST_WORDS, _LONGEST_WORD = 50_000, 24
+_MOST_CHARACTERS, _LEARNT_AT_ONCE = 400_000, 200
 
 
 class KnownWords:
-    """Only for a pipeline that `encodes_words_apart`. It fills with use, to about 10 MB."""
+    """Only for a pipeline that `encodes_words_apart`. It fills with use, and starts anew at a few tens of MB."""
 
-    def __init__(self, backend: tokenizers.Tokenizer) -> None:
-        self._backend = backend
+    def __init__(self, backend: tokenizers.Tokenizer, spans: SpanTable) -> None:
+        self._backend, self._spans = backend, spans
         self._known: dict[str, list[int]] = {}
         """The ids of each word with a space before it."""
+        self._characters = 0
 
     def ids(self, texts: Sequence[str]) -> list[list[int]]:
-        cut = [_WORD_END.split(text) for text in texts]
+        # Another thread may start anew meanwhile.
+        known, cut = self._known, [_WORD_END.split(text) for text in texts]
         openings = [words.pop(0) for words in cut]
-        used = {word: self._known.get(word, []) for word in {*chain.from_iterable(cut)}}
-        new = [word for word, ids in used.items() if not ids]
-        wanted = [*{*openings, *(f" {word}" for word in new)}]
-        encodings = self._backend.encode_batch_fast(wanted, add_special_tokens=False)
-        found = {text: encoding.ids for text, encoding in zip(wanted, encodings, strict=True)}
-        for word in new:
-            used[word] = found[f" {word}"]
-            if len(word) <= _LONGEST_WORD and word.isascii() and len(self._known) < _MOST_WORDS:
-                self._known[word] = used[word]
+        # A text's last word need not end as the others do, so none may be joined to it.
+        ends = [f" {words.pop()}" if words else "" for words in cut]
+        new = [*{*chain.from_iterable(cut)}.difference(known)]
+        for at in range(0, len(new), _LEARNT_AT_ONCE):
+            known.update(self._learnt(new[at : at + _LEARNT_AT_ONCE]))
+        self._characters += sum(map(len, new))
+        if self._characters > _MOST_CHARACTERS:
+            self._known, self._characters = {}, 0
+        edges = [*{*openings, *ends}]
+        of_edge = dict(zip(edges, self._encoded(edges), strict=True))
         return [
-            [*found[opening], *chain.from_iterable(map(used.__getitem__, words))]
-            for opening, words in zip(openings, cut, strict=True)
+            reduce(iconcat, map(known.__getitem__, words), [*of_edge[opening]]) + of_edge[end]
+            for opening, words, end in zip(openings, cut, ends, strict=True)
         ]
+
+    def _learnt(self, words: list[str]) -> Iterable[tuple[str, list[int]]]:
+        """As one text where its tokens can be placed, since a word costs far more in a call of its own."""
+        spaced = [f" {word}" for word in words]
+        text = "".join(spaced)
+        if (spelt := self._spans.spans(text, self._encoded([text])[0])) is None:
+            return zip(words, self._encoded(spaced), strict=True)
+        firsts = (bisect_left(spelt.starts, place) for place in accumulate(map(len, spaced), initial=0))
+        return zip(words, (spelt.ids[start:stop] for start, stop in pairwise(firsts)), strict=True)
+
+    def _encoded(self, texts: list[str]) -> list[list[int]]:
+        return [found.ids for found in self._backend.encode_batch_fast(texts, add_special_tokens=False)]
 
 
 def encodes_words_apart(backend: tokenizers.Tokenizer) -> bool:

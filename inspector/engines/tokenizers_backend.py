@@ -125,7 +125,7 @@ class TokenizersCodec:
 
     @cached_property
     def _words(self) -> KnownWords | None:
-        return KnownWords(self._backend) if encodes_words_apart(self._backend) else None
+        return KnownWords(self._backend, self._spans) if self._spans and encodes_words_apart(self._backend) else None
 
     @cached_property
     def _added(self) -> Mapping[int, tokenizers.AddedToken]:
