@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from weakref import WeakKeyDictionary
 
 from inspector.core.access import Limits
 from inspector.core.engine import Codec
@@ -30,6 +31,7 @@ class Budget:
     request: "Budget | None" = None
     """For a further pass, the budget of the request that it serves."""
     built_again: int = 0
+    _counted: WeakKeyDictionary[Codec, dict[str, int]] = field(default_factory=WeakKeyDictionary)
 
     def spend(self, *, built: int = 0, encoded: int = 0) -> None:
         self.built += built
@@ -46,9 +48,19 @@ class Budget:
     def check_text(self, codec: Codec, text: str) -> None:
         """Before it is encoded whole, which would cost the very memory that the limit is to save."""
         total = 0
-        for tokens in counted_in_parts(codec, [text]) if len(text) > 3 * _PART_CHARACTERS else ():
+        for tokens in self.counted_in_parts(codec, [text]) if len(text) > 3 * _PART_CHARACTERS else ():
             if (total := total + tokens) > self.limit:
                 raise self._refusal("The text, as the template writes it, has")
+
+    def counted_in_parts(self, codec: Codec, texts: Iterable[str]) -> Iterator[int]:
+        """A cut through a word adds a token or two to a thousand. A request's lanes and passes share the counts."""
+        known = (self.request or self)._counted.setdefault(codec, {})
+        for part in (
+            text[at : at + _PART_CHARACTERS] for text in texts for at in range(0, len(text), _PART_CHARACTERS)
+        ):
+            if part not in known:
+                known[part] = weight(part, len(codec.encode(part).ids))
+            yield known[part]
 
     def _refusal(self, subject: str) -> TooManyTokens:
         return TooManyTokens(
@@ -80,13 +92,6 @@ def budget_under(limits: Limits) -> Budget | None:
 def current_limit() -> int | None:
     """For a reader, which knows of no request."""
     return budget.limit if (budget := _shared.get()) else None
-
-
-def counted_in_parts(codec: Codec, texts: Iterable[str]) -> Iterator[int]:
-    """A cut through a word adds a token or two to a thousand."""
-    for text in texts:
-        for at in range(0, len(text), _PART_CHARACTERS):
-            yield weight(part := text[at : at + _PART_CHARACTERS], len(codec.encode(part).ids))
 
 
 def weight(text: str, tokens: int) -> int:

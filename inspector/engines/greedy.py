@@ -13,7 +13,7 @@ from inspector.engines.splitting import SplittingCodec
 from inspector.engines.vocabs_txt import LIBRARY, TITLE
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class GreedyCodec:
     """The real codec normalises and finds the added tokens. What lies between them is matched anew."""
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 
 from inspector.core.batch import Batch
-from inspector.core.budget import budget_under, counted_in_parts, weight
+from inspector.core.budget import Budget, budget_under, weight
 from inspector.core.engine import Codec
 from inspector.core.example import Chat, Example, GivenIds, Pieces, TokenList
 from inspector.core.fields import strings
@@ -17,7 +17,7 @@ def within_budget(tokenizer: LaneTokenizer, example: Example, build: Callable[[]
     if (budget := budget_under(tokenizer.access.limits)) is None:
         return build()
     expected = 0
-    for tokens in _own_tokens(example, tokenizer.engine.codec):
+    for tokens in _own_tokens(example, tokenizer.engine.codec, budget):
         expected += tokens
         budget.spend(built=tokens)
     padded = tokenizer.lane.options.get("pad_to_length")
@@ -31,7 +31,7 @@ def within_budget(tokenizer: LaneTokenizer, example: Example, build: Callable[[]
     return batch
 
 
-def _own_tokens(example: Example, codec: Codec) -> Iterator[int]:
+def _own_tokens(example: Example, codec: Codec, budget: Budget) -> Iterator[int]:
     """Each sequence repeats the prompt, so each counts it."""
     texts = []
     for variant in example.variants:
@@ -46,4 +46,4 @@ def _own_tokens(example: Example, codec: Codec) -> Iterator[int]:
                 fields = [*(dict(message.fields) for message in variant.messages), variant.tools]
                 texts.append("\n".join(text for _, text in strings(fields)))
     if sum(map(len, texts)) > _FEW_CHARACTERS:
-        yield from counted_in_parts(codec, texts)
+        yield from budget.counted_in_parts(codec, texts)

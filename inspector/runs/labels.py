@@ -97,7 +97,11 @@ class _Reader:
         """The likelier first."""
 
         def read(table: Sequence[Sequence[int]], offset: int) -> Guess:
-            return lambda row, at: next((it for it in table[row][at + offset :][:1] if it != IGNORED), None)
+            def guess(row: int, at: int) -> int | None:
+                found = table[row][at + offset] if at + offset < len(table[row]) else IGNORED
+                return None if found == IGNORED else found
+
+            return guess
 
         for table in self._labels.values():
             yield from (read(table, offset) for offset in dict.fromkeys((self._step, 0)))
