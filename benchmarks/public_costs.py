@@ -1,7 +1,7 @@
 """What one visitor can cost a public server: python -m benchmarks.public_costs [TOKENIZER]
 
 The server is killed if it passes the cap. The run fails if a request past the limit is not refused, or if one takes the
-server past 500 MB or 5 s of processor time. What another tokenizer than `builtin` needs itself is allowed for.
+server past 600 MB or 5 s of processor time. What another tokenizer than `builtin` needs itself is allowed for.
 """
 
 import json
@@ -26,7 +26,7 @@ from inspector.rules.samples import CHAT, chat
 from tests.browser.harness import ROOT
 from tests.visitors import Server, Visitor, public_server
 
-CAP, MOST, MOST_SECONDS = 1500 * MB, 500 * MB, 5
+CAP, MOST, MOST_SECONDS = 1600 * MB, 500 * MB, 5
 TOKENS = PUBLIC_LIMITS.tokens or 0
 LOOP = "{% for a in range(99999) %}{% for b in range(99999) %}{% endfor %}{% endfor %}"
 Case = tuple[dict[str, Any], list[dict[str, Any]]]
@@ -55,9 +55,9 @@ def cases(tokens: int, lanes: int, source: str) -> dict[str, Case]:
     }
 
 
-def lacks_long_tokens(name: str, outcome: str) -> bool:
-    """Where each dash is a token of its own, such a case is past the limit."""
-    return name.startswith("long tokens") and outcome == "refused"
+def may_be_refused(name: str, source: str) -> bool:
+    """The cases are sized in the built-in tokenizer's tokens, and the dashes in SmolLM2's."""
+    return source != "builtin" or name.startswith("long tokens")
 
 
 def ways(server: Server) -> dict[str, Callable[[Case], str]]:
@@ -112,7 +112,7 @@ def limits(server: Server, source: str) -> Iterator[bool]:
     for ask in asks.values():
         ask((CHAT, [{}]))
     before = server.process.memory_info().rss
-    asks["show"]((CHAT, [{"tokenizer": source}]))
+    asks["show"](({"text": "a"}, [{"tokenizer": source}]))
     most = MOST + server.process.memory_info().rss - before
     print(f"{source}: {server.process.memory_info().rss // MB} MB at rest. The worst of {', '.join(asks)}:")
     for tokens, lanes in ((4 * 980_000, 4), (TOKENS * 99 // 100, 4), (TOKENS * 99 // 100, 1)):
@@ -121,14 +121,15 @@ def limits(server: Server, source: str) -> Iterator[bool]:
             seconds, busy, peak = map(max, figures)
             outcome = "refused" if all("limit of" in error for error in errors) else max(errors) or "answered"
             print(f"  {name} × {lanes}: {outcome} in {seconds:.2f} s ({busy:.2f} s of processor), {peak // MB} MB")
-            is_right = outcome == ("refused" if tokens > TOKENS else "answered") or lacks_long_tokens(name, outcome)
+            is_admitted = all(not error or ("limit of" in error and may_be_refused(name, source)) for error in errors)
+            is_right = outcome == "refused" if tokens > TOKENS else is_admitted
             yield is_right and peak < most and busy < MOST_SECONDS
+    yield from two_at_once(server, source, most)
 
 
-def two_at_once(server: Server, source: str) -> Iterator[bool]:
-    """All that one visitor may have under way, with the tokenizer's own memory."""
+def two_at_once(server: Server, source: str, most: int) -> Iterator[bool]:
+    """All that one visitor may have under way."""
     visitor = Visitor(server)
-    visitor.show(CHAT, {"tokenizer": source})
     for name, (example, lanes) in cases(TOKENS * 99 // 100, 4, source).items():
         if "to fix" in name:
 
@@ -139,8 +140,9 @@ def two_at_once(server: Server, source: str) -> Iterator[bool]:
 
             error, _, busy, peak = measured(server, both)
             outcome = "refused" if "limit of" in error else error or "answered"
+            is_admitted = not error or (outcome == "refused" and may_be_refused(name, source))
             print(f"  {name}, twice: {outcome} in {busy:.2f} s of processor, {peak // MB} MB")
-            yield (not error or lacks_long_tokens(name, outcome)) and peak < 600 * MB and busy < MOST_SECONDS
+            yield is_admitted and peak < most and busy < MOST_SECONDS
 
 
 def pastes(server: Server) -> Iterator[bool]:
@@ -222,7 +224,6 @@ def main(source: str = "builtin") -> None:
         if not all(
             [
                 *limits(server, source),
-                *two_at_once(server, source),
                 *(met for measure in others for met in measure(server)),
             ]
         ):

@@ -14,10 +14,11 @@ import pytest
 
 import inspector
 from inspector.core.access import LOCAL, MB, PUBLIC, PUBLIC_LIMITS, Access, Limits
-from inspector.engines import stored
+from inspector.core.case import Lane
+from inspector.engines import load, stored
 from inspector.engines.memory import ENGINES
 from inspector.tokenizer.vocabulary import search
-from tests.support import AWKWARD_TEXTS, SMOL, chat, real
+from tests.support import AWKWARD_TEXTS, GPT2, SMOL, chat, real
 from tests.tokenizer_files import engine_of, ids_of, tiny_ids, tiny_json
 
 T5 = "google-t5/t5-small"
@@ -153,3 +154,17 @@ def test_no_other_cache_keeps_an_engine_alive():
     ENGINES.clear()
     gc.collect()
     assert engine() is None
+
+
+def test_added_tokens_take_no_second_copy_of_the_vocabulary(hub):
+    plain = load(Lane(tokenizer=GPT2), LOCAL)[0]
+    added = load(Lane(tokenizer=GPT2).edited({"overrides": {"added_tokens": [{"content": "<x>"}]}}), LOCAL)[0]
+    assert (plain.codec.encode("<x>").ids, added.codec.encode("<x>").ids) == ([27, 87, 29], [50257])
+    assert ENGINES.bytes_of({plain, added}) < 1.2 * ENGINES.bytes_of({plain})
+
+
+def test_an_engine_that_is_still_in_use_is_not_read_again(folder):
+    held = engine_of(folder)
+    for key in [*ENGINES]:
+        del ENGINES[key]
+    assert engine_of(folder) is held

@@ -12,7 +12,7 @@ from inspector.engines.configure import with_overrides
 from inspector.engines.declared import read_declared
 from inspector.engines.files import load_files
 from inspector.engines.greedy import greedy_over
-from inspector.engines.memory import ENGINES, remembered
+from inspector.engines.memory import ENGINES, read_once, remembered
 from inspector.engines.sources import TIKTOKEN_PREFIX, Files, Greedy, Source, resolve
 from inspector.engines.stored import AutoCannotLoad, stored_engine
 from inspector.engines.weights import with_weights
@@ -85,7 +85,7 @@ def derive(engine: Engine, overrides: Overrides) -> Engine:
 def _loaded(source: Source, loader: str, overrides: Overrides, access: Access) -> Engine:
     loader = loader if source.has_two_readings or isinstance(source, Greedy) else "files"
     key = (source.fingerprint(), loader, overrides.model_dump_json(), access.apart_from_visit)
-    return remembered(key, lambda: _read(source, loader, overrides, access))
+    return read_once(key, lambda: _read(source, loader, overrides, access))
 
 
 def _read(source: Source, loader: str, overrides: Overrides, access: Access) -> Engine:

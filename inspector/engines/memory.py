@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Hashable, Iterator
 from functools import lru_cache
 from typing import Any, Concatenate, ParamSpec, TypeVar, cast
-from weakref import WeakKeyDictionary, ref
+from weakref import WeakKeyDictionary, WeakValueDictionary, ref
 
 from cachetools import Cache, LRUCache, cached
 
@@ -22,7 +22,7 @@ _MOST_ENTRIES = 1000
 _IDLE_BYTES, _IDLE_SECONDS = 400 * MB, 10
 # Fitted to the resident size of real vocabularies. Unigram's trie has a node for each character.
 _BYTES_PER_ID, _BYTES_PER_CHARACTER, _BYTES_PER_UNIGRAM_CHARACTER = 300, 40, 140
-_BYTES_PER_ADDED_TOKEN, _BYTES_PER_ENGINE = 1000, MB // 2
+_BYTES_PER_ADDED_TOKEN, _BYTES_PER_ENGINE, _BYTES_PER_BORROWED_ID = 1000, MB // 2, 40
 
 
 class _Engines(LRUCache[Hashable, object]):
@@ -34,6 +34,11 @@ class _Engines(LRUCache[Hashable, object]):
         super().__init__(_MOST_ENTRIES)
         self._sizes = WeakKeyDictionary[Engine, tuple[int, int]]()
         self._used: dict[Hashable, float] = {}
+        self.alive = WeakValueDictionary[Hashable, Engine]()
+
+    def clear(self) -> None:
+        super().clear()
+        self.alive.clear()
 
     def __getitem__(self, key: Hashable, *_: Any) -> object:
         value = super().__getitem__(key)
@@ -58,17 +63,22 @@ class _Engines(LRUCache[Hashable, object]):
         return self.bytes_of(set(self._engines()))
 
     def bytes_of(self, engines: set[Engine]) -> int:
-        codecs = {id(engine.codec): self._sizes[engine][0] for engine in engines if engine in self._sizes}
+        models = {id(_model_holder(it)): self._sizes[it][0] for it in engines if it in self._sizes}
         for engine in engines.difference(self._sizes):
-            codecs[id(engine.codec)] = codecs.get(id(engine.codec)) or _codec_bytes(engine)
-            self._sizes[engine] = codecs[id(engine.codec)], _own_bytes(engine)
-        return sum(codecs.values()) + sum(self._sizes[engine][1] for engine in engines)
+            key = id(_model_holder(engine))
+            models[key] = models.get(key) or _codec_bytes(engine)
+            self._sizes[engine] = models[key], _own_bytes(engine)
+        return sum(models.values()) + sum(self._sizes[engine][1] for engine in engines)
 
     def _engines(self) -> Iterator[Engine]:
         for key in self:
             # The class's own look-up would count as a use.
             held = (*(key if isinstance(key, tuple) else ()), Cache.__getitem__(self, key))
             yield from (item for item in held if isinstance(item, Engine))
+
+
+def _model_holder(engine: Engine) -> object:
+    return getattr(engine.codec, "lender", None) or engine.codec
 
 
 def _codec_bytes(engine: Engine) -> int:
@@ -82,7 +92,8 @@ def _codec_bytes(engine: Engine) -> int:
 
 def _own_bytes(engine: Engine) -> int:
     texts = len(repr((engine.config, engine.templates, engine.other_templates)))
-    return _BYTES_PER_ENGINE + len(engine.added) * _BYTES_PER_ADDED_TOKEN + 8 * texts
+    tables = engine.codec.size * _BYTES_PER_BORROWED_ID * (_model_holder(engine) is not engine.codec)
+    return _BYTES_PER_ENGINE + tables + len(engine.added) * _BYTES_PER_ADDED_TOKEN + 8 * texts
 
 
 ENGINES = _Engines()
@@ -90,6 +101,11 @@ ENGINES = _Engines()
 
 def remembered(key: Hashable, build: Callable[[], T]) -> T:
     return cast(T, _built_once(key, build))
+
+
+def read_once(key: Hashable, read: Callable[[], Engine]) -> Engine:
+    """An engine whose entry was let go may live on in another's, and reading it again would double its memory."""
+    return remembered(key, lambda: ENGINES.alive.get(key) or ENGINES.alive.setdefault(key, read()))
 
 
 @cached(ENGINES, key=lambda key, build: key, condition=threading.Condition())

@@ -35,6 +35,14 @@ def parsed(pipeline: str) -> tokenizers.Tokenizer:
     return backend
 
 
+def with_same_model(backend: tokenizers.Tokenizer) -> tokenizers.Tokenizer:
+    """A copy to which tokens can be added. The model, which is nearly all of its memory, is shared."""
+    copy = tokenizers.Tokenizer(backend.model)
+    copy.normalizer, copy.pre_tokenizer, copy.decoder = backend.normalizer, backend.pre_tokenizer, backend.decoder
+    copy.add_tokens([token for _, token in sorted(backend.get_added_tokens_decoder().items())])
+    return copy
+
+
 # It takes nearly all the time, and the next pipeline usually has the same one.
 @lru_cache(maxsize=1)
 def _model(text: str) -> tokenizers.models.Model:

@@ -15,7 +15,7 @@ from inspector.core.errors import LoadError
 from inspector.core.files import read_text
 from inspector.engines.declared import Declared, added_token
 from inspector.engines.known_words import KnownWords, encodes_words_apart
-from inspector.engines.pipeline_json import parsed, written
+from inspector.engines.pipeline_json import parsed, with_same_model, written
 from inspector.engines.spelling import BYTE_OF_LETTER, WORD_START, SpanTable, byte_level_bytes, sentencepiece_bytes
 
 
@@ -25,6 +25,8 @@ class TokenizersCodec:
     ) -> None:
         """`renumbered` maps the backend's ids to declared ones, because the library allows no gap between ids."""
         self._backend = backend
+        self.lender: TokenizersCodec | None = None
+        """The codec whose model this one shares."""
         self._outer_ids = renumbered or {}
         self._inner_ids = {outer: inner for inner, outer in self._outer_ids.items()}
         self._is_byte_level = _is_byte_level(backend)
@@ -105,13 +107,15 @@ class TokenizersCodec:
         changed = [flags for token, flags in sorted(added.items()) if present.get(token) != flags]
         if not changed and split_special == self._backend.encode_special_tokens:
             return self
-        backend = parsed(written(self._backend))
+        backend = with_same_model(self._backend)
         backend.encode_special_tokens = split_special
         backend.add_tokens([tokenizers.AddedToken(**flags.model_dump(exclude_none=True)) for flags in changed])
         inner_ids = {token: backend.token_to_id(flags.content) for token, flags in added.items()}
-        return TokenizersCodec(
-            backend, {inner: token for token, inner in inner_ids.items() if inner not in (token, None)}
-        )
+        renumbered = {inner: token for token, inner in inner_ids.items() if inner not in (token, None)}
+        size = 1 + max(self.size - 1, *backend.get_added_tokens_decoder(), *renumbered.values(), 0)
+        codec = TokenizersCodec(backend, renumbered, size)
+        codec.lender = self.lender or self
+        return codec
 
     def _spelt_out(self, texts: Sequence[str]) -> list[Encoded | None]:
         """Where the tokens' bytes are the text's, their lengths give the spans sooner than the library does."""
