@@ -7,6 +7,7 @@ import sys
 import time
 from collections.abc import Iterator
 from itertools import cycle, islice
+from operator import attrgetter
 from pathlib import Path
 from statistics import median_low
 from tempfile import TemporaryDirectory
@@ -80,12 +81,13 @@ def _at_ten_times(path: Path, chats: list[Chat], tokenizer: Path) -> Iterator[Li
         _save(path, chats, passes * len(chats))
         return _cost(_AUDIT, path, tokenizer)
 
-    fixed, before, large, after = map(cost, (1, 9, 81, 9))
-    small = (before.processor_seconds + after.processor_seconds) / 2 - fixed.processor_seconds
-    work = f"`audit` of {80 * len(chats):,} further chats, in processor time"
-    yield Line(work, "a tenth of them", large.processor_seconds - fixed.processor_seconds, small, 11)
+    # Other load only ever adds time, so each size counts with its best round.
+    rounds = [[*map(cost, (4, 20, 164))] for _ in range(ROUNDS)]
+    fixed, small, large = (min(costs, key=attrgetter("processor_seconds")) for costs in zip(*rounds, strict=True))
+    further = (it.processor_seconds - fixed.processor_seconds for it in (large, small))
+    yield Line(f"`audit` of {160 * len(chats):,} further chats, in processor time", "a tenth of them", *further, 11)
     yield Line(
-        "Its peak memory, with its workers", "the same", large.peak_bytes / 1e6, after.peak_bytes / 1e6, 1.3, "MB"
+        "Its peak memory, with its workers", "the same", large.peak_bytes / 1e6, small.peak_bytes / 1e6, 1.3, "MB"
     )
 
 
@@ -127,7 +129,7 @@ def instructions(data: Path) -> list[Chat]:
 
 
 def _save(path: Path, chats: list[Chat], rows: int) -> None:
-    """The chats repeat. Neither side remembers a row, and both have the tokenizer's own cache of words."""
+    """The chats repeat. Neither side remembers a row, but both remember words, which this flatters."""
     lines = [json.dumps({"messages": chat}, ensure_ascii=False) + "\n" for chat in chats]
     with path.open("w", encoding="utf-8") as file:
         file.writelines(islice(cycle(lines), rows))

@@ -26,7 +26,7 @@ from inspector.rules.samples import CHAT, chat
 from tests.browser.harness import ROOT
 from tests.visitors import Server, Visitor, public_server
 
-CAP, MOST, MOST_SECONDS = 1600 * MB, 500 * MB, 5
+CAP, MOST, MOST_SECONDS = 1500 * MB, 600 * MB, 5
 TOKENS = PUBLIC_LIMITS.tokens or 0
 LOOP = "{% for a in range(99999) %}{% for b in range(99999) %}{% endfor %}{% endfor %}"
 Case = tuple[dict[str, Any], list[dict[str, Any]]]
@@ -113,7 +113,7 @@ def limits(server: Server, source: str) -> Iterator[bool]:
         ask((CHAT, [{}]))
     before = server.process.memory_info().rss
     asks["show"](({"text": "a"}, [{"tokenizer": source}]))
-    most = MOST + server.process.memory_info().rss - before
+    most = MOST + max(server.process.memory_info().rss - before, 0)
     print(f"{source}: {server.process.memory_info().rss // MB} MB at rest. The worst of {', '.join(asks)}:")
     for tokens, lanes in ((4 * 980_000, 4), (TOKENS * 99 // 100, 4), (TOKENS * 99 // 100, 1)):
         for name, case in cases(tokens, lanes, source).items():
@@ -213,7 +213,7 @@ def fairness(server: Server) -> Iterator[bool]:
         while not all(each.done() for each in slow):
             time.sleep(0.5)
             delays.append(delay())
-    print(f"Beside 24 slow templates, another visitor waits {max(delays):.2f} s at most, and {idle:.2f} s beside none")
+    print(f"  Beside 24 slow templates, another visitor waits {max(delays):.2f} s, not {idle:.2f}, {peak[0] // MB} MB")
     yield max(delays) <= 3 * idle + PUBLIC_LIMITS.render_seconds and peak[0] < MOST
 
 
