@@ -130,4 +130,4 @@ def may_be_printed_ids(text: str) -> bool:
 
 def _is_meant_as_example(text: str) -> bool:
     """A row with columns of its own, or ids that were printed in part. Inspect says what is wrong with it."""
-    return re.match(r"\s*(\{|\[|tensor\(|\d+[,\s]+\d)", text) is not None or may_be_printed_ids(text)
+    return re.match(r"\s*(\{|\[|tensor\(|\d+[,\s]+\d)", text) is not None or "input_ids" in text
