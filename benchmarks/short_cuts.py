@@ -25,7 +25,7 @@ from inspector.dataset.judging import chunks, judge_chunk
 from inspector.dataset.request import Request
 from inspector.dataset.run import DataAudit
 from inspector.dataset.transfer import done_alone, packed, unpacked
-from inspector.engines.known_words import KnownWords
+from inspector.engines.known_words import KnownWords, library_ids
 from inspector.engines.spelling import SpanTable, spans_from_lengths
 from inspector.engines.tokenizers_backend import TokenizersCodec
 from inspector.templates import lane_tokenizer, sandbox, skeleton
@@ -47,7 +47,7 @@ PLAIN_WAYS = {
     "`agreement`": (lane_tokenizer, "ids_under", lambda other, known, text, own: other.codec.encode(text).ids),
     "`_spelt_out`": (TokenizersCodec, "_spelt_out", lambda codec, texts: [None] * len(texts)),
     "`SpanTable`": (SpanTable, "spans", _spans_by_bytes),
-    "`KnownWords`": (KnownWords, "ids", KnownWords._encoded),
+    "`KnownWords`": (KnownWords, "ids", lambda words, texts: library_ids(words._backend, texts)),
     "`skeleton`": (skeleton, "_gaps", lambda renderer, roles: ()),
     "`_Sandbox.getattr`": (sandbox._Sandbox, "getattr", ImmutableSandboxedEnvironment.getattr),
 }

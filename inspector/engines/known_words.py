@@ -42,7 +42,7 @@ class KnownWords:
         if self._characters > _MOST_CHARACTERS:
             self._known, self._characters = {}, 0
         edges = [*{*openings, *ends}]
-        of_edge = dict(zip(edges, self._encoded(edges), strict=True))
+        of_edge = dict(zip(edges, library_ids(self._backend, edges), strict=True))
         return [
             reduce(iconcat, map(known.__getitem__, words), [*of_edge[opening]]) + of_edge[end]
             for opening, words, end in zip(openings, cut, ends, strict=True)
@@ -52,13 +52,14 @@ class KnownWords:
         """As one text where its tokens can be placed, since a word costs far more in a call of its own."""
         spaced = [f" {word}" for word in words]
         text = "".join(spaced)
-        if (spelt := self._spans.spans(text, self._encoded([text])[0])) is None:
-            return zip(words, self._encoded(spaced), strict=True)
+        if (spelt := self._spans.spans(text, library_ids(self._backend, [text])[0])) is None:
+            return zip(words, library_ids(self._backend, spaced), strict=True)
         firsts = (bisect_left(spelt.starts, place) for place in accumulate(map(len, spaced), initial=0))
         return zip(words, (spelt.ids[start:stop] for start, stop in pairwise(firsts)), strict=True)
 
-    def _encoded(self, texts: list[str]) -> list[list[int]]:
-        return [found.ids for found in self._backend.encode_batch_fast(texts, add_special_tokens=False)]
+
+def library_ids(backend: tokenizers.Tokenizer, texts: Sequence[str]) -> list[list[int]]:
+    return [found.ids for found in backend.encode_batch_fast([*texts], add_special_tokens=False)]
 
 
 def encodes_words_apart(backend: tokenizers.Tokenizer) -> bool:

@@ -14,7 +14,7 @@ from inspector.core.engine import MOST_IDS, Encoded, Engine, Wrapping, digest
 from inspector.core.errors import LoadError
 from inspector.core.files import read_text
 from inspector.engines.declared import Declared, added_token
-from inspector.engines.known_words import KnownWords, encodes_words_apart
+from inspector.engines.known_words import KnownWords, encodes_words_apart, library_ids
 from inspector.engines.pipeline_json import parsed, with_same_model, written
 from inspector.engines.spelling import BYTE_OF_LETTER, WORD_START, SpanTable, byte_level_bytes, sentencepiece_bytes
 
@@ -121,10 +121,7 @@ class TokenizersCodec:
         """Where the tokens' bytes are the text's, their lengths give the spans sooner than the library does."""
         if self._spans is None:
             return [None] * len(texts)
-        if len(texts) > 1 and self._words:
-            ids = self._words.ids(texts)
-        else:
-            ids = [found.ids for found in self._backend.encode_batch_fast([*texts], add_special_tokens=False)]
+        ids = self._words.ids(texts) if len(texts) > 1 and self._words else library_ids(self._backend, texts)
         return [*map(self._spans.spans, texts, ids)]
 
     @cached_property

@@ -44,6 +44,10 @@ _CAVEATS: dict[Caveat, tuple[str, str]] = {
     ),
     "steps-passed-over": ("step", "The measurement passed over {} whose gradient was all zero or not finite."),
     "steps-missing": ("step", "The run ended, or began to save a checkpoint, {} short of those asked for."),
+    "tokenizer-not-held": (
+        "",
+        "The code holds no tokenizer, so the model's own is used. If that is wrong, give one {with_tokenizer}.",
+    ),
 }
 
 
@@ -169,9 +173,7 @@ def _remarks(batch: Batch, measured: Measurement) -> Iterator[Remark]:
     for caveat, (noun, sentence) in _CAVEATS.items():
         is_covered = caveat == "targets-inferred" and "targets-assumed" in measured.caveats
         if (number := measured.caveats.get(caveat)) and not is_covered:
-            yield sentence.format(count(number, noun))
-    if measured.caveats.get("tokenizer-not-held"):
-        yield f"The code holds no tokenizer, so the model's own is used. If that is wrong, give one {with_tokenizer()}."
+            yield sentence.format(count(number, noun), with_tokenizer=with_tokenizer())
     if measured.outcome == "not-finite":
         yield Unread(
             "the gradient is not finite",

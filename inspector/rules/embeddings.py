@@ -29,9 +29,9 @@ _ROW_WITH_MARKER = {"text": "Name a knot.<|answer|>Bowline."}
 def id_out_of_range(document: Document) -> Finding | None:
     sequence, engine = document.sequence, document.engine
     rows = document.batch.facts.embedding_rows
-    fits = engine.codec.size <= (rows or engine.codec.size) and document.tokenizer.has_spelt(
-        sequence.text, sequence.ids
-    )
+    # Ids that the tokenizer has just spelt out are in its vocabulary, so only a smaller table can lack one.
+    has_all_rows = not rows or engine.codec.size <= rows
+    fits = has_all_rows and document.tokenizer.has_spelt(sequence.text, sequence.ids)
     used = [] if fits else sequence.kept(sequence.ids)
     if media := {sequence.ids[run.start] for run in sequence.media if rows is None or sequence.ids[run.start] < 0}:
         used = [token for token in used if token not in media]

@@ -28,8 +28,8 @@ TITLE = "Tokenization Inspector"
 _MOST_QUEUED = 100
 # Gradio keeps the last case of each client of the endpoint, and we need none of them.
 _MOST_SESSIONS = 4
-_MOST_HEAPS = -8
-"""M_ARENA_MAX of glibc's malloc.h."""
+_M_ARENA_MAX = -8
+"""In glibc's malloc.h, the number of the setting for the most heaps."""
 
 
 def build(hosting: Hosting) -> gr.Blocks:
@@ -93,7 +93,7 @@ def _prepare_process(hosting: Hosting) -> None:
     os.environ["GRADIO_TEMP_DIR"] = str(hosting.arrivals)
     # With a heap for each thread, what large requests have freed adds up to 200 MB that the server never uses again.
     if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).mallopt(_MOST_HEAPS, 1)
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
     # A container is stopped by this signal, which would otherwise leave the uploads behind.
     if threading.current_thread() is threading.main_thread():
         signal.signal(signal.SIGTERM, signal.default_int_handler)

@@ -26,8 +26,8 @@ from inspector.recipes.unsloth.rows import encoded
 from inspector.templates.lane_tokenizer import LaneTokenizer
 
 _OWN_WAYS = ("<|call|>", "<|tool_response>", "<start_function_response>", "<function_results>")
-# The model's limit caps the trainer's.
 _NEWEST = "2026.12.13"
+# The model's limit caps the trainer's.
 _LIMIT_LINE = "FastLanguageModel.from_pretrained(model, max_seq_length={0})\nSFTConfig(max_length={0})"
 
 
