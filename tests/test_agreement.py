@@ -56,12 +56,16 @@ def readings(source):
     return load(Lane(tokenizer=source), LOCAL)[0], other_reading(Lane(tokenizer=source), LOCAL)
 
 
+def agreed(one, other):
+    return agreement(one, other, lambda codec: codec.to_data())
+
+
 def test_only_pipelines_that_are_alike_are_said_to_agree(hub):
-    assert (agreement(*readings(GPT2)), agreement(*readings(SMOL))) == (Agreement.ALWAYS, Agreement.BUT_FOR_NUMBERS)
+    assert (agreed(*readings(GPT2)), agreed(*readings(SMOL))) == (Agreement.ALWAYS, Agreement.BUT_FOR_NUMBERS)
     for overrides in ({"added_tokens": ["knot"]}, {"split_special_tokens": True}):
         changed = load(parse_lane({"tokenizer": GPT2, "overrides": overrides}), LOCAL)[0]
-        assert agreement(changed, readings(GPT2)[1]) is Agreement.UNKNOWN
-    assert agreement(readings(GPT2)[0], readings(SMOL)[0]) is Agreement.UNKNOWN
+        assert agreed(changed, readings(GPT2)[1]) is Agreement.UNKNOWN
+    assert agreed(readings(GPT2)[0], readings(SMOL)[0]) is Agreement.UNKNOWN
 
 
 def test_no_number_is_taken_for_another_character():

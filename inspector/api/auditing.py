@@ -112,8 +112,9 @@ def audit(
     `inspect`. `columns` and `roles` lead from the usual name to the data's own: `{"prompt": "question"}`. A role
     may have several: `{"assistant": ["bot", "ai"]}`. The other arguments are the command's flags.
     """
-    from inspector.dataset.job import AuditJob, Outputs
+    from inspector.dataset.job import Outputs, audit_job
     from inspector.dataset.request import Request
+    from inspector.dataset.sources import open_data
 
     info = fspath(dataset_info) if isinstance(dataset_info, PathLike) else dataset_info
     access = own_access(trust_remote_code=trust_remote_code)
@@ -121,7 +122,8 @@ def audit(
     request = Request(served, columns or {}, roles or {}, info, encoding, sample, jobs, ray, rule_names(ignore))
     outputs = Outputs(_path(repair), drop_unrepaired, _path(baseline), update_baseline)
     request = replace(request, group_by=group_by, id_column=id_column, dtype=dtype)
-    return Audit(*AuditJob(data, request, outputs, access).finish())
+    with audit_job(open_data(data, access), request, outputs, access) as job:
+        return Audit(*job.finish())
 
 
 def _path(given: str | PathLike[str] | None) -> Path | None:

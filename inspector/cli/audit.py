@@ -47,7 +47,7 @@ def add_parser(commands: Any) -> None:
 
 
 def audit(flags: Namespace) -> int:
-    from inspector.dataset.job import AuditJob, Outputs
+    from inspector.dataset.job import Outputs, audit_job
     from inspector.dataset.request import Request
     from inspector.dataset.sources import open_data, open_files
 
@@ -72,11 +72,11 @@ def audit(flags: Namespace) -> int:
         keeps_ids=bool(flags.rows),
         dtype=flags.dtype,
     )
-    job = AuditJob(data, request, outputs, access)
-    check_targets(*outputs.paths, flags.rows, flags.output)
-    # Ray announces a lost worker on standard output, which belongs to the result.
-    with redirect_stdout(sys.stderr), progress_shown() as show, _stopped_by_signals(job.run.stop):
-        outcome, repair = job.finish(lambda progress: show(str(progress), progress.done))
+    with audit_job(data, request, outputs, access) as job:
+        check_targets(*outputs.paths, flags.rows, flags.output)
+        # Ray announces a lost worker on standard output, which belongs to the result.
+        with redirect_stdout(sys.stderr), progress_shown() as show, _stopped_by_signals(job.run.stop):
+            outcome, repair = job.finish(lambda progress: show(str(progress), progress.done))
     result = Audit(outcome, repair)
     if flags.json:
         print_json(result.to_dict())

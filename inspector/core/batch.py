@@ -1,8 +1,8 @@
 """All that a rule sees, whether a recipe modelled the row, its ids were given, or a run was measured."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple, Protocol
+from typing import Literal, NamedTuple, Protocol, TypeVar
 
 from inspector.core.case import Lane
 from inspector.core.engine import Encoded, Engine
@@ -15,6 +15,7 @@ from inspector.core.rendering import RenderError, RenderJob
 from inspector.core.sequence import TokenSequence
 from inspector.core.serving import Serving
 
+T = TypeVar("T")
 Origin = Literal["modelled", "given", "measured"]
 Task = Literal[
     "next-token", "masked-token", "sequence-to-sequence", "tags", "span", "choice", "score", "prompt", "unknown"
@@ -40,6 +41,9 @@ class Tokenizer(Protocol):
 
     def has_spelt(self, text: str, ids: Sequence[int]) -> bool:
         """Whether `encode` gave just these ids, and found that they spell the text. False where it is not known."""
+
+    def once(self, key: Hashable, work: Callable[[], T]) -> T:
+        """For what depends on the tokenizer and the key alone, and so is the same for every row."""
 
     def template(self, chat: Chat | None = None) -> str | None: ...
 

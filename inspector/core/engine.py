@@ -5,6 +5,7 @@ import zlib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import compress
 from operator import itemgetter
 from typing import Literal, NamedTuple, Protocol
 
@@ -189,6 +190,22 @@ class Engine:
     @cached_property
     def marker_pattern(self) -> re.Pattern[str]:
         return any_of(self.text(token) for token in self.marker_ids)
+
+    def marker_positions(self, ids: Sequence[int]) -> list[int]:
+        markers = self.marker_ids
+        try:
+            # One call reads the table far sooner than a loop asks the set. A negative id reads it from the end.
+            likely: Iterable[int] = compress(range(len(ids)), itemgetter(*ids, 0, 0)(self._marker_flags))
+        except IndexError:
+            likely = range(len(ids))
+        return [at for at in likely if ids[at] in markers]
+
+    @cached_property
+    def _marker_flags(self) -> bytes:
+        flags = bytearray(self.codec.size)
+        for token in filter(range(len(flags)).__contains__, self.marker_ids):
+            flags[token] = True
+        return bytes(flags)
 
     def is_unknown(self, token: int) -> bool:
         return self.emits_unk and token == self.unk_id and token not in (self.eos_id, self.bos_id)

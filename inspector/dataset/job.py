@@ -1,6 +1,7 @@
 """An audit with the files that go with it, for the command and the Python API: its baseline and its repair."""
 
-from contextlib import nullcontext, suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -8,12 +9,16 @@ from inspector.core.access import Access
 from inspector.core.errors import InspectorError
 from inspector.core.writing import check_targets, sparing_inputs, whole_or_absent
 from inspector.dataset.baseline import read_baseline
+from inspector.dataset.processes import started_ahead, usable_cores
 from inspector.dataset.repair.results import Repair
 from inspector.dataset.repair.targets import Targets
 from inspector.dataset.repair.writing import Stopped, repair
 from inspector.dataset.request import OnProgress, Request
 from inspector.dataset.results import Outcome
 from inspector.dataset.run import DataAudit
+from inspector.dataset.sources import Data
+
+_BYTES_FOR_A_WORKER = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -41,7 +46,7 @@ class Outputs:
 
 
 class AuditJob:
-    def __init__(self, data: object, request: Request, outputs: Outputs, access: Access) -> None:
+    def __init__(self, data: Data, request: Request, outputs: Outputs, access: Access) -> None:
         path, updates = outputs.baseline, outputs.updates_baseline
         # An update may write over the baseline that it read.
         with sparing_inputs() if updates else nullcontext():
@@ -64,3 +69,12 @@ class AuditJob:
             with suppress(Stopped):
                 return outcome, repair(self.run, outcome, outputs.targets, on_progress)
         return outcome, None
+
+
+@contextmanager
+def audit_job(data: Data, request: Request, outputs: Outputs, access: Access) -> Iterator[AuditJob]:
+    """Where the files are large enough to need workers, those start first."""
+    request.check(access)
+    size = 0 if request.ray or request.sample else sum(shard.path.stat().st_size for shard in data.shards)
+    with started_ahead(min(request.jobs or usable_cores(), size // _BYTES_FOR_A_WORKER)):
+        yield AuditJob(data, request, outputs, access)

@@ -90,7 +90,7 @@ class Plan:
         """Raises `Unreadable`."""
         row = self.renaming.row(record)
         try:
-            example = recipes.read_row(row, self.access.limits, what="The row")
+            example = recipes.read_row(row, self.access.limits, what="The row", is_json=True)
         except InspectorError as error:
             cause = "it has no known column" if isinstance(error, UnknownShape) else TOO_LARGE
             raise Unreadable(cause, str(error)) from None

@@ -10,8 +10,10 @@ import subprocess
 import sys
 import threading
 import traceback
+from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from typing import IO, TypeVar, cast
 
 from inspector.core.errors import InspectorError
@@ -19,14 +21,34 @@ from inspector.dataset.plan import Plan
 from inspector.dataset.transfer import Chunk, ChunkTask, done_alone, packed, unpacked
 
 T = TypeVar("T")
+_Worker = subprocess.Popen[bytes]
 # The collector would find nothing in the imports. Each chunk turns it on again.
-_START = (
-    "import gc, sys; gc.disable(); sys.path[:] = sys.argv[1:]; from inspector.dataset.processes import serve; serve()"
-)
+_START = """
+import gc, sys
+gc.disable()
+sys.path[:] = sys.argv[1:]
+import inspector.dataset.judging, inspector.dataset.processes, inspector.templates.sandbox
+inspector.dataset.processes.serve()
+"""
+_waiting: ContextVar[list[_Worker]] = ContextVar("waiting")
 
 
 def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@contextmanager
+def started_ahead(workers: int) -> Iterator[None]:
+    """They import on the idle cores while the caller makes its plan. `Processes` in this block takes them over."""
+    waiting: list[_Worker] = []
+    token = _waiting.set(waiting)
+    try:
+        waiting.extend(_new_worker() for _ in range(workers))
+        yield
+    finally:
+        _waiting.reset(token)
+        for worker in waiting:
+            _end(worker)
 
 
 class Processes:
@@ -36,7 +58,8 @@ class Processes:
         self.width = jobs
         self._plan, self._packed = plan, packed(plan)
         self._threads = ThreadPoolExecutor(jobs if self._packed else 1)
-        self._workers: dict[int, subprocess.Popen[bytes]] = {}
+        self._workers: dict[int, _Worker] = {}
+        self._waiting = _waiting.get([])
         self._lock, self._is_closed = threading.Lock(), False
 
     def submit(self, task: ChunkTask[Chunk, T], chunk: Chunk) -> Future[T | InspectorError]:
@@ -69,20 +92,24 @@ class Processes:
             return answer
         raise InspectorError("A worker ended twice on the same rows, most likely for lack of memory. Lower --jobs.")
 
-    def _started(self) -> subprocess.Popen[bytes]:
+    def _started(self) -> _Worker:
         with self._lock:
             if self._is_closed:
                 raise BrokenPipeError
-            # Its own session keeps Ctrl-C away from it. It ends when its input does.
-            worker = self._workers[threading.get_ident()] = subprocess.Popen(
-                [sys.executable, "-c", _START, *map(str, sys.path)],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                env={**os.environ, "TOKENIZERS_PARALLELISM": "false"},
-                start_new_session=True,
-            )
+            worker = self._workers[threading.get_ident()] = self._waiting.pop() if self._waiting else _new_worker()
         _send(worker.stdin, self._packed)
         return worker
+
+
+def _new_worker() -> _Worker:
+    """Its own session keeps Ctrl-C away from it. It ends when its input does."""
+    return subprocess.Popen(
+        [sys.executable, "-c", _START, *map(str, sys.path)],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        env={**os.environ, "TOKENIZERS_PARALLELISM": "false"},
+        start_new_session=True,
+    )
 
 
 def _send(pipe: IO[bytes] | None, value: object) -> None:
@@ -90,7 +117,7 @@ def _send(pipe: IO[bytes] | None, value: object) -> None:
     cast(IO[bytes], pipe).flush()
 
 
-def _end(worker: subprocess.Popen[bytes]) -> None:
+def _end(worker: _Worker) -> None:
     with suppress(OSError), worker:
         worker.kill()
 

@@ -1,11 +1,13 @@
 """Takes a plan to another process, on this machine or on a cluster, and works on chunks there."""
 
+import copyreg
 import gc
 import pickle
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import replace
-from functools import lru_cache
+from functools import cache, lru_cache
+from io import BytesIO
 from typing import TypeVar
 
 from inspector.core.case import parse_lane
@@ -27,7 +29,8 @@ def packed(plan: Plan) -> bytes | None:
 
     A `tokenizers` pipeline travels whole, which spares each worker the seconds that transformers takes to import.
     """
-    planned_lanes = []
+    # Writing a pipeline out is dear, and both the comparison and the pickle need it.
+    planned_lanes, reduced = [], cache(TokenizersCodec.__reduce__)
     for planned in plan.planned_lanes:
         engine, source = planned.loaded or load(planned.lane, plan.access)
         travels = _travels(engine)
@@ -36,9 +39,13 @@ def packed(plan: Plan) -> bytes | None:
             return None
         lane = parse_lane(planned.lane.to_dict() | ({"tokenizer": source.pinned} if source else {}))
         other = planned.other if planned.other and all(one is None or _travels(one) for one in planned.other) else None
-        known = agreement(engine, other[0]) if other and other[0] else Agreement.UNKNOWN
+        second = other[0] if travels and other else None
+        known = agreement(engine, second, lambda codec: reduced(codec)[1]) if second else Agreement.UNKNOWN
         planned_lanes.append(PlannedLane(lane, (engine, source) if travels else None, other, known))
-    return pickle.dumps(replace(plan, planned_lanes=tuple(planned_lanes), asked_lanes=()))
+    pickler = pickle.Pickler(data := BytesIO())
+    pickler.dispatch_table = copyreg.dispatch_table | {TokenizersCodec: reduced}
+    pickler.dump(replace(plan, planned_lanes=tuple(planned_lanes), asked_lanes=()))
+    return data.getvalue()
 
 
 def _travels(engine: Engine) -> bool:

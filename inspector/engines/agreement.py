@@ -3,15 +3,12 @@
 import json
 import re
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from enum import Enum, auto
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from inspector.core.engine import Encoded, Engine
-
-if TYPE_CHECKING:
-    from inspector.engines.tokenizers_backend import TokenizersCodec
+from inspector.core.engine import Codec, Encoded, Engine
 
 _PLAIN_BYTES = {"type": "ByteLevel", "add_prefix_space": False, "use_regex": True}
 # Under GPT-2's split rule a word always ends here, and the text on one side has no say in how the other is split.
@@ -30,13 +27,9 @@ class Agreement(Enum):
     """One splits digits off first, which `AutoTokenizer` leaves out for some models. No merge has a digit."""
 
 
-def agreement(one: Engine, other: Engine) -> Agreement:
-    """It reads both whole pipelines, and so pays only over many texts."""
-    from inspector.engines.tokenizers_backend import TokenizersCodec
-
-    if not (isinstance(one.codec, TokenizersCodec) and isinstance(other.codec, TokenizersCodec)):
-        return Agreement.UNKNOWN
-    (own_splits, own_rest), (other_splits, other_rest) = _parts(one.codec), _parts(other.codec)
+def agreement(one: Engine, other: Engine, to_data: Callable[[Any], tuple[str, dict[str, Any]]]) -> Agreement:
+    """Of two `tokenizers` pipelines. It reads both whole, with `to_data`, and so pays only over many texts."""
+    (own_splits, own_rest), (other_splits, other_rest) = (_parts(it.codec, *to_data(it.codec)) for it in (one, other))
     if own_rest != other_rest or one.added != other.added:
         return Agreement.UNKNOWN
     if own_splits == other_splits:
@@ -98,9 +91,8 @@ def _merges_no_digit(model: str) -> bool:
     return not re.search("[0-9]", model.rpartition('},"merges":[')[2])
 
 
-def _parts(codec: "TokenizersCodec") -> tuple[list[dict[str, Any]], dict[str, Any]]:
+def _parts(codec: Codec, pipeline: str, settings: dict[str, Any]) -> tuple[list[dict[str, Any]], dict[str, Any]]:
     """The pre-tokenizers in their order, and all else that decides the ids."""
-    pipeline, settings = codec.to_data()
     stages, _, model = pipeline.partition(',"model":')
     document = json.loads(stages + "}")
     splits = (document["pre_tokenizer"] or {}).get("pretokenizers") or [*filter(None, [document["pre_tokenizer"]])]

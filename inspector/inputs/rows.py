@@ -20,7 +20,6 @@ from inspector.inputs.id_tables import depth
 from inspector.inputs.measured import is_measured, read_measured
 from inspector.inputs.token_ids import has_token_ids, read_token_ids
 
-SURROGATE = re.compile("[\ud800-\udfff]")
 _ANSWERS = ("completion", "output", "response", "answer")
 _PROMPTS = ("prompt", "instruction", "input", "question")
 
@@ -30,17 +29,18 @@ class UnknownShape(InspectorError):
 
 
 def read_example(
-    row: Mapping[str, Any], limits: Limits, *, any_keys: bool = False, what: str = "The example"
+    row: Mapping[str, Any], limits: Limits, *, any_keys: bool = False, what: str = "The example", is_json: bool = False
 ) -> Example:
     """A row of no known shape is an error; a malformed row of a known shape is an example with a problem.
 
     `any_keys` is for a trainer whose options name the columns: a row of no known shape is then only a problem.
+    A row that `is_json` has just been parsed, and needs no copy in plain values.
     """
     check_depth(row, limits.json_depth, what)
     written = as_json(row)
     if len(written.encode(errors="replace")) > limits.example_bytes:
         raise InspectorError(f"{what} is larger than the limit of {limits.example_bytes / 1e6:g} MB. Shorten it.")
-    row = json.loads(written)
+    row = row if is_json else json.loads(written)
     columns = Columns(row)
     try:
         shape, read = _reader(columns, row, what)
@@ -61,10 +61,13 @@ def read_example(
 
 
 def _unencodable(written: str) -> Unencodable | None:
-    if (half := SURROGATE.search(written)) is None:
-        return None
-    advice = "which no tokenizer can encode. It was probably cut in the middle of an emoji."
-    return Unencodable("half a surrogate pair", f"The row holds U+{ord(half[0]):04X}, half a character, {advice}")
+    try:
+        written.encode()
+    except UnicodeEncodeError as error:
+        half = ord(written[error.start])
+        advice = "which no tokenizer can encode. It was probably cut in the middle of an emoji."
+        return Unencodable("half a surrogate pair", f"The row holds U+{half:04X}, half a character, {advice}")
+    return None
 
 
 def _check_rows(batch: Mapping[str, Any], limits: Limits) -> None:
@@ -85,12 +88,12 @@ def _check_choices(choices: list[Any], row_length: int, limits: Limits) -> None:
         )
 
 
-def as_json(row: Mapping[str, Any]) -> str:
-    def plain(value: Any) -> Any:
-        """Arrays and tensors have `tolist`. A date or an image in an unread column must not stop the row."""
-        return value.tolist() if hasattr(value, "tolist") else dict(value) if isinstance(value, Mapping) else str(value)
+def _plain(value: Any) -> Any:
+    """Arrays and tensors have `tolist`. A date or an image in an unread column must not stop the row."""
+    return value.tolist() if hasattr(value, "tolist") else dict(value) if isinstance(value, Mapping) else str(value)
 
-    return json.dumps(row, ensure_ascii=False, default=plain, skipkeys=True)
+
+as_json = json.JSONEncoder(ensure_ascii=False, default=_plain, skipkeys=True).encode
 
 
 def _reader(

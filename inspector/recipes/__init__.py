@@ -46,14 +46,16 @@ def reader_of_dataset_info() -> Recipe:
     return next(recipe for recipe in every() if recipe.dataset_info)
 
 
-def read_row(row: Mapping[str, Any], limits: Limits, *, any_keys: bool = False, what: str = "The example") -> Example:
+def read_row(
+    row: Mapping[str, Any], limits: Limits, *, any_keys: bool = False, what: str = "The example", is_json: bool = False
+) -> Example:
     """As `read_example`, and the columns of each task are known too."""
     try:
-        return read_example(row, limits, any_keys=any_keys, what=what)
+        return read_example(row, limits, any_keys=any_keys, what=what, is_json=is_json)
     except UnknownShape:
         if tasks.recipe_for(row) is None:
             raise
-    return read_example(row, limits, any_keys=True, what=what)
+    return read_example(row, limits, any_keys=True, what=what, is_json=is_json)
 
 
 def of_task(example: Example, engine: Engine | None = None) -> Recipe | None:

@@ -1,9 +1,12 @@
 """Whether control tokens arise exactly where they are meant to."""
 
 import re
-from bisect import bisect_left, insort
+from bisect import bisect_left
 from collections.abc import Iterator
+from functools import partial
+from operator import itemgetter
 
+from inspector.core.engine import Engine
 from inspector.core.finding import Finding
 from inspector.core.fix import Fix, Goal
 from inspector.core.layout import Segment
@@ -11,7 +14,7 @@ from inspector.core.markers import MARKER_SHAPE, MEDIA_TAG, family
 from inspector.core.printable import count, listing, quote
 from inspector.rules import common_fixes, samples
 from inspector.rules.document import REPLY_ROLES, Document, one, others, place
-from inspector.rules.needs import AUTHORED_REPLIES, OWN_TURNS, SOURCE_TEXT
+from inspector.rules.needs import ADDED_IN_CONTENT, AUTHORED_REPLIES, OWN_TURNS, SOURCE_TEXT
 from inspector.rules.rule import Explanation, document_rule
 
 # How far from a message, or from an end of the row, a header or closer reaches. Further off lies the template's prose.
@@ -97,24 +100,30 @@ def split_markers(document: Document) -> dict[str, range]:
     whole = {(sequence.ids[at], sequence.ends[at]) for at in document.added_positions}
     split: dict[str, range] = {}
     for start, end in zip([0, *(s.end for s in segments)], [*(s.start for s in segments), len(text)], strict=True):
-        matches = [*engine.marker_pattern.finditer(text, start, end)]
-        for match in MARKER_SHAPE.finditer(text, start, end):
-            if match[0] not in engine.added_ids and _may_be_a_header(document, match):
-                insort(matches, match, key=re.Match.start)
-        for match in matches:
-            if (engine.added_ids.get(match[0]), match.end()) in whole or match[0] in split:
+        gap = text[start:end]
+        for marker, first, is_added in document.tokenizer.once((_markers_in, gap), partial(_markers_in, engine, gap)):
+            span = start + first, start + first + len(marker)
+            if (engine.added_ids.get(marker), span[1]) in whole or marker in split:
                 continue
-            tokens = sequence.overlapping(*match.span())
-            is_one_token = any(match[0] in engine.text(sequence.ids[at]) for at in tokens)
+            if not is_added and sequence.chat and _is_inside_reply(document, span[0]):
+                continue
+            tokens = sequence.overlapping(*span)
+            is_one_token = any(marker in engine.text(sequence.ids[at]) for at in tokens)
             # A declared token such as `sop` can stand inside a word of the template's prose without being meant.
-            if not is_one_token and not (match[0].isalnum() and _word_around(text, *match.span()) != match[0]):
-                split[match[0]] = tokens
+            if not is_one_token and not (marker.isalnum() and _word_around(text, *span) != marker):
+                split[marker] = tokens
     return split
 
 
-def _may_be_a_header(document: Document, match: re.Match[str]) -> bool:
-    is_near_an_end = min(match.start() - match.pos, match.endpos - match.end()) <= _HEADER_REACH
-    return is_near_an_end and not (document.sequence.chat and _is_inside_reply(document, match.start()))
+def _markers_in(engine: Engine, gap: str) -> list[tuple[str, int, bool]]:
+    """Of template text, which most rows share: each marker, its place, and whether the tokenizer declares it."""
+    declared = [(match[0], match.start(), True) for match in engine.marker_pattern.finditer(gap)]
+    shaped = [
+        (match[0], match.start(), False)
+        for match in MARKER_SHAPE.finditer(gap)
+        if match[0] not in engine.added_ids and min(match.start(), len(gap) - match.end()) <= _HEADER_REACH
+    ]
+    return sorted([*declared, *shaped], key=itemgetter(1))
 
 
 def _is_inside_reply(document: Document, character: int) -> bool:
@@ -134,14 +143,14 @@ def _is_inside_reply(document: Document, character: int) -> bool:
         "clean the rows.",
         example=samples.chat("<|im_start|>user\nName a knot.<|im_end|>", "A bowline."),
     ),
-    needs=[AUTHORED_REPLIES, SOURCE_TEXT, OWN_TURNS],
+    needs=[AUTHORED_REPLIES, SOURCE_TEXT, OWN_TURNS, ADDED_IN_CONTENT],
     gives_way_to=["foreign-marker", "prompt-repeated"],
 )
 def special_in_content(document: Document) -> Finding | None:
     sequence = document.sequence
     found = [
         (at, segment)
-        for at in document.added_positions
+        for at in document.added_in_content
         if (segment := document.segment_at(_core_start(document, at))) and _is_unintended(document, at, segment)
     ]
     if not found or _is_pre_rendered(document):
@@ -222,14 +231,14 @@ def _is_pre_rendered(document: Document) -> bool:
         example=samples.chat("What is philosophy?", "A way of asking."),
         lane={"overrides": {"added_tokens": [{"content": "sop", "special": True}]}},
     ),
-    needs=[SOURCE_TEXT],
+    needs=[SOURCE_TEXT, ADDED_IN_CONTENT],
     of_set_up=True,
 )
 def added_token_inside_word(document: Document) -> Finding | None:
     sequence, engine = document.sequence, document.engine
     hosts = {
         at: word
-        for at in document.added_positions
+        for at in document.added_in_content
         if (word := _host_word(document, at)) and document.segment_at(sequence.starts[at])
     }
     if not hosts:

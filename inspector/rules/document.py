@@ -1,9 +1,10 @@
 """One document of a batch, with the facts that several rules need worked out once."""
 
+from bisect import bisect_right
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
-from itertools import compress, islice
+from itertools import islice
 from typing import Final
 
 from inspector.core.batch import Batch
@@ -108,8 +109,19 @@ class Document:
     @cached_property
     def added_positions(self) -> list[int]:
         """Where the text matched an added or special token."""
-        ids, markers, inserted = self.sequence.ids, self.engine.marker_ids, self.sequence.inserted
-        return [at for at in compress(range(len(ids)), map(markers.__contains__, ids)) if at not in inserted]
+        return [at for at in self.engine.marker_positions(self.sequence.ids) if at not in self.sequence.inserted]
+
+    @cached_property
+    def added_in_content(self) -> list[int]:
+        """Those of `added_positions` that may stand in the row's own text. The rest are the template's."""
+        starts, ends, segments = self.sequence.starts, self.sequence.ends, self.sequence.layout.segments
+        segment_ends = [segment.end for segment in segments]
+        return [
+            at
+            for at in self.added_positions
+            if (index := bisect_right(segment_ends, starts[at])) < len(segments)
+            and (segments[index].start < ends[at] or segments[index].start <= starts[at])
+        ]
 
     def segment_at(self, character: int) -> Segment | None:
         return self.sequence.layout.segment_at(character)

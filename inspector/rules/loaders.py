@@ -87,9 +87,7 @@ def _differ_by_a_space(engine: Engine, ours: list[int], other: Engine, theirs: l
 
 def _runs(engine: Engine, ids: list[int]) -> list[tuple[str | None, int, list[int]]]:
     """Cuts at added tokens, which are compared by spelling: a changed number is another rule's matter."""
-    markers = engine.marker_ids
-    marks = [at for at, token in enumerate(ids) if token in markers]
-    bounds = pairwise([-1, *marks, len(ids)])
+    bounds = pairwise([-1, *engine.marker_positions(ids), len(ids)])
     return [(None if at < 0 else engine.text(ids[at]), at + 1, ids[at + 1 : stop]) for at, stop in bounds]
 
 

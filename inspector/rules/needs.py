@@ -37,6 +37,7 @@ TEXT_OR_WORDS = Need(
 CUT_TEXT = Need(lambda document: document.sequence.is_cut and not document.batch.facts.splits_documents)
 OWN_TURNS = Need(attrgetter("has_own_turns"))
 """The row's own text is told from the template's by how it was written, and not by how it looks."""
+ADDED_IN_CONTENT = Need(attrgetter("added_in_content"))
 SAVED_TOKENIZER = Need(attrgetter("batch.facts.has_saved_tokenizer"))
 SOURCE_WORDS = Need(attrgetter("has_source_words"))
 AUTHORED_REPLIES = Need(lambda document: not document.sequence.generated_from)

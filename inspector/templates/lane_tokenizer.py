@@ -50,7 +50,6 @@ class LaneTokenizer:
         return other
 
     def once(self, key: Hashable, work: Callable[[], T]) -> T:
-        """For what depends on the lane and the key alone, and so is the same for every row."""
         if key not in self._shared:
             self._shared[key] = work()
         found: T = self._shared[key]
