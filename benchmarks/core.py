@@ -68,7 +68,8 @@ def _encoding_prose(data: Path) -> Line:
 def _loading(data: Path) -> Line:
     path = data / "lpe" / "fm9g-8b" / "vocabs.txt"
     times = side_by_side(
-        lambda: inspector.Lpe.from_vocabs_txt(path.read_bytes(), unescape=True),
+        # Its automaton is built for the first long text.
+        lambda: inspector.Lpe.from_vocabs_txt(path.read_bytes(), unescape=True).encode("a" * 1000),
         lambda: AutoTokenizer.from_pretrained(data / "tokenizers" / "qwen2"),
         5,
     )

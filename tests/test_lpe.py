@@ -18,6 +18,13 @@ def naive_encode(pieces, unk, data):
     return ids
 
 
+def first_and_later(lpe, text):
+    """A long text builds the automaton, which encodes all that follows."""
+    first = lpe.encode(text)
+    lpe.encode("a" * 10_000)
+    return [first, lpe.encode(text)]
+
+
 FRAGMENTS = st.sampled_from([b"a", b"b", b"c", b"\xe4", b"\xff", b"<0x61>", b"<0xff>", b"<0xE4>", b"<unk>"])
 PIECES = st.lists(st.lists(FRAGMENTS, max_size=3).map(b"".join), min_size=1, max_size=20)
 
@@ -26,7 +33,7 @@ PIECES = st.lists(st.lists(FRAGMENTS, max_size=3).map(b"".join), min_size=1, max
 @given(PIECES, st.lists(FRAGMENTS, max_size=20).map(b"".join), st.integers(0, 19))
 def test_ids_equal_a_naive_reference(pieces, data, unk):
     unk %= len(pieces)
-    assert Lpe(pieces, unk).encode(data) == naive_encode(pieces, unk, data)
+    assert first_and_later(Lpe(pieces, unk), data) == [naive_encode(pieces, unk, data)] * 2
 
 
 CHARACTERS = st.text("ab]\\^-é早🦜", max_size=3).map(str.encode)
@@ -39,8 +46,8 @@ def test_a_vocabulary_of_whole_characters_equals_the_reference_on_text_and_on_by
     letters = [letter.encode() for letter in b"".join(pieces).decode(errors="ignore") if not letter.isascii()]
     pieces, data = [b"<unk>", *letters, *pieces], b"".join(parts)
     text = data.decode(errors="ignore")
-    assert Lpe(pieces).encode(data) == naive_encode(pieces, 0, data)
-    assert Lpe(pieces).encode(text) == naive_encode(pieces, 0, text.encode())
+    assert first_and_later(Lpe(pieces), data) == [naive_encode(pieces, 0, data)] * 2
+    assert first_and_later(Lpe(pieces), text) == [naive_encode(pieces, 0, text.encode())] * 2
 
 
 def test_half_a_surrogate_pair_is_refused_with_its_place():

@@ -54,14 +54,15 @@ def _run(arguments: list[str]) -> int:
     modules = [*map(_command, arguments[:1] if arguments[0] in _COMMANDS else _COMMANDS)]
     from inspector.cli import project
     from inspector.core.case import SCHEMA
-    from inspector.pipeline.report_json import versions
+    from inspector.pipeline.report_json import own_version
 
     parser = argparse.ArgumentParser(
         prog="inspector",
         description="Shows exactly what a language model will read and be trained on. With no command, opens the page.",
         epilog="Exit status: 0 clean or notes only, 1 an error or a warning was found, 2 unusable input.",
     )
-    parser.add_argument("--version", action="version", version=versions(()).get("tokenization-inspector", "unknown"))
+    version = own_version() if arguments[0] == "--version" else None  # It takes a search of the installed packages.
+    parser.add_argument("--version", action="version", version=version or "unknown")
     commands = parser.add_subparsers(title="commands", required=True, metavar="COMMAND")
     for module in modules:
         module.add_parser(commands)

@@ -15,6 +15,9 @@ from inspector.core.errors import InspectorError
 
 BYTE_TOKEN = re.compile(rb"<0x([0-9a-fA-F]{2})>")
 _QUOTE = ord('"')
+# So much text is looked up piece by piece in less time than an automaton takes to build.
+_FEW_BYTES = 500
+_Automaton = tuple[BytesAhoCorasick, bool]
 
 
 class Lpe:
@@ -31,20 +34,22 @@ class Lpe:
         stored = list(pieces)
         if not 0 <= unk < len(stored):
             raise InspectorError(f"unk is {unk}, but the vocabulary has {len(stored)} pieces. Give the id of one.")
-        byte_tokens: dict[bytes, int] = {}
-        matched: dict[bytes, int] = {}
-        for token, piece in enumerate(stored):
+        for token, piece in enumerate(stored) if {*map(type, stored)} != {bytes} else ():
             if not isinstance(piece, bytes):
                 raise InspectorError(f"Piece {token} is {type(piece).__name__}, not bytes. Encode it as UTF-8.")
-            if len(piece) == 6 and (byte := BYTE_TOKEN.fullmatch(piece)):
-                stored[token] = bytes([int(byte[1], 16)])
+        byte_tokens, as_text = {}, [*stored]
+        for token in [token for token, piece in enumerate(stored) if len(piece) == 6]:
+            if byte := BYTE_TOKEN.fullmatch(stored[token]):
+                stored[token], as_text[token] = bytes([int(byte[1], 16)]), b""
                 byte_tokens[stored[token]] = token
-            elif piece and token != unk:
-                matched[piece] = token
+        as_text[unk] = b""
+        tokens = byte_tokens | dict(zip(as_text, range(len(stored)), strict=True))
+        del tokens[b""]
         self._unk = unk
         self._buffer = b"".join(stored)
         self._offsets = array("Q", accumulate(map(len, stored), initial=0))
-        self._automaton, self._has_unknown_bytes = _automaton(byte_tokens | matched, len(stored))
+        self._matcher: dict[bytes, int] | _Automaton = tokens
+        self._bytes_looked_up = 0
 
     @classmethod
     def from_vocabs_txt(cls, data: bytes, *, unescape: bool = False) -> Self:
@@ -65,8 +70,14 @@ class Lpe:
             data = text.encode() if isinstance(text, str) else text
         except UnicodeEncodeError as error:
             raise InspectorError(f"The text has half a surrogate pair at position {error.start}. Remove it.") from error
-        tokens = [pattern for pattern, _, _ in self._automaton.find_matches_as_indexes(data)]
-        if self._has_unknown_bytes:
+        if isinstance(matcher := self._matcher, dict):
+            self._bytes_looked_up += len(data)
+            if self._bytes_looked_up <= _FEW_BYTES:
+                return _looked_up(bytes(data), matcher, self._unk)
+            matcher = self._matcher = _automaton(matcher, self.vocab_size)
+        automaton, has_unknown_bytes = matcher
+        tokens = [pattern for pattern, _, _ in automaton.find_matches_as_indexes(data)]
+        if has_unknown_bytes:
             size, unk = self.vocab_size, self._unk
             return [token if token < size else unk for token in tokens]
         return tokens
@@ -77,7 +88,16 @@ class Lpe:
         return self._buffer[self._offsets[token] : self._offsets[token + 1]]
 
 
-def _automaton(tokens: Mapping[bytes, int], size: int) -> tuple[BytesAhoCorasick, bool]:
+def _looked_up(data: bytes, tokens: Mapping[bytes, int], unk: int) -> list[int]:
+    ids = []
+    while data:
+        length = next((length for length in range(len(data), 1, -1) if data[:length] in tokens), 1)
+        ids.append(tokens.get(data[:length], unk))
+        data = data[length:]
+    return ids
+
+
+def _automaton(tokens: Mapping[bytes, int], size: int) -> _Automaton:
     """A pattern's index is its token, since looking one up for each match costs a sixth of the time.
 
     A token that never matches holds its place with 128 random bits. The bytes that have no token come last, so that

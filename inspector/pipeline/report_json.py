@@ -15,6 +15,8 @@ from inspector.engines import Engine
 from inspector.pipeline.lines import Pointer, pointers, suggested_code
 from inspector.pipeline.results import CheckedFix, LaneResult
 
+_OWN_NAME = "tokenization-inspector"
+
 
 def lane_json(result: LaneResult) -> dict[str, Any]:
     engine, served = result.engine, result.served
@@ -63,8 +65,12 @@ def not_checked_json(reasons: Mapping[str, str]) -> list[dict[str, str]]:
 
 
 def versions(engines: Iterable[Engine | None]) -> dict[str, str]:
-    names = ["tokenization-inspector", "transformers", "tokenizers", *(engine.library for engine in engines if engine)]
+    names = [_OWN_NAME, "transformers", "tokenizers", *(engine.library for engine in engines if engine)]
     return {name: found for name in names if (found := _version(name))}
+
+
+def own_version() -> str | None:
+    return _version(_OWN_NAME)
 
 
 def made_with(lanes: Sequence[LaneResult]) -> dict[str, str]:
@@ -76,7 +82,7 @@ def made_with(lanes: Sequence[LaneResult]) -> dict[str, str]:
 
 
 def run_versions(libraries: Mapping[str, str], trainer: str | None) -> dict[str, str]:
-    own = {name: found for name, found in versions(()).items() if name == "tokenization-inspector"}
+    own = {_OWN_NAME: found} if (found := own_version()) else {}
     return {**({"trainer": trainer} if trainer else {}), **libraries, **own}
 
 

@@ -20,7 +20,6 @@ from inspector.engines.sources import ABSENT_PREFIX, LPE_PREFIX, Greedy, last_pa
 from inspector.pipeline.carried import tokenizer_checksum
 from inspector.pipeline.lanes import NEEDS_TOKENIZER
 from inspector.pipeline.results import CheckedFix, LaneResult
-from inspector.serving.modelfile import is_modelfile
 from inspector.sharing.used_columns import with_used_columns
 
 _ROOTED_PATH = re.compile(r"""(?im)^([ \t]*(?:FROM|ADAPTER|DRAFT)[ \t]+"?)((?:[/~\\]|[a-z]:[/\\])[^"\r\n]*)""")
@@ -121,6 +120,8 @@ def _portable(result: LaneResult, source: str, row: Mapping[str, Any], access: A
 
 def _without_folders(text: str) -> str:
     """Of a Modelfile, the paths from the root or from a home folder are cut to their last part."""
+    from inspector.serving.modelfile import is_modelfile
+
     if not is_modelfile(text):
         return text
     return _ROOTED_PATH.sub(lambda found: f"{found[1]}./{last_part(found[2])}", text)
