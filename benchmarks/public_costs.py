@@ -1,7 +1,8 @@
 """What one visitor can cost a public server: python -m benchmarks.public_costs [TOKENIZER]
 
-The server is killed if it passes the cap. The run fails if a request past the limit is not refused, or if one takes the
-server past 600 MB or 5 s of processor time. What another tokenizer than `builtin` needs itself is allowed for.
+The server is killed if it passes the cap. The run fails if a request past the limit is not refused, or if one that is
+allowed, alone or twice at once, takes the server past 600 MB or 5 s of processor time. What another tokenizer than
+`builtin` needs itself is allowed for.
 """
 
 import json
@@ -12,7 +13,7 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -21,7 +22,10 @@ import psutil
 from gradio_client import Client
 from gradio_client.exceptions import AppError
 
-from inspector.core.access import MB, PUBLIC_LIMITS
+from inspector.core.access import LOCAL, MB, PUBLIC_LIMITS
+from inspector.core.budget import weight
+from inspector.core.case import Lane
+from inspector.engines import load
 from inspector.rules.samples import CHAT, chat
 from tests.browser.harness import ROOT
 from tests.visitors import Server, Visitor, public_server
@@ -33,21 +37,25 @@ Case = tuple[dict[str, Any], list[dict[str, Any]]]
 
 
 def cases(tokens: int, lanes: int, source: str) -> dict[str, Case]:
-    """Each has about so many tokens over all its lanes. A digit and a space are a token each."""
+    """Each has about so many tokens over all its lanes, as the server counts them under this tokenizer."""
     each, plain = tokens // lanes, [{"tokenizer": source}] * lanes
-    ones, quarter = "1 " * (each // 2), "1 " * (each // 8)
-    faulty = {"prompt": f"{quarter * 2}</s> is: ", "completion": f"negative.{quarter * 2}</s>"}
-    repeating = f"{{{{ '1 ' * {each // 2} }}}}{{{{ messages[1].content }}}}"
+
+    def ones(share: float) -> str:
+        return "1 " * min(int(each * share / tokens_in("1 ", source)), 490_000)
+
+    dashes = "-" * min(int((each - 100) / tokens_in("-", source)), 950_000)
+    faulty = {"prompt": f"{ones(0.5)}</s> is: ", "completion": f"negative.{ones(0.5)}</s>"}
+    repeating = f"{{{{ '1 ' * {len(ones(1)) // 2} }}}}{{{{ messages[1].content }}}}"
     return {
-        "text": ({"text": ones}, plain),
-        "given ids": ({"input_ids": [7] * min(each, 300_000)}, plain),
-        "choices": ({"input": "1 " * min(each // 210, 4900), "output": [f" {n}" for n in range(100)]}, plain),
-        "pair": ({"prompt": quarter * 2, "chosen": " Yes", "rejected": " No"}, plain),
-        "chat": (chat(*["1 " * (each // 420)] * 200), plain),
+        "text": ({"text": ones(1)}, plain),
+        "given ids": ({"input_ids": ids_of("1", source)[-1:] * min(each, 300_000)}, plain),
+        "choices": ({"input": ones(1 / 105)[:9800], "output": [f" {n}" for n in range(100)]}, plain),
+        "pair": ({"prompt": ones(0.5), "chosen": " Yes", "rejected": " No"}, plain),
+        "chat": (chat(*[ones(1 / 210)[:4800]] * 200), plain),
         "faults to fix": (faulty, [{**lane, "recipe": "joint"} for lane in plain]),
-        "long tokens": (chat("Draw a line.", "-" * min(each * 4, 950_000)), plain),
+        "long tokens": (chat("Draw a line.", dashes), plain),
         "long tokens to fix": (
-            {"prompt": "</s> is: ", "completion": f"negative {'-' * min(each * 4 - 400, 950_000)}</s>"},
+            {"prompt": "</s> is: ", "completion": f"negative {dashes}</s>"},
             [{**lane, "recipe": "joint", "max_length": 64} for lane in plain],
         ),
         "padding": ({"text": "a"}, [{**lane, "options": {"pad_to_length": min(each, 131_072)}} for lane in plain]),
@@ -55,9 +63,14 @@ def cases(tokens: int, lanes: int, source: str) -> dict[str, Case]:
     }
 
 
-def may_be_refused(name: str, source: str) -> bool:
-    """The cases are sized in the built-in tokenizer's tokens, and the dashes in SmolLM2's."""
-    return source != "builtin" or name.startswith("long tokens")
+def ids_of(text: str, source: str) -> list[int]:
+    return load(Lane(tokenizer=source), LOCAL)[0].codec.encode(text).ids
+
+
+@cache
+def tokens_in(unit: str, source: str) -> float:
+    text = unit * 4000
+    return weight(text, len(ids_of(text, source))) / 4000
 
 
 def ways(server: Server) -> dict[str, Callable[[Case], str]]:
@@ -121,28 +134,18 @@ def limits(server: Server, source: str) -> Iterator[bool]:
             seconds, busy, peak = map(max, figures)
             outcome = "refused" if all("limit of" in error for error in errors) else max(errors) or "answered"
             print(f"  {name} × {lanes}: {outcome} in {seconds:.2f} s ({busy:.2f} s of processor), {peak // MB} MB")
-            is_admitted = all(not error or ("limit of" in error and may_be_refused(name, source)) for error in errors)
-            is_right = outcome == "refused" if tokens > TOKENS else is_admitted
-            yield is_right and peak < most and busy < MOST_SECONDS
-    yield from two_at_once(server, source, most)
+            yield outcome == ("refused" if tokens > TOKENS else "answered") and peak < most and busy < MOST_SECONDS
+            if outcome == "answered":
+                dearest = partial([*asks.values()][figures[1].index(busy)], case)
+                error, _, busy, peak = measured(server, partial(two_at_once, dearest))
+                print(f"    twice: {error or 'answered'} in {busy:.2f} s of processor, {peak // MB} MB")
+                yield not error and peak < most and busy < MOST_SECONDS
 
 
-def two_at_once(server: Server, source: str, most: int) -> Iterator[bool]:
+def two_at_once(ask: Callable[[], str]) -> str:
     """All that one visitor may have under way."""
-    visitor = Visitor(server)
-    for name, (example, lanes) in cases(TOKENS * 99 // 100, 4, source).items():
-        if "to fix" in name:
-
-            def both(example: object = example, lanes: object = lanes) -> str:
-                ask = partial(visitor.call, example=json.dumps(example), lanes=lanes)
-                with ThreadPoolExecutor(2) as pool:
-                    return max(answer.get("error", "") for answer in pool.map(ask, ["check_fixes"] * 2))
-
-            error, _, busy, peak = measured(server, both)
-            outcome = "refused" if "limit of" in error else error or "answered"
-            is_admitted = not error or (outcome == "refused" and may_be_refused(name, source))
-            print(f"  {name}, twice: {outcome} in {busy:.2f} s of processor, {peak // MB} MB")
-            yield is_admitted and peak < most and busy < MOST_SECONDS
+    with ThreadPoolExecutor(2) as pool:
+        return max(done.result() for done in [pool.submit(ask), pool.submit(ask)])
 
 
 def pastes(server: Server) -> Iterator[bool]:
@@ -190,9 +193,9 @@ def saved_runs(server: Server) -> Iterator[bool]:
         times, seen = tokens // 100, run["passes"][0]
         longer = {name: [row * times for row in seen[name]] for name in ("input_ids", "targets")}
         text = json.dumps({**run, "passes": [{**seen, **longer, "attention_mask": None, "masks": {}}]})
-        error, seconds, _, peak = measured(server, partial(opened, text))
+        error, _, busy, peak = measured(server, partial(opened, text))
         outcome = "refused" if "limit of" in error else error or "answered"
-        print(f"  a saved run of {tokens:,} tokens: {outcome} in {seconds:.1f} s, {peak // MB} MB")
+        print(f"  a saved run of {tokens:,} tokens: {outcome} in {busy:.1f} s of processor, {peak // MB} MB")
         yield outcome == ("answered" if is_allowed else "refused") and peak < MOST
 
 

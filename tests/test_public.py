@@ -268,9 +268,10 @@ def test_input_past_a_limit_is_refused_on_the_page_and_at_the_endpoint(ann, endp
     assert message in said
 
 
-def test_what_fits_the_limit_of_tokens_is_answered_with_its_fix_and_locally_there_is_none(ann, endpoint):
-    example, lanes = {"prompt": "1 " * 16_000 + "is: ", "completion": "negative."}, [{"recipe": "joint"}] * 4
-    assert len(ann.call("check_fixes", example=json.dumps(example), lanes=lanes)["fixes"]) == 4
+def test_what_fits_the_limit_of_tokens_is_answered_and_locally_there_is_none(ann, endpoint):
+    for ones, fixes in ((12_000, 4), (16_000, 2)):
+        example, lanes = {"prompt": "1 " * ones + "is: ", "completion": "negative."}, [{"recipe": "joint"}] * 4
+        assert len(ann.call("check_fixes", example=json.dumps(example), lanes=lanes)["fixes"]) == fixes
     case = {"example": CHAT, "lanes": [{"max_length": 9}]}
     assert endpoint(case) == inspector.inspect(CHAT, *case["lanes"]).to_dict()
     assert len(inspector.inspect({"text": "1 " * 70_000}).lanes[0].sequences[0]) > 131_072
@@ -503,3 +504,12 @@ def test_the_passes_that_check_fixes_are_bounded_together():
 
     assert all(checked(1))
     assert (checked(4)[0], checked(4)[-1]) == (True, False)
+
+
+@pytest.mark.parametrize(("source", "ones", "has_fix"), [("builtin", 450, True), (SMOL, 450, False), (SMOL, 300, True)])
+def test_encoding_under_the_other_loader_counts_against_the_checking_of_fixes(hub, source, ones, has_fix):
+    access = replace(LOCAL, limits=replace(PUBLIC_LIMITS, tokens=1000))
+    row = {"prompt": "Say: ", "completion": "negative." + " 1" * ones}
+    with new_budget(access.limits):
+        (lane,) = run(Case(row, (Lane(tokenizer=source, recipe="joint"),)), access).lanes
+        assert bool(lane.fix_for(lane.faults[0])) is has_fix

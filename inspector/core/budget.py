@@ -11,12 +11,14 @@ from inspector.core.engine import Codec
 from inspector.core.errors import InspectorError
 
 _PART_CHARACTERS = 4096
-# Recipes and rules also encode texts that reach no sequence: each prompt alone, or the chat as a server would write it.
-_ENCODED_FOR_EACH_BUILT = 6
+# Recipes and rules also encode each prompt alone, the chat as a server would write it, and all under the other loader.
+_ENCODED_FOR_EACH_BUILT = 4
 # A token of sixteen dashes costs as much to find as several words do.
 _CHARACTERS_A_TOKEN = 4
 # Checking a fix, or whether a column matters, builds the example again.
 _BUILT_AGAIN_FOR_EACH_BUILT = 1.5
+# Such passes end once the request as a whole has encoded so much. Encoding is most of a slow tokenizer's time.
+_ENCODED_IN_ALL_FOR_EACH_BUILT = 3
 
 
 class TooManyTokens(InspectorError):
@@ -31,14 +33,19 @@ class Budget:
     request: "Budget | None" = None
     """For a further pass, the budget of the request that it serves."""
     built_again: int = 0
+    encoded_again: int = 0
     _counted: WeakKeyDictionary[Codec, dict[str, int]] = field(default_factory=WeakKeyDictionary)
 
     def spend(self, *, built: int = 0, encoded: int = 0) -> None:
         self.built += built
         self.encoded += encoded
-        if self.request:
-            self.request.built_again += built
-            if self.request.built_again > self.limit * _BUILT_AGAIN_FOR_EACH_BUILT:
+        if request := self.request:
+            request.built_again += built
+            request.encoded_again += encoded
+            if (
+                request.built_again > self.limit * _BUILT_AGAIN_FOR_EACH_BUILT
+                or request.encoded + request.encoded_again > self.limit * _ENCODED_IN_ALL_FOR_EACH_BUILT
+            ):
                 raise self._refusal("Built again for each fix and each column, this takes")
         if self.built > self.limit:
             raise self._refusal("Over all lanes, this has")
@@ -47,6 +54,7 @@ class Budget:
 
     def check_text(self, codec: Codec, text: str) -> None:
         """Before it is encoded whole, which would cost the very memory that the limit is to save."""
+        self.spend()
         total = 0
         for tokens in self.counted_in_parts(codec, [text]) if len(text) > 3 * _PART_CHARACTERS else ():
             if (total := total + tokens) > self.limit:

@@ -47,9 +47,9 @@ def agreement(one: Engine, other: Engine, to_data: Callable[[Any], tuple[str, di
 
 def ids_under(other: Engine, known: Agreement, text: str, own: Encoded) -> list[int]:
     """`own` is the first engine's encoding of `text`."""
-    if known is not Agreement.BUT_FOR_NUMBERS:
-        return own.ids if known is Agreement.ALWAYS else other.codec.encode(text).ids
-    if not (spans := [*_doubtful_words(text)]):
+    if known is Agreement.UNKNOWN:
+        return other.codec.ids(text) if hasattr(other.codec, "ids") else other.codec.encode(text).ids
+    if known is Agreement.ALWAYS or not (spans := [*_doubtful_words(text)]):
         return own.ids
     # No stretch has a say in how the next is encoded, so one call serves for all.
     theirs = other.codec.encode("".join(text[start:end] for start, end in spans))

@@ -1,7 +1,8 @@
 """A `tokenizers` pipeline: a `tokenizer.json` as written, or the one that `AutoTokenizer` built."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
@@ -60,14 +61,20 @@ class TokenizersCodec:
 
     def encode_all(self, texts: Sequence[str]) -> list[Encoded]:
         """What `encode` gives for each, but sooner."""
-        try:
+        with _failing_on_text():
             spelt = zip(texts, self._spelt_out(texts), strict=True)
             encodings = [encoded or self._with_offsets(text) for text, encoded in spelt]
-        except Exception as error:  # The library raises nothing narrower.
-            raise LoadError(f"The tokenizer fails on this text: {error}.") from error
         for encoded in encodings if self._outer_ids else ():
-            encoded.ids[:] = [self._outer_ids.get(token, token) for token in encoded.ids]
+            encoded.ids[:] = self._renumbered(encoded.ids)
         return encodings
+
+    def ids(self, text: str) -> list[int]:
+        """Those of `encode`, without the work for their spans."""
+        with _failing_on_text():
+            return self._renumbered(library_ids(self._backend, [text])[0])
+
+    def _renumbered(self, ids: list[int]) -> list[int]:
+        return [self._outer_ids.get(token, token) for token in ids] if self._outer_ids else ids
 
     def decode(self, ids: Sequence[int]) -> str:
         known = [self._inner_ids.get(token, token) for token in ids if self.piece(token) is not None]
@@ -162,6 +169,14 @@ class TokenizersCodec:
         for index, piece in enumerate(pieces):
             encoded.starts[index], encoded.ends[index] = kept[done][0], kept[done + len(piece) - 1][0] + 1
             done += len(piece)
+
+
+@contextmanager
+def _failing_on_text() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # The library raises nothing narrower.
+        raise LoadError(f"The tokenizer fails on this text: {error}.") from error
 
 
 def from_backend(backend: tokenizers.Tokenizer) -> Engine:

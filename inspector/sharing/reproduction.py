@@ -5,6 +5,7 @@ from itertools import groupby, pairwise
 from typing import Any
 
 from inspector.core.access import Access
+from inspector.core.batch import Tokenizer
 from inspector.core.case import Lane
 from inspector.core.errors import InspectorError
 from inspector.core.example import Example, TokenList
@@ -26,9 +27,9 @@ class NotReproducible(Exception):
 def reproduction(result: LaneResult, example: Example, names: list[str], access: Access, folder: str) -> str:
     """The code prints the `input_ids` of the sequences with these names. It needs `AutoTokenizer` imported, and a
     tokenizer that is not on the Hub in `folder`."""
-    engine, lane = result.engine, result.lane
-    if engine is None or not result.sequences:
+    if result.batch is None or not result.sequences:
         raise NotReproducible("it has no ids")
+    used, engine, lane = result.batch.tokenizer, result.batch.engine, result.lane
     if given := example.given:
         raise NotReproducible(f"its ids were {'measured' if given.measured else 'given'}, not encoded")
     if engine.library != "transformers":
@@ -42,7 +43,7 @@ def reproduction(result: LaneResult, example: Example, names: list[str], access:
     lines = [*_loading(tokenizer, arguments, folder), *_changes(tokenizer.engine, engine)]
     for sequence in result.sequences:
         if sequence.name in names:
-            lines += _building(tokenizer, engine, example, sequence)
+            lines += _building(tokenizer, used, example, sequence)
             lines += [f"del input_ids[{cut[0]}:{cut[-1] + 1}]  # the length limit" for cut in _runs(sequence.cut)[::-1]]
             ids = sequence.kept(sequence.ids)
             expected = str(ids) if len(ids) <= _MOST_IDS_QUOTED else f"{len(ids):,} ids"
@@ -75,9 +76,9 @@ def _changes(loaded: Engine, engine: Engine) -> Iterator[str]:
         yield f"tokenizer.split_special_tokens = {engine.split_special}"
 
 
-def _building(tokenizer: LaneTokenizer, engine: Engine, example: Example, sequence: TokenSequence) -> list[str]:
-    """Each step is replayed here, so that no line is written that would give other ids."""
-    loaded, lines, at = tokenizer.engine, [], 0
+def _building(tokenizer: LaneTokenizer, used: Tokenizer, example: Example, sequence: TokenSequence) -> list[str]:
+    """Each step is replayed here, so that no line is written that would give other ids. `used` built the sequence."""
+    loaded, engine, lines, at = tokenizer.engine, used.engine, [], 0
     steps: list[str] = []
 
     def take(ids: list[int], code: str) -> bool:
@@ -98,7 +99,7 @@ def _building(tokenizer: LaneTokenizer, engine: Engine, example: Example, sequen
         return take([*sequence.ids[at:stop]], f"[{_token_code(loaded, engine, sequence.ids[at])}]{times}")
 
     def take_text(text: str, code: str) -> bool:
-        ids = engine.codec.encode(text).ids
+        ids = used.encode(text).ids
         wrapped = [*loaded.wrapping.prefix, *ids, *loaded.wrapping.suffix]
         while True:
             has_automatic = wrapped != ids and (not loaded.wrapping.prefix or at in sequence.inserted)

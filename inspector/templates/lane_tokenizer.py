@@ -67,9 +67,11 @@ class LaneTokenizer:
         return other
 
     def other_ids(self, text: str) -> list[int]:
-        other = self.other_reading()
+        other, own = self.other_reading(), self.encode(text)
         assert other
-        return ids_under(other, self._agreement, text, self.encode(text))
+        if budget := budget_under(self.access.limits):
+            budget.spend(encoded=weight(text, len(own.ids)))
+        return ids_under(other, self._agreement, text, own)
 
     def default_start_id(self) -> int | None:
         engine, overrides = self.engine, self.lane.overrides
