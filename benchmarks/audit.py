@@ -17,7 +17,7 @@ import psutil
 
 from benchmarks.timing import Line, data_folder, peak_bytes, with_bytecode
 
-ROWS, ROUNDS = 20_000, 3
+ROWS, ROUNDS = 20_000, 5
 Chat = list[dict[str, str]]
 _ROLES = {"human": "user", "gpt": "assistant", "function_call": "assistant", "observation": "user", "system": "system"}
 # Each prints its seconds from the loaded tokenizer to the last row, and its tokens. Workers start within that time.

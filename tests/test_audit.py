@@ -17,6 +17,7 @@ import inspector
 from inspector.cli import main
 from inspector.core.access import LOCAL, Access, Limits
 from inspector.core.case import Lane
+from inspector.dataset.job import Outputs, audit_job
 from inspector.dataset.judging import judge_chunk
 from inspector.dataset.records import Scan
 from inspector.dataset.request import Request
@@ -288,7 +289,22 @@ def test_a_stopped_run_reports_the_rows_that_it_covered_and_ends_its_workers():
     run = DataAudit(iter(lambda: {"text": "a"}, None), Request(jobs=2))
     outcome = run.finish(lambda progress: progress.rows > 300 and run.stop.set())
     assert outcome.coverage.partial == f"Stopped early: the figures cover {outcome.lanes[0].rows['read']} rows only."
-    assert not [child for child in psutil.Process().children() if "dataset.processes" in " ".join(child.cmdline())]
+    assert not workers()
+
+
+def workers():
+    return {child.pid for child in psutil.Process().children() if "dataset.processes" in " ".join(child.cmdline())}
+
+
+def test_workers_that_start_ahead_judge_the_rows_and_end_with_the_job(tmp_path):
+    data = open_data(saved_lines(tmp_path / "data.jsonl", [{"text": "a", "note": "b" * 4000}] * 600), LOCAL)
+    with audit_job(data, Request(jobs=2), Outputs(), LOCAL) as job:
+        ahead, seen = workers(), set()
+        outcome, _ = job.finish(lambda progress: seen.update(workers()))
+    assert (len(ahead), seen, outcome.lanes[0].rows["kept"], workers()) == (2, ahead, 600, set())
+    with pytest.raises(inspector.InspectorError, match="no column"):
+        inspector.audit(tmp_path / "data.jsonl", group_by="absent")
+    assert not workers()
 
 
 def test_ctrl_c_gives_a_report_and_no_file(tmp_path):

@@ -16,6 +16,7 @@ from inspector.engines.known_words import KnownWords, encodes_words_apart
 from inspector.engines.pipeline_json import compacted, parsed, written
 from inspector.engines.spelling import SpanTable, byte_level_bytes, spans_from_lengths
 from inspector.inputs.rows import read_example
+from inspector.pipeline.lanes import batches_of, built, judged
 from inspector.templates import skeleton
 from inspector.templates.lane_tokenizer import LaneTokenizer
 from tests.real_templates import TEMPLATES, lane_for
@@ -132,3 +133,32 @@ def test_merges_come_back_from_their_shorter_spelling(first):
     pipeline = written(tokenizers.Tokenizer(model))
     assert written(parsed(compacted(pipeline))) == pipeline
     assert (compacted(pipeline) == pipeline) == (first in (" ", "#version"))
+
+
+def test_markers_are_found_among_any_ids():
+    engine, chance = load(parse_lane({"overrides": {"added_tokens": ["<x>"]}}), LOCAL)[0], random.Random(0)
+    size = engine.codec.size
+    pool = [*engine.marker_ids, *range(300, 320), -1, -100, -size - 1, size, 2**40]
+    for _ in range(500):
+        ids = chance.choices(pool, k=chance.randrange(6))
+        assert engine.marker_positions(ids) == [at for at, token in enumerate(ids) if token in engine.marker_ids]
+
+
+@pytest.mark.parametrize("source", ["builtin", SMOL])
+def test_rows_that_share_template_text_get_the_findings_that_each_gets_alone(hub, source):
+    chance = random.Random(0)
+    template = (
+        "{% for m in messages %}<|{{ m.role }}|>{{ m.content }}{{ eos_token if m.content[-1:] == '.' }}{% endfor %}"
+    )
+    rows = [chat(random_text(chance), random_text(chance)) for _ in range(60)]
+    for lane in ({"tokenizer": source}, {"tokenizer": source, "template": template}):
+        tokenizer = LaneTokenizer(parse_lane(lane), LOCAL)
+        examples = [read_example(row, Limits()) for row in rows]
+        together = judged(tokenizer, [*batches_of(tokenizer, examples)])
+        for example, result in zip(examples, together, strict=True):
+            own = LaneTokenizer(parse_lane(lane), LOCAL)
+            (alone,) = judged(own, [built(own, example)])
+            assert [(it.message, it.tokens) for it in result.findings] == [
+                (it.message, it.tokens) for it in alone.findings
+            ]
+        assert {it.rule for result in together for it in result.findings} & {"marker-split", "special-in-content"}
