@@ -48,7 +48,7 @@ def cases(tokens: int, lanes: int, source: str) -> dict[str, Case]:
     repeating = f"{{{{ '1 ' * {len(ones(1)) // 2} }}}}{{{{ messages[1].content }}}}"
     return {
         "text": ({"text": ones(1)}, plain),
-        "given ids": ({"input_ids": ids_of("1", source)[-1:] * min(each, 300_000)}, plain),
+        "given ids": ({"input_ids": ids_of("1", source)[-1:] * min(each, 2 * TOKENS)}, plain),
         "choices": ({"input": ones(1 / 105)[:9800], "output": [f" {n}" for n in range(100)]}, plain),
         "pair": ({"prompt": ones(0.5), "chosen": " Yes", "rejected": " No"}, plain),
         "chat": (chat(*[ones(1 / 210)[:4800]] * 200), plain),
@@ -58,7 +58,10 @@ def cases(tokens: int, lanes: int, source: str) -> dict[str, Case]:
             {"prompt": "</s> is: ", "completion": f"negative {dashes}</s>"},
             [{**lane, "recipe": "joint", "max_length": 64} for lane in plain],
         ),
-        "padding": ({"text": "a"}, [{**lane, "options": {"pad_to_length": min(each, 131_072)}} for lane in plain]),
+        "padding": (
+            {"text": "a"},
+            [{**lane, "options": {"pad_to_length": min(each, PUBLIC_LIMITS.padded_tokens)}} for lane in plain],
+        ),
         "template": (CHAT, [{**lane, "template": repeating} for lane in plain]),
     }
 

@@ -242,15 +242,15 @@ def test_a_template_and_overrides_stay_with_their_visitor_and_out_of_the_log(ser
         (TEXT, [{}] * 5, "the limit is 4"),
         (TEXT, [{"template": "a" * 300_000}], "settings are larger than the limit"),
         (TEXT, [{"overrides": {"added_tokens": [f"<{n}>" for n in range(50_000)]}}], "settings are larger"),
-        (TEXT, [{"options": {"pad_to_length": 1_000_000}}], "limit of 131,072 tokens"),
-        ({"text": "1 " * 490_000}, [{}] * 4, "server's limit of 131,072 tokens"),
-        ({"text": "1 " * 17_000}, [{}] * 4, "Over all lanes"),
-        ({"input_ids": [7] * 40_000}, [{"tokenizer": "builtin"}] * 4, "Over all lanes"),
+        (TEXT, [{"options": {"pad_to_length": 1_000_000}}], "limit of 80,000 tokens"),
+        ({"text": "1 " * 490_000}, [{}] * 4, "server's limit of 80,000 tokens"),
+        ({"text": "1 " * 10_400}, [{}] * 4, "Over all lanes"),
+        ({"input_ids": [7] * 24_000}, [{"tokenizer": "builtin"}] * 4, "Over all lanes"),
         ({"input": "1 " * 1000, "output": ["b"] * 99}, [{}], "Over all lanes"),
-        ({"prompt": "1 " * 20_000, "chosen": "a", "rejected": "b"}, [{}] * 2, "Over all lanes"),
-        (TEXT, [{"options": {"pad_to_length": 100_000}}] * 2, "Over all lanes"),
+        ({"prompt": "1 " * 12_000, "chosen": "a", "rejected": "b"}, [{}] * 2, "Over all lanes"),
+        (TEXT, [{"options": {"pad_to_length": 60_000}}] * 2, "Over all lanes"),
         (CHAT, [{"template": "{{ '1 ' * 400000 }}{{ messages[0].content }}"}], "as the template writes it"),
-        (chat("1 " * 40_000, *["ok"] * 21), [{"recipe": "joint", "template": UNMARKED}], "for each of its turns"),
+        (chat("1 " * 24_000, *["ok"] * 21), [{"recipe": "joint", "template": UNMARKED}], "for each of its turns"),
         (TEXT, [{"tokenizer": "acme/huge"}], "over the limit of 1 MB"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -269,12 +269,12 @@ def test_input_past_a_limit_is_refused_on_the_page_and_at_the_endpoint(ann, endp
 
 
 def test_what_fits_the_limit_of_tokens_is_answered_and_locally_there_is_none(ann, endpoint):
-    for ones, fixes in ((12_000, 4), (16_000, 2)):
+    for ones, fixes in ((7_300, 4), (9_800, 2)):
         example, lanes = {"prompt": "1 " * ones + "is: ", "completion": "negative."}, [{"recipe": "joint"}] * 4
         assert len(ann.call("check_fixes", example=json.dumps(example), lanes=lanes)["fixes"]) == fixes
     case = {"example": CHAT, "lanes": [{"max_length": 9}]}
     assert endpoint(case) == inspector.inspect(CHAT, *case["lanes"]).to_dict()
-    assert len(inspector.inspect({"text": "1 " * 70_000}).lanes[0].sequences[0]) > 131_072
+    assert len(inspector.inspect({"text": "1 " * 70_000}).lanes[0].sequences[0]) > PUBLIC_LIMITS.tokens
 
 
 def test_the_endpoints_report_is_also_fetched_by_plain_http(ann):
@@ -298,7 +298,7 @@ def test_a_paste_or_a_link_that_would_be_dear_to_parse_is_refused_first(ann, tex
 
 
 def test_an_audit_keeps_to_the_limit_of_tokens_row_by_row(ann):
-    rows = [{"text": "1 " * size} for size in (40_000, 70_000, 40_000, 5)]
+    rows = [{"text": "1 " * size} for size in (24_000, 43_000, 24_000, 5)]
     ann.upload_dataset({"rows.jsonl": "".join(json.dumps(row) + "\n" for row in rows)})
     ann.audit()
     found = json.loads(ann.call("export_audit", audit=ann.audit_key)["text"])
@@ -308,7 +308,7 @@ def test_an_audit_keeps_to_the_limit_of_tokens_row_by_row(ann):
 
 
 def test_a_request_too_deep_to_parse_or_of_undeclared_length_is_refused(ann):
-    deep = ann.body("show", lanes="DEEP").replace('"DEEP"', "[" * 50_000 + "]" * 50_000)
+    deep = ann.body("show", lanes="DEEP").replace('"DEEP"', "[" * 30_000 + "]" * 30_000)
     assert "nested more than 100" in ann.send(deep).text
     assert "larger than the limit" in ann.send(b" " * 1_000_000 for _ in range(7)).text
 

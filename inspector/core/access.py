@@ -52,7 +52,7 @@ class Limits:
 PUBLIC_LIMITS = Limits(
     example_bytes=MB,
     lanes=4,
-    tokens=131_072,
+    tokens=80_000,
     render_seconds=2,
     render_bytes=512 * MB,
     visitor_renders=4,
