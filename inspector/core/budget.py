@@ -54,7 +54,7 @@ class Budget:
 
     def check_text(self, codec: Codec, text: str) -> None:
         """Before it is encoded whole, which would cost the very memory that the limit is to save."""
-        self.spend()
+        self.spend()  # Once the budget is used up, no further text is encoded.
         total = 0
         for tokens in self.counted_in_parts(codec, [text]) if len(text) > 3 * _PART_CHARACTERS else ():
             if (total := total + tokens) > self.limit:

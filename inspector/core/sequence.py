@@ -117,7 +117,7 @@ class Tokens:
     def trained_count(self) -> int:
         if self.target:
             return sum(at not in self.cut for at in self.target.trained or ())
-        labels = self.kept(self.labels or ()) if self.cut else self.labels or ()
+        labels = self.kept(self.labels or ())
         return len(labels) - labels.count(IGNORED)
 
     @property

@@ -75,6 +75,6 @@ class AuditJob:
 def audit_job(data: Data, request: Request, outputs: Outputs, access: Access) -> Iterator[AuditJob]:
     """Where the files are large enough to need workers, those start first."""
     request.check(access)
-    size = 0 if request.ray or request.sample else sum(shard.path.stat().st_size for shard in data.shards)
+    size = 0 if request.ray or request.sample else data.shard_bytes
     with started_ahead(min(request.jobs or usable_cores(), size // _BYTES_FOR_A_WORKER)):
         yield AuditJob(data, request, outputs, access)

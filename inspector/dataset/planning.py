@@ -50,7 +50,7 @@ def planned(data: Data, request: Request, access: Access) -> tuple[Data, Scan, P
         data, left_out = data.training_split()
         if left_out:
             reading.note(left_out + " One lane's trainer would read all the folder's files." * any(reads_all))
-    reading.allow(sum(shard.path.stat().st_size for shard in data.shards))
+    reading.allow(data.shard_bytes)
     records = data.records(reading.anew())
     head = first_rows(records)
     if 2 * sum(record.problem == NOT_DECODED for record in head) > max(len(head) - 1, 0):

@@ -75,6 +75,10 @@ class Data:
         ), said if others else None
 
     @property
+    def shard_bytes(self) -> int:
+        return sum(shard.path.stat().st_size for shard in self.shards)
+
+    @property
     def is_finite(self) -> bool:
         return bool(self.shards) or isinstance(self.rows, Sized)
 

@@ -80,8 +80,8 @@ def is_idle(sequence: TokenSequence) -> bool:
     """Nothing predicts the first token, so its label teaches nothing."""
     if sequence.labels is None:
         return False
-    labels = sequence.kept(sequence.labels) if sequence.cut else sequence.labels
-    return all(labels[at] == IGNORED for at in range(len(labels) - 1, 0, -1))
+    labels = sequence.kept(sequence.labels)
+    return all(label == IGNORED for label in labels[:0:-1])
 
 
 def lowest_useful_limit(sequences: Sequence[TokenSequence], lane: Lane) -> int:

@@ -27,7 +27,7 @@ def under_their_maker(lanes: Sequence[LaneResult]) -> list[LaneResult]:
 
 def _misfit(batch: Batch) -> tuple[int, bool, int]:
     """A few ids may be words in any vocabulary. They seldom hit another's markers."""
-    markers = sum(token in batch.engine.marker_ids for sequence in batch.sequences for token in sequence.ids)
+    markers = sum(len(batch.engine.marker_positions(sequence.ids)) for sequence in batch.sequences)
     return id_counts(batch).changed, batch.tokenizer.lane.tokenizer == BUILTIN, -markers
 
 
